@@ -1,0 +1,1 @@
+"""Alert rules, their Grafana provisioning and the one-machine notifier."""

@@ -1,0 +1,3 @@
+from prefixwatch.cli import main
+
+main(prog_name="prefixwatch")

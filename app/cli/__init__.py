@@ -1,0 +1,40 @@
+"""The `prefixwatch` command. Each subcommand is a module here, imported only when it runs."""
+
+import importlib
+
+import click
+
+# Listed here so that `--help` imports nothing and works without the `server` extra.
+COMMANDS = {
+    "audit": "Find mismatches and cache misses in capture files.",
+}
+
+INSTALL_SERVER = "pip install '.[server]'"
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        try:
+            module = importlib.import_module(f"{__name__}.{cmd_name}")
+        except ModuleNotFoundError as error:
+            raise click.ClickException(
+                f"`{cmd_name}` needs the server extra ({error.name} is missing). "
+                f"In a clone of prefixwatch, run: {INSTALL_SERVER}"
+            ) from error
+        command: click.Command = module.command
+        return command
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="prefixwatch")
+def main() -> None:
+    """Name the edit behind each thinking mismatch, and price each prompt-cache miss."""

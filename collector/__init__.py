@@ -1,0 +1,1 @@
+"""An HTTP exchange becomes a span and reaches the pipeline."""

@@ -1,0 +1,1 @@
+"""What the collector, processors, dashboards and alerts share."""

@@ -1,0 +1,1 @@
+"""Grafana dashboards, the web page and the HTML report."""

@@ -1,0 +1,1 @@
+"""A local Messages API that enforces thinking binding and prompt caching."""
