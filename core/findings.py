@@ -1,0 +1,74 @@
+"""What the analysis finds. Field names are the JSON that users get."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+PREFIX_MISMATCH = "prefix_binding_mismatch"
+
+Outcome = Literal["dropped", "rejected", "allowed", "unreported"]
+
+
+class Change(Struct, frozen=True):
+    """One place where a request differs from the exchange that produced a block in it."""
+
+    path: str
+    """Indexed in the failing request. For a removal, where the item should be."""
+    cause: str
+    detail: str
+    """What fingerprints can tell: a tool's name, a line of `system`, sizes."""
+    produced_path: str | None = None
+    """The same item in the producing exchange, whose reply counts as its last message."""
+    removed: bool = False
+
+
+class Mismatch(Struct, kw_only=True):
+    """One request and one reason."""
+
+    reason: str
+    outcome: Outcome
+    incident: str
+    block_path: str
+    blocks: int
+    cause: str
+    fix: str
+    detail: str = ""
+    first_changed: str | None = None
+    changes: list[str] = []
+    edits: list[Change] = []
+    """One for each of `changes`."""
+    api_diagnosis: str = ""
+    edited_by: Literal["", "caller", "gateway"] = ""
+    """Known where the call was seen on both sides of a gateway."""
+    producer_key: int = 0
+    producer_request_id: str = ""
+    producer_service: str = ""
+    producer_version: str = ""
+
+
+class Fault(Struct, kw_only=True):
+    """A warning: something is wrong, but it is not a mismatch."""
+
+    kind: str
+    path: str | None = None
+    detail: str = ""
+    fix: str
+    cause: str | None = None
+    """For a `latent_mismatch`, the edit that will break."""
+    first_changed: str | None = None
+
+
+class CacheMiss(Struct, kw_only=True):
+    """A request that read less than its predecessor left for it."""
+
+    cause: str
+    fix: str
+    missed_tokens: int
+    wasted_usd: float | None
+    """None where the model has no price."""
+    estimated: bool = False
+    first_changed: str | None = None
+    edit: str | None = None
+    parameter: str | None = None
+    detail: str = ""
+    api_diagnosis: str = ""

@@ -1,0 +1,128 @@
+"""The packed form of fingerprints, and the digests derived from them.
+
+A fingerprint attribute is base64 of 21-byte records, one a block. That is a whole number of base64
+groups, so encoded pieces can be cached, joined and sliced without decoding.
+"""
+
+import struct
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+FORMAT = 1
+"""Raise it whenever the same request would be given different fingerprints."""
+
+RECORD = struct.Struct("<BBI5sHQ")
+RECORD_CHARS = RECORD.size * 4 // 3
+DIGEST_BYTES = 5
+LINE_DIGEST_BYTES = 3
+
+
+class Kind(IntEnum):
+    """What a record stands for. The numbers are stored: add, never renumber."""
+
+    OTHER = 0
+    TEXT = 1
+    THINKING = 2
+    REDACTED_THINKING = 3
+    TOOL_USE = 4
+    TOOL_RESULT = 5
+    TOOL_RESULT_WITH_MEDIA = 6
+    IMAGE = 7
+    DOCUMENT = 8
+    SERVER_TOOL_USE = 9  # MCP and advisor calls too
+    SERVER_TOOL_RESULT = 10
+    COMPACTION = 11
+    FALLBACK = 12
+    CONNECTOR_TEXT = 13
+    TOOL = 32
+    DEFERRED_TOOL = 33
+    UNPINNED_MCP_TOOLSET = 34
+    # These follow a message's content blocks and have no index of their own.
+    MESSAGE_FIELDS = 64  # what a message has beside role and content, such as clear_at
+    TOOL_REFERENCE = 65  # the message refers to a tool by name, which loads a deferred one
+    EMPTY_MESSAGE = 66
+
+
+# Plain integers, because enum.Flag is too slow for loops over blocks.
+USER, ASSISTANT, SYSTEM, ROLE = 1, 2, 3, 3
+STARTS_MESSAGE = 4
+BREAKPOINT = 8
+ONE_HOUR = 16  # of the breakpoint
+IGNORED = 32  # not compared: blank text, a failed compaction, a reference, an empty message
+URL_SOURCE = 64  # the API compares fetched bytes, which no client sees
+PLAIN_STRING = 128  # `system` or `content` was a string, not a list
+
+ROLE_NAMES = {USER: "user", ASSISTANT: "assistant", SYSTEM: "system"}
+THINKING_KINDS = frozenset({Kind.THINKING, Kind.REDACTED_THINKING})
+TOOL_CALL_KINDS = frozenset({Kind.TOOL_USE, Kind.SERVER_TOOL_USE})
+
+
+class Block(NamedTuple):
+    """One tool, system block or content block."""
+
+    kind: int
+    flags: int
+    size: int
+    """Bytes: of the text for text and thinking, else of the JSON that is compared."""
+    digest: bytes
+    """Keyed digest of what binding compares, whatever the role. For thinking, of its text."""
+    order: int
+    """Keyed 16-bit digest of the key order in a tool or a tool call's input, else 0."""
+    extra: int
+    """The link id of thinking, a tool call or a TOOL_REFERENCE's name.
+
+    For every other kind, a keyed 32-bit digest with each run of digits masked.
+    """
+
+
+def encode(blocks: Iterable[Block]) -> str:
+    return b64encode(b"".join([RECORD.pack(*block) for block in blocks])).decode()
+
+
+def decode(packed: str) -> list[Block]:
+    return list(map(Block._make, RECORD.iter_unpack(b64decode(packed))))
+
+
+def digest63(data: bytes) -> int:
+    """Unkeyed. OTLP drops integers from 2**63, and 0 stands for "none"."""
+    return xxh3_64_intdigest(data) >> 1 or 1
+
+
+def link_id(name: str) -> int:
+    """Of a signature, redacted `data`, tool name, or a tool call's, message's or request's id."""
+    return digest63(name.encode(errors="surrogatepass"))
+
+
+def bound_content(blocks: Iterable[Block]) -> bytes:
+    """What binding compares of these blocks. The results for consecutive runs can be joined.
+
+    Thinking is left out because it has a chain of its own, and message boundaries because the API
+    folds consecutive messages of one role.
+    """
+    return b"".join(
+        [
+            _ROLE_BYTES[block.flags & ROLE] + block.digest
+            for block in blocks
+            if not block.flags & IGNORED and block.kind not in THINKING_KINDS
+        ]
+    )
+
+
+def chain_content(blocks: Iterable[Block]) -> bytes:
+    """The thinking among these blocks. The results for consecutive runs can be joined."""
+    return b"".join(
+        [block.extra.to_bytes(8) + block.digest for block in blocks if block.kind in THINKING_KINDS]
+    )
+
+
+def head_content(tools: Iterable[Block], system: Iterable[Block]) -> bytes:
+    """What binding compares of `tools` and `system`. Deferred tools count only once loaded."""
+    declared = sorted(tool.digest for tool in tools if tool.kind != Kind.DEFERRED_TOOL)
+    return b"".join([*declared, b"|", bound_content(system), b"|"])
+
+
+_ROLE_BYTES = (b"?", b"u", b"a", b"s")

@@ -1,0 +1,1 @@
+"""Decides causes, for the pipeline and `audit` alike. It needs only the plain install."""

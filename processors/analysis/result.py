@@ -1,0 +1,22 @@
+"""What the analysis says of one request."""
+
+from dataclasses import dataclass, field
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import CacheMiss, Fault, Mismatch
+from prefixwatch.processors.analysis.pool import By
+
+
+@dataclass(slots=True)
+class Findings:
+    """Replaces whatever was found for `exchange.key` before, also when it is empty."""
+
+    exchange: Exchange
+    """The sighting that stands for the request."""
+    mismatches: list[Mismatch] = field(default_factory=list)
+    warnings: list[Fault] = field(default_factory=list)
+    cache_miss: CacheMiss | None = None
+    stale: bool = False
+    """It carries blocks that fail unreported, so no successor of it is routine."""
+    awaits: set[tuple[By, int]] = field(default_factory=set)
+    """Analyse the request again when another exchange arrives that matches one of these."""
