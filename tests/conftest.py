@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = [
+    "tests.support.simulated",
+]
+
 
 @pytest.fixture(scope="session")
 def test_data():

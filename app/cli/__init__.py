@@ -7,6 +7,7 @@ import click
 # Listed here so that `--help` imports nothing and works without the `server` extra.
 COMMANDS = {
     "audit": "Find mismatches and cache misses in capture files.",
+    "simulate": "Run a local Messages API that enforces binding and caching.",
 }
 
 INSTALL_SERVER = "pip install '.[server]'"

@@ -1,0 +1,67 @@
+"""What the model says: scripted by the caller, or a default that keeps an agent loop going."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from .request import Json, Request, as_blocks
+
+
+@dataclass
+class Reply:
+    """One scripted response. Signatures and tool-call ids are filled in when it is sent."""
+
+    # None gives the default content.
+    content: list[Json] | None = None
+    stop_reason: str | None = None
+    # Merged over the computed usage, for `server_tool_use`, `iterations` and the like.
+    usage: Json = field(default_factory=dict)
+    # Seconds until the response begins. Until then its cache writes can't be read.
+    latency: float = 0
+    # Seconds between the events of a stream.
+    pace: float = 0
+
+
+def thinking(summary: str = "") -> Json:
+    return {"type": "thinking", "thinking": summary}
+
+
+def redacted_thinking() -> Json:
+    return {"type": "redacted_thinking"}
+
+
+def text(value: str) -> Json:
+    return {"type": "text", "text": value}
+
+
+def tool_use(name: str, /, **arguments: Any) -> Json:
+    return {"type": "tool_use", "name": name, "input": arguments}
+
+
+def default_content(request: Request) -> list[Json]:
+    content = [] if request.setting("thinking").get("type") == "disabled" else [thinking()]
+    turns = [message for message in request.body["messages"] if message["role"] == "user"]
+    last = as_blocks(turns[-1].get("content")) if turns else []
+    answered = any(block["type"] == "tool_result" for block in last)
+    said = "\n".join(block["text"] for block in last if block["type"] == "text")
+    repeat = re.search(r"\brepeat\b", said, re.IGNORECASE)
+
+    choice = request.setting("tool_choice")
+    tools = [t for t in request.tools if "input_schema" in t and not t.get("defer_loading")]
+    if choice.get("type") == "tool":
+        tools = [tool for tool in request.tools if tool.get("name") == choice["name"]]
+    forced = choice.get("type") in ("any", "tool")
+    if tools and (forced or not (answered or repeat or choice.get("type") == "none")):
+        arguments = _example({**tools[0].get("input_schema", {}), "type": "object"})
+        return [*content, tool_use(tools[0]["name"], **arguments)]
+    return [*content, text(said if repeat else f"This is simulated reply {len(turns)}.")]
+
+
+def _example(schema: Json) -> Any:
+    if schema.get("enum"):
+        return schema["enum"][0]
+    if schema.get("type") == "object":
+        properties = schema.get("properties") or {}
+        return {name: _example(properties.get(name, {})) for name in schema.get("required") or ()}
+    examples = {"integer": 1, "number": 1, "boolean": True, "array": []}
+    return examples.get(str(schema.get("type")), "example")
