@@ -125,7 +125,10 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     bound_digest: int = field(default=0, name="prefixwatch.digest.bound")
     """Of head + bound_content(messages): what the reply's thinking is bound to."""
     prefix_digest: int = field(default=0, name="prefixwatch.digest.prefix")
-    """Of head + bound_content(m) + chain_content(m), m ending with the last assistant message."""
+    """Of head + deferred_content(tools) + bound_content(m) + chain_content(m).
+
+    m is the messages up to and including the last assistant message.
+    """
     full_digest: int = field(default=0, name="prefixwatch.digest.full")
     """The same for messages + reply: an append-only successor has it as its prefix_digest."""
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 PREFIX_MISMATCH = "prefix_binding_mismatch"
 
@@ -37,7 +37,12 @@ class Mismatch(Struct, kw_only=True):
     changes: list[str] = []
     edits: list[Change] = []
     """One for each of `changes`."""
+    switched_from: str = field(default="", name="from")
+    switched_to: str = field(default="", name="to")
     api_diagnosis: str = ""
+    api_cause: str = ""
+    """The API's diagnosis in our terms. With `api_place`, it stands in for an unseen producer."""
+    api_place: str = ""
     edited_by: Literal["", "caller", "gateway"] = ""
     """Known where the call was seen on both sides of a gateway."""
     producer_key: int = 0

@@ -113,10 +113,21 @@ def bound_content(blocks: Iterable[Block]) -> bytes:
 
 
 def chain_content(blocks: Iterable[Block]) -> bytes:
-    """The thinking among these blocks. The results for consecutive runs can be joined."""
+    """The thinking among these blocks, and blank text, which can keep two of them apart.
+
+    The results for consecutive runs can be joined.
+    """
     return b"".join(
-        [block.extra.to_bytes(8) + block.digest for block in blocks if block.kind in THINKING_KINDS]
+        [
+            block.extra.to_bytes(8) + block.digest
+            for block in blocks
+            if block.kind in THINKING_KINDS or (block.kind == Kind.TEXT and block.flags & IGNORED)
+        ]
     )
+
+
+def deferred_content(tools: Iterable[Block]) -> bytes:
+    return b"".join(sorted(tool.digest for tool in tools if tool.kind == Kind.DEFERRED_TOOL))
 
 
 def head_content(tools: Iterable[Block], system: Iterable[Block]) -> bytes:
