@@ -24,7 +24,7 @@ lint: install
 	rm -rf build/tree && mkdir -p build/tree/prefixwatch
 	ln -s $(abspath $(wildcard app/*) $(PACKAGES)) build/tree/prefixwatch
 	$(BIN)/mypy
-	PYTHONPATH=build/tree $(BIN)/lint-imports --no-cache
+	PYTHONPATH=build/tree $(BIN)/lint-imports --no-cache --no-logo
 
 format: install
 	$(BIN)/ruff format .

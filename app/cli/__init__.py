@@ -4,6 +4,8 @@ import importlib
 
 import click
 
+from prefixwatch.core.errors import SetupError
+
 # Listed here so that `--help` imports nothing and works without the `server` extra.
 COMMANDS = {
     "audit": "Find mismatches and cache misses in capture files.",
@@ -33,6 +35,13 @@ class Commands(click.Group):
             ) from error
         command: click.Command = module.command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except SetupError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

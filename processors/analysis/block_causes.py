@@ -1,0 +1,54 @@
+"""The cause of a change to one block inside a message."""
+
+from prefixwatch.core.findings import Change
+from prefixwatch.core.fingerprints import ASSISTANT, TOOL_CALL_KINDS, Kind
+from prefixwatch.processors.analysis.alignment import describe_edit, label
+from prefixwatch.processors.analysis.history import Item
+
+_MEDIA = frozenset({Kind.IMAGE, Kind.DOCUMENT, Kind.TOOL_RESULT_WITH_MEDIA})
+_RESULTS = frozenset({Kind.TOOL_RESULT, Kind.TOOL_RESULT_WITH_MEDIA, Kind.SERVER_TOOL_RESULT})
+
+
+def edited(old: Item, new: Item) -> Change:
+    if old.block.kind in _MEDIA and new.block.kind not in _MEDIA:
+        cause = "media_stripped"
+    elif old.block.kind in _RESULTS:
+        cause = "tool_results_rewritten"
+    elif old.block.kind in TOOL_CALL_KINDS and new.block.kind in TOOL_CALL_KINDS:
+        cause = "tool_use_rewritten"
+    else:
+        cause = _rewrite_of(new)
+    return Change(new.path, cause, describe_edit(old.block, new.block), old.path)
+
+
+def removed(old: Item, message: int, index: int, moved: bool) -> Change:
+    """`message` and `index` say where the block should be."""
+    missing = Item(message, index, old.block)
+    if moved:
+        return Change(missing.path, _rewrite_of(missing), "block moved", old.path, True)
+    detail = f"{label(old.block)} block removed, {old.block.size:,} bytes"
+    return Change(missing.path, cause_of_removal(missing), detail, old.path, True)
+
+
+def inserted(new: Item, moved: bool) -> Change:
+    if moved:
+        return Change(new.path, _rewrite_of(new), "block moved")
+    cause = _rewrite_of(new) if new.block.kind == Kind.MESSAGE_FIELDS else "block_inserted"
+    return Change(new.path, cause, f"{label(new.block)} block added, {new.block.size:,} bytes")
+
+
+def cause_of_removal(item: Item) -> str:
+    if item.role != ASSISTANT:
+        if item.block.kind in _RESULTS:
+            return "tool_results_rewritten"
+        if item.block.kind in _MEDIA:
+            return "media_stripped"
+        if item.block.kind == Kind.TEXT:
+            return "reminder_stripped"
+    return _rewrite_of(item)
+
+
+def _rewrite_of(item: Item) -> str:
+    if item.role == ASSISTANT:
+        return "reply_rewritten"
+    return "message_edited" if item.message else "first_message_rewritten"

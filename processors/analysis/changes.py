@@ -1,0 +1,69 @@
+"""Every place where a request differs from an exchange that it builds on, in the API's order."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from prefixwatch.core.findings import Change
+from prefixwatch.core.fingerprints import SYSTEM, Kind
+from prefixwatch.processors.analysis.chain_changes import chain_change
+from prefixwatch.processors.analysis.head_changes import system_changes, tool_changes
+from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.message_changes import message_changes
+
+_SECTIONS = ("tools", "system", "messages")
+
+
+def content_changes(old: History, old_end: int, new: History, new_end: int) -> list[Change]:
+    """What binding compares, up to two positions that stand for one point in the conversation."""
+    loaded = old.loaded_tools(old_end) | new.loaded_tools(new_end)
+    system = list(system_changes(old, new))
+    messages = message_changes(old, old_end, new, new_end)
+    if system and messages and _was_hoisted(old, new, messages):
+        system = [replace(change, cause="system_message_hoisted") for change in system]
+    return merge([*tool_changes(old, new, loaded), *system, *messages])
+
+
+def block_changes(produced: History, request: History, position: int) -> list[Change]:
+    """Why the thinking block at `position` would fail. A gap counts only if nothing else does."""
+    produced_at = produced.position_of(request.blocks[position].extra)
+    if produced_at is None:
+        return []
+    if changes := content_changes(produced, produced_at, request, position):
+        return changes
+    change = chain_change(produced, produced_at, request, position)
+    return [change] if change else []
+
+
+def merge(changes: Iterable[Change]) -> list[Change]:
+    """One change a place. The first wins, unless a longer view shows that messages only moved."""
+    by_path: dict[str, Change] = {}
+    for change in changes:
+        first = by_path.setdefault(change.path, change)
+        if change.cause == "messages_reordered":
+            by_path[change.path] = change
+        elif (
+            change.cause == first.cause == "tool_set_changed" and change.detail not in first.detail
+        ):
+            by_path[change.path] = replace(first, detail=f"{first.detail}; {change.detail}")
+    return sorted(by_path.values(), key=_position)
+
+
+def _position(change: Change) -> list[int]:
+    section, *parts = change.path.split(".")
+    return [_SECTIONS.index(section), *(int(part) for part in parts if part != "content")]
+
+
+def _was_hoisted(old: History, new: History, changes: list[Change]) -> bool:
+    """A system message is gone, and `system` has it as a block or grew by at least its size."""
+    removed = {change.produced_path for change in changes if change.removed}
+    lost = [
+        item.block
+        for item in old.items
+        if item.role == SYSTEM
+        and item.block.kind == Kind.TEXT
+        and f"messages.{item.message}" in removed
+    ]
+    added = {block.digest for block in new.system} - {block.digest for block in old.system}
+    growth = sum(block.size for block in new.system) - sum(block.size for block in old.system)
+    return any(block.digest in added or growth >= block.size for block in lost)

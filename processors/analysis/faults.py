@@ -1,0 +1,89 @@
+"""Warnings: faults that are not mismatches."""
+
+from collections.abc import Iterator
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import Fault
+from prefixwatch.core.fingerprints import ASSISTANT, THINKING_KINDS, Kind, decode
+from prefixwatch.processors.analysis.binding import produced_history
+from prefixwatch.processors.analysis.changes import block_changes
+from prefixwatch.processors.analysis.fixes import CAUSE_FIXES, WARNING_FIXES
+from prefixwatch.processors.analysis.history import History, comparable
+from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.model_rules import can_read, runs_check
+
+
+def refused(exchange: Exchange) -> list[Fault]:
+    """The fault that a 400 names, if it is one of ours."""
+    if exchange.error_kind not in WARNING_FIXES:
+        return []
+    detail = "the API rejected the request"
+    return [_fault(exchange.error_kind, exchange.error_path or None, detail)]
+
+
+def inferred(request: History, predecessor: Exchange | None, links: Links) -> Step[list[Fault]]:
+    """For a generation that did not simply append to its predecessor."""
+    faults = []
+    if predecessor and predecessor.intact:
+        faults += yield from _stripped(request, predecessor, links)
+        faults += _modified(request, predecessor)
+    if request.thinking and runs_check(request.exchange.model) is False:
+        faults += yield from _latent(request, links)
+    return faults
+
+
+def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[list[Fault]]:
+    owed: list[int] = []
+    for block in decode(predecessor.reply):
+        if block.kind in THINKING_KINDS:
+            owed.append(block.extra)
+        elif block.kind in (Kind.FALLBACK, Kind.COMPACTION):
+            owed.clear()  # what precedes these is not meant to come back
+    missing = set(owed) - {request.blocks[at].extra for at in request.thinking}
+    if not missing or request.exchange.recovery or (yield from links.carried_earlier(owed[-1])):
+        return []
+    message = max(item.message for item in request.items if item.role == ASSISTANT)
+    detail = f"the reply came back without {len(missing)} of its {len(owed)} thinking blocks"
+    return [_fault("thinking_stripped", f"messages.{message}", detail)]
+
+
+def _modified(request: History, predecessor: Exchange) -> Iterator[Fault]:
+    if not comparable(predecessor, request.exchange):
+        return
+    earlier = History(predecessor, reply=True)
+    texts = {earlier.blocks[at].extra: earlier.blocks[at].digest for at in earlier.thinking}
+    for at in request.thinking:
+        block = request.blocks[at]
+        if texts.get(block.extra, block.digest) != block.digest:
+            yield _fault("thinking_modified", request.items[at].path, "its text was changed")
+            return
+
+
+def _latent(request: History, links: Links) -> Step[list[Fault]]:
+    """Judged by the newest block, so that each edit warns once and not on every later turn."""
+    at, model = request.thinking[-1], request.exchange.model
+    link = request.blocks[at].extra
+    producer = (yield from links.producers([link])).get(link)
+    if (
+        not producer
+        or not can_read(model, producer.model)
+        or at < request.start(len(request.blocks))
+    ):
+        return []
+    produced = yield from produced_history(request, producer, links)
+    changes = block_changes(produced, request, at) if produced else []
+    return [
+        Fault(
+            kind="latent_mismatch",
+            path=request.items[at].path,
+            detail=f"{change.detail}; {model} does not check yet, so it will break on upgrade",
+            fix=CAUSE_FIXES[change.cause],
+            cause=change.cause,
+            first_changed=change.path,
+        )
+        for change in changes[:1]
+    ]
+
+
+def _fault(kind: str, path: str | None, detail: str) -> Fault:
+    return Fault(kind=kind, path=path, detail=detail, fix=WARNING_FIXES[kind])

@@ -1,0 +1,94 @@
+"""What to do about each cause and warning."""
+
+_APPEND_ONLY = "Only append to the history: resend earlier messages exactly as they were sent."
+_TOOLS = (
+    "Declare every tool from the first turn, with `defer_loading` for those not needed yet, and "
+    "switch them with `tool_addition` and `tool_removal` blocks. Pin MCP tool lists."
+)
+_CHAIN = "Remove thinking only from the oldest end, or all of it, and never put a block back."
+_PIN = "and keep sending its thinking blocks: they work again after switching back."
+
+CAUSE_FIXES = {
+    "tool_set_changed": _TOOLS,
+    "tool_schema_changed": (
+        "Store the tool definitions with the conversation and resend them unchanged. Offer a new "
+        "wording under a new name with `defer_loading` and `tool_addition`. Pin MCP tool lists."
+    ),
+    "system_rerendered": (
+        'Freeze `system` when the conversation starts. Append what changes as a `role: "system"` '
+        "message."
+    ),
+    "system_message_hoisted": (
+        'Leave `role: "system"` messages where they were in `messages`; do not merge them into '
+        "`system`."
+    ),
+    "first_message_rewritten": (
+        "Render the first message once, store it and resend what was sent. Put fresh context in "
+        "the newest turn."
+    ),
+    "message_edited": "Store each message as it was sent and resend that, not a new rendering.",
+    "rolling_truncation": (
+        "Let the server shorten the history, with compaction or context editing, instead of "
+        "cutting the oldest turns."
+    ),
+    "tail_kept": (
+        "When you summarize, strip the thinking from the turns you keep, or keep none. Server "
+        "compaction keeps it valid."
+    ),
+    "messages_removed": _APPEND_ONLY,
+    "messages_inserted": _APPEND_ONLY,
+    "messages_reordered": _APPEND_ONLY,
+    "reminder_stripped": (
+        'Leave a reminder in the history once sent, or send it as a `role: "system"` message with '
+        "`clear_at`."
+    ),
+    "block_inserted": "Append new content to the newest turn, never to an earlier one.",
+    "media_stripped": (
+        "Keep images and documents in the history. To keep requests small, upload them and send a "
+        "`file_id` from the first turn."
+    ),
+    "tool_results_rewritten": (
+        "Trim or redact a tool result before it is first sent. Clear old ones with server-side "
+        "context editing."
+    ),
+    "tool_use_rewritten": (
+        "Resend each `tool_use` block as received, id and input included. Clear old ones with "
+        "server-side context editing."
+    ),
+    "reply_rewritten": (
+        "Resend the assistant's `content` as received, without filtering, merging or reordering "
+        "its blocks."
+    ),
+    "predecessor_missing": _CHAIN,
+    "predecessor_reordered": f"Keep thinking blocks in the order they were produced. {_CHAIN}",
+    "model_switched": f"Pin the model per conversation, {_PIN}",
+    "organization_switched": f"Pin each conversation to one account, {_PIN}",
+    "end_user_switched": f"Pin each conversation to the end user who began it, {_PIN}",
+    "producer_unseen": (
+        "Instrument the caller that produced this block, or include its traffic in the capture."
+    ),
+    "not_comparable": (
+        "Share one PREFIXWATCH_KEY and one prefixwatch version among all replicas, and lift any "
+        "limit on the length of span attributes."
+    ),
+    "unexplained": (
+        "Look for a change that the client cannot see, such as a gateway that rewrites requests: "
+        "run `prefixwatch proxy` behind it."
+    ),
+}
+
+WARNING_FIXES = {
+    "thinking_stripped": (
+        "Resend thinking blocks as received, also those whose `thinking` text is empty: the "
+        "signature carries the reasoning."
+    ),
+    "signature_corrupted": (
+        "Store and resend `signature` and `data` byte for byte. Look for a column that truncates "
+        "them or a filter that masks them."
+    ),
+    "thinking_modified": "Resend thinking blocks as received; do not trim, redact or merge them.",
+    "beta_missing": (
+        "Send `anthropic-beta: thinking-binding-controls-2026-08-01` with `block_binding`, and "
+        "check that no gateway drops it. `block_binding` also needs thinking to be on."
+    ),
+}

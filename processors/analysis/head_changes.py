@@ -1,0 +1,100 @@
+"""What differs in `tools` and `system` between a producing exchange and a later request."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rapidfuzz.distance import Prefix
+
+from prefixwatch.core.findings import Change
+from prefixwatch.core.fingerprints import IGNORED, PLAIN_STRING, Block, Kind, link_id
+from prefixwatch.processors.analysis.alignment import describe_edit, identity, pairs
+from prefixwatch.processors.analysis.history import History
+
+_LINE_CHARS = 4  # base64 of one line's digest
+
+
+def tool_changes(old: History, new: History, loaded: set[int]) -> Iterator[Change]:
+    """Tools are a set keyed by name. `loaded` has the deferred ones that count."""
+    if old.exchange.tools == new.exchange.tools:
+        return
+    before, after = tools_by_name(old), tools_by_name(new)
+
+    def counts(name: str, tool: Block) -> bool:
+        return tool.kind != Kind.DEFERRED_TOOL or link_id(name) in loaded
+
+    for key, (index, tool) in after.items():
+        name, path = key[0], f"tools.{index}"
+        if key not in before:
+            if counts(name, tool):
+                yield Change(path, "tool_set_changed", f"tool {name} added")
+            continue
+        old_index, old_tool = before[key]
+        if (old_tool.kind == Kind.DEFERRED_TOOL) != (tool.kind == Kind.DEFERRED_TOOL):
+            detail = f"defer_loading toggled on tool {name}"
+            yield Change(path, "tool_set_changed", detail, f"tools.{old_index}")
+        elif old_tool.digest != tool.digest and counts(name, tool):
+            detail = f"tool {name}: {describe_edit(old_tool, tool)}"
+            yield Change(path, "tool_schema_changed", detail, f"tools.{old_index}")
+    index = 0
+    for key, (old_index, tool) in before.items():
+        if key in after:
+            index = after[key][0] + 1
+        elif counts(key[0], tool):
+            detail = f"tool {key[0]} removed"
+            yield Change(f"tools.{index}", "tool_set_changed", detail, f"tools.{old_index}", True)
+
+
+def tools_by_name(history: History) -> dict[tuple[str, int], tuple[int, Block]]:
+    """Keyed by name and how often it came before, since not every kind of tool has its own."""
+    seen: Counter[str] = Counter()
+    tools = {}
+    for index, (name, tool) in enumerate(zip(history.tool_names, history.tools, strict=True)):
+        tools[name, seen[name]] = index, tool
+        seen[name] += 1
+    return tools
+
+
+def system_changes(old: History, new: History) -> Iterator[Change]:
+    if old.exchange.system == new.exchange.system:
+        return
+    before, after = _compared(old), _compared(new)
+    index = 0
+    for old_at, new_at in pairs(
+        [identity(old.system[at]) for at in before], [identity(new.system[at]) for at in after]
+    ):
+        old_index = None if old_at is None else before[old_at]
+        produced = None if old_index is None else system_path(old, old_index)
+        if new_at is None:
+            yield Change(
+                system_path(new, index), "system_rerendered", "system block removed", produced, True
+            )
+            continue
+        index = after[new_at]
+        if old_index is None or old.system[old_index].digest != new.system[index].digest:
+            detail = _describe(old, old_index, new, index)
+            yield Change(system_path(new, index), "system_rerendered", detail, produced)
+        index += 1
+
+
+def system_path(history: History, index: int) -> str:
+    is_list = history.system and not history.system[0].flags & PLAIN_STRING
+    return f"system.{index}" if is_list else "system"
+
+
+def _compared(history: History) -> list[int]:
+    return [at for at, block in enumerate(history.system) if not block.flags & IGNORED]
+
+
+def _describe(old: History, old_index: int | None, new: History, new_index: int) -> str:
+    if old_index is None:
+        return f"system block added, {new.system[new_index].size:,} bytes"
+    detail = describe_edit(old.system[old_index], new.system[new_index])
+    before, after = _lines(old, old_index), _lines(new, new_index)
+    if not before or not after or before == after:
+        return detail
+    return f"line {Prefix.similarity(before, after) // _LINE_CHARS + 1}: {detail}"
+
+
+def _lines(history: History, index: int) -> str:
+    blocks = history.exchange.system_lines.split(",")
+    return blocks[index] if len(blocks) == len(history.system) else ""

@@ -1,0 +1,135 @@
+"""Follows links from a request to the exchanges that it builds on.
+
+A step that needs other exchanges is a generator: it yields a Lookup and is sent what the pool has.
+That lets the driver serve a whole batch of requests with a few queries.
+"""
+
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.processors.analysis.history import comparable
+from prefixwatch.processors.analysis.pool import MAX_MATCHES, By
+
+
+class Lookup(NamedTuple):
+    by: By
+    values: Collection[int]
+    outline: bool = False
+
+
+T = TypeVar("T")
+Step = Generator[Lookup, Mapping[int, Sequence[Exchange]], T]
+
+
+def order(exchange: Exchange) -> tuple[int, str]:
+    return exchange.time_ns, exchange.span_id
+
+
+class Links:
+    """Looks things up for one request, and notes which later arrivals could change the answer."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.awaits: set[tuple[By, int]] = set()
+
+    def producers(self, links: Collection[int], outline: bool = False) -> Step[dict[int, Exchange]]:
+        """The one exchange whose reply has each link. An ambiguous link is no link."""
+        found = yield Lookup(By.REPLY, links, outline)
+        producers = {}
+        for link in links:
+            requests = self._requests(found.get(link, ()))
+            if len(requests) == 1:
+                producers[link] = requests[0]
+            if len(requests) != 1 or not self._is_final(requests[0]):
+                self.awaits.add((By.REPLY, link))
+        return producers
+
+    def predecessor(self) -> Step[Exchange | None]:
+        """The earlier exchange whose reply this request continues."""
+        exchange, link = self.exchange, self.exchange.previous_link
+        if not link:
+            return None
+        # Awaited even when found: a second "OK" to the same opening makes the link ambiguous.
+        self.awaits.add((By.REPLY, link))
+        found = yield Lookup(By.REPLY, [link])
+        requests = self._requests(found.get(link, ()))
+        if len(requests) > 1:
+            requests = [
+                request
+                for request in requests
+                if (request.full_digest, request.model) == (exchange.prefix_digest, exchange.model)
+            ]
+        return requests[0] if len(requests) == 1 and requests[0].key != exchange.key else None
+
+    def carried_earlier(self, link: int) -> Step[bool]:
+        """Whether an earlier request continued a reply by this link."""
+        found = yield Lookup(By.PREVIOUS, [link], outline=True)
+        if any(
+            order(other) < order(self.exchange) and other.key != self.exchange.key
+            for other in found.get(link, ())
+        ):
+            return True
+        self.awaits.add((By.PREVIOUS, link))
+        return False
+
+    def unthreaded(self, exchange: Exchange, hints: Collection[int] = ()) -> Step[Exchange | None]:
+        """The exchange with the history that a server-side thread holds for it, if all is seen.
+
+        `hints` are links that the thread's replies probably have, to fetch them all at once.
+        """
+        if not exchange.continues_thread:
+            return exchange
+        found = yield Lookup(By.REPLY, hints)
+        known = _by_reply_link(
+            request for matches in found.values() for request in self._requests(matches)
+        )
+        parts, turn, seen = [exchange.messages], exchange, set()
+        while turn.continues_thread:
+            link = turn.previous_link
+            if link not in known:
+                known |= yield from self.producers([link])
+            if link in seen or link not in known:
+                return None
+            seen.add(link)
+            turn = known[link]
+            if not (turn.intact and comparable(turn, exchange)):
+                return None
+            parts.append(turn.messages + turn.reply)
+        messages = "".join(reversed(parts))
+        return replace(
+            exchange,
+            continues_thread=False,
+            tools=turn.tools,
+            tool_names=turn.tool_names,
+            system=turn.system,
+            system_lines=turn.system_lines,
+            messages=messages,
+            length=sum(map(len, (turn.tools, turn.system, messages, exchange.reply))),
+        )
+
+    def _requests(self, matches: Sequence[Exchange]) -> Sequence[Exchange]:
+        """One sighting of each request: the one most like our own."""
+        if len(matches) <= 1:
+            return matches
+        if len(matches) > MAX_MATCHES:
+            return ()
+        real = [match for match in matches if match.operation != "stand_in"]
+        if not real:
+            return [min(matches, key=order)]
+        real.sort(key=lambda match: (self._is_final(match), order(match)))
+        return list({match.key: match for match in real}.values())
+
+    def _is_final(self, producer: Exchange) -> bool:
+        """False if a better sighting of the producer may yet arrive."""
+        return (
+            producer.operation != "stand_in"
+            and producer.behind_gateway == self.exchange.behind_gateway
+            and comparable(producer, self.exchange)
+        )
+
+
+def _by_reply_link(exchanges: Iterable[Exchange]) -> dict[int, Exchange]:
+    return {link: exchange for exchange in exchanges for link in exchange.reply_links}

@@ -1,0 +1,58 @@
+"""The analysis of one request. Its result depends only on what is in the pool."""
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import PREFIX_MISMATCH
+from prefixwatch.processors.analysis import faults
+from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.links import Links, Lookup, Step, order
+from prefixwatch.processors.analysis.mismatches import attribute
+from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.result import Findings
+from prefixwatch.processors.analysis.verdicts import generated, verdicts
+
+
+def appends_to(exchange: Exchange, predecessor: Exchange) -> bool:
+    return exchange.model == predecessor.model and (
+        exchange.continues_thread or exchange.prefix_digest == predecessor.full_digest
+    )
+
+
+def analyse_request(sighting: Exchange) -> Step[Findings]:
+    sightings = (yield Lookup(By.KEY, [sighting.key])).get(sighting.key) or [sighting]
+    # The sighting nearest the API is the request that was judged.
+    exchange = max(sightings, key=lambda other: (other.behind_gateway, order(other)))
+    links = Links(exchange)
+    links.awaits.add((By.KEY, exchange.key))
+    findings = Findings(exchange, warnings=faults.refused(exchange), awaits=links.awaits)
+    if exchange.operation == "stand_in":
+        return findings
+
+    predecessor = yield from links.predecessor()
+    if not (yield from _can_be_judged(exchange, predecessor, links)):
+        return findings
+    request = yield from readable(exchange, links)
+    failed_before = frozenset(predecessor.transformation_paths if predecessor else ())
+    for verdict in (yield from verdicts(exchange, request, links)):
+        findings.mismatches.append((yield from attribute(verdict, request, failed_before, links)))
+        findings.stale |= verdict.reason == PREFIX_MISMATCH and verdict.outcome != "rejected"
+    if request and generated(exchange) and not (predecessor and appends_to(exchange, predecessor)):
+        findings.warnings += yield from faults.inferred(request, predecessor, links)
+    return findings
+
+
+def readable(exchange: Exchange, links: Links) -> Step[History | None]:
+    """The request's whole history, unless part of it is truncated or unseen."""
+    if not exchange.intact:
+        return None
+    if exchange.continues_thread and exchange.transformations <= 0 and not exchange.error_kind:
+        return None  # a client cannot edit what the server holds, so spare the walk
+    whole = yield from links.unthreaded(exchange)
+    return History(whole) if whole else None
+
+
+def _can_be_judged(exchange: Exchange, predecessor: Exchange | None, links: Links) -> Step[bool]:
+    """False for a request that the API said nothing of and that links to nothing seen so far."""
+    if predecessor or exchange.transformations > 0 or exchange.error_kind == "binding":
+        return True
+    link = exchange.last_thinking_link
+    return bool(link and (yield from links.producers([link], outline=True)))

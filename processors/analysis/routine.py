@@ -1,0 +1,20 @@
+"""Picks out the requests that can have no finding. The pipeline does the same in SQL."""
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.processors.analysis.pool import By, Pool
+from prefixwatch.processors.analysis.request import appends_to
+
+
+def is_routine(exchange: Exchange, pool: Pool) -> bool:
+    """The API reported nothing, and it only appended to its predecessor and read its cache."""
+    if exchange.transformations > 0 or exchange.error_kind not in ("", "other"):
+        return False
+    link = exchange.previous_link
+    if not link:
+        return True
+    matches = pool.fetch(By.REPLY, [link], outline=True).get(link, ())
+    if len(matches) != 1 or not appends_to(exchange, matches[0]):
+        return False
+    before = matches[0]
+    left = before.cache_read_tokens + before.cache_write_5m_tokens + before.cache_write_1h_tokens
+    return not exchange.succeeded or exchange.cache_read_tokens >= left

@@ -1,0 +1,71 @@
+"""Which thinking blocks of a request failed, and why: the API's word, or ours where it has none."""
+
+from typing import NamedTuple
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import PREFIX_MISMATCH, Outcome
+from prefixwatch.core.paths import find_thinking
+from prefixwatch.processors.analysis.binding import failing_blocks
+from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.model_rules import runs_check
+
+_OUTCOMES: dict[str, Outcome] = {
+    "thinking_dropped": "dropped",
+    "thinking_mismatch_allowed": "allowed",
+}
+
+
+class Verdict(NamedTuple):
+    reason: str
+    outcome: Outcome
+    paths: list[str]
+    """Of the failing blocks, first to last."""
+
+
+def generated(exchange: Exchange) -> bool:
+    """A generation that succeeded, or whose response was not captured."""
+    return (
+        exchange.operation == "generate" and exchange.status in (0, 200) and not exchange.error_type
+    )
+
+
+def is_unobserved(exchange: Exchange) -> bool:
+    """The API ran the check and did not say what came of it."""
+    return exchange.transformations < 0 and generated(exchange) and bool(runs_check(exchange.model))
+
+
+def reported(exchange: Exchange) -> list[Verdict]:
+    verdicts: dict[str, Verdict] = {}
+    for kind, reason, path in zip(
+        exchange.transformation_types,
+        exchange.transformation_reasons,
+        exchange.transformation_paths,
+        strict=False,
+    ):
+        if kind in _OUTCOMES:
+            verdicts.setdefault(reason, Verdict(reason, _OUTCOMES[kind], [])).paths.append(path)
+    return list(verdicts.values())
+
+
+def verdicts(exchange: Exchange, request: History | None, links: Links) -> Step[list[Verdict]]:
+    """`request` is None where the exchange's fingerprints cannot be read."""
+    if exchange.error_kind == "binding":
+        paths = (yield from _rejected(exchange, request, links)) if request else []
+        return [Verdict(PREFIX_MISMATCH, "rejected", paths or [exchange.error_path])]
+    if request and is_unobserved(exchange):
+        failing = yield from failing_blocks(request, links)
+        paths = [request.items[at].path for at in failing]
+        return [Verdict(PREFIX_MISMATCH, "unreported", paths)] if paths else []
+    return reported(exchange)
+
+
+def _rejected(exchange: Exchange, request: History, links: Links) -> Step[list[str]]:
+    """The block that the 400 names, and the later ones that fail by our own comparison."""
+    failing = yield from failing_blocks(request, links)
+    for folded in (True, False):
+        named = find_thinking(request.blocks, exchange.error_path, folded)
+        if named is not None:
+            failing = [named, *(at for at in failing if at > named)]
+            break
+    return [request.items[at].path for at in failing]
