@@ -52,6 +52,7 @@ class Generator:
             "stop_sequence": None,
             "stop_details": _stop_details(request, verdict, stop_reason),
             "usage": usage | reply.usage,
+            "diagnostics": None,
         }
         if request.setting("context_management"):
             message["context_management"] = {"applied_edits": applied}
@@ -132,8 +133,7 @@ def _usage(inputs: Json, content: list[Json], request: Request) -> Json:
     }
     usage["service_tier"] = "standard"
     usage["inference_geo"] = request.body.get("inference_geo") or "global"
-    if request.body.get("speed"):
-        usage["speed"] = request.body["speed"]
+    usage["speed"] = request.body.get("speed") or "standard"
     return usage
 
 

@@ -49,19 +49,22 @@ def default_content(request: Request) -> list[Json]:
     choice = request.setting("tool_choice")
     tools = [t for t in request.tools if "input_schema" in t and not t.get("defer_loading")]
     if choice.get("type") == "tool":
-        tools = [tool for tool in request.tools if tool.get("name") == choice["name"]]
+        tools = [tool for tool in request.tools if tool.get("name") == choice.get("name")]
     forced = choice.get("type") in ("any", "tool")
     if tools and (forced or not (answered or repeat or choice.get("type") == "none")):
-        arguments = _example({**tools[0].get("input_schema", {}), "type": "object"})
-        return [*content, tool_use(tools[0]["name"], **arguments)]
+        example = _example(tools[0].get("input_schema"))
+        arguments = example if isinstance(example, dict) else {}
+        return [*content, tool_use(str(tools[0].get("name")), **arguments)]
     return [*content, text(said if repeat else f"This is simulated reply {len(turns)}.")]
 
 
-def _example(schema: Json) -> Any:
-    if schema.get("enum"):
-        return schema["enum"][0]
-    if schema.get("type") == "object":
-        properties = schema.get("properties") or {}
-        return {name: _example(properties.get(name, {})) for name in schema.get("required") or ()}
-    examples = {"integer": 1, "number": 1, "boolean": True, "array": []}
-    return examples.get(str(schema.get("type")), "example")
+def _example(schema: Any) -> Any:
+    match schema:
+        case {"enum": [first, *_]}:
+            return first
+        case {"properties": dict(properties), "required": list(required)}:
+            return {name: _example(item) for name, item in properties.items() if name in required}
+        case {"type": str(kind)}:
+            examples = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
+            return examples.get(kind, "example")
+    return "example"

@@ -136,6 +136,10 @@ class _Body(TypedDict):
     system: NotRequired[str | list[_Block] | None]
     tools: NotRequired[list[Json] | None]
     thinking: NotRequired[_Thinking | None]
+    tool_choice: NotRequired[Json | None]
+    thread: NotRequired[dict[str, str] | None]
+    diagnostics: NotRequired[dict[str, str | None] | None]
+    resumption: NotRequired[dict[str, str | None] | None]
 
 
 def parse(body: bytes) -> Json:
