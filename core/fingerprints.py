@@ -75,7 +75,7 @@ class Block(NamedTuple):
     extra: int
     """The link id of thinking, a tool call or a TOOL_REFERENCE's name.
 
-    For every other kind, a keyed 32-bit digest with each run of digits masked.
+    For every other kind, a keyed 32-bit digest of the same bytes without their digits.
     """
 
 

@@ -1,0 +1,160 @@
+"""The one span builder: an HTTP attempt in, exchanges out. The hook, proxy and `audit` use it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_128
+
+from prefixwatch.collector.call import Call
+from prefixwatch.collector.fingerprint.memo import Memo
+from prefixwatch.collector.fingerprint.prompt import Fingerprinter, Prompt
+from prefixwatch.collector.wire.batches import batch_requests, batch_results
+from prefixwatch.collector.wire.outcome import record_outcome
+from prefixwatch.collector.wire.reply import read_reply
+from prefixwatch.collector.wire.request import Request, in_messages_shape, read_request
+from prefixwatch.collector.wire.routes import Route, find_route
+from prefixwatch.collector.wire.values import Object, as_label, as_list, as_text, dig
+from prefixwatch.core.exchange import SPAN_FIELDS, Exchange
+from prefixwatch.core.fingerprints import link_id
+from prefixwatch.core.models import model_name, without_account
+
+__all__ = ["Builder", "Call", "is_batch_results", "read_content", "span_attributes"]
+
+# Requests of Message Batches, which wait here for their results.
+_SUBMITTED = Memo(max_bytes=20_000_000)
+_SUBMITTED_BYTES = 1500
+
+
+class Builder:
+    """Cheap to make: what it remembers is shared by the whole process."""
+
+    def __init__(self, key: bytes | str) -> None:
+        secret = key.encode(errors="surrogatepass") if isinstance(key, str) else key
+        self._fingerprinter = Fingerprinter(secret)
+
+    def build(self, call: Call) -> list[Exchange]:
+        """One exchange for a generation or token count, one a result for a batch, else none.
+
+        A request that cannot be read still gives an exchange, without fingerprints.
+        """
+        route = find_route(call.method, call.url)
+        if route is None:
+            return []
+        if route.action == "batch_results":
+            return list(self._results(call, route))
+        reply = read_reply(route, call.response_body)
+        if route.action == "create_batch":
+            self._submit(call, route, as_text(reply.get("id")))
+            return []
+        exchange, prompt = self._begin(call, route, read_request(route, call.request_body))
+        record_outcome(exchange, call.response_headers, reply)
+        return [self._end(exchange, prompt, reply, exchange.request_id or _identity(call))]
+
+    def _begin(
+        self, call: Call, route: Route, request: Request | None
+    ) -> tuple[Exchange, Prompt | None]:
+        exchange = _describe(call, route, request or Request())
+        if request is not None:
+            with suppress(RecursionError):
+                return exchange, self._fingerprinter.record_request(exchange, request)
+        return exchange, None
+
+    def _end(self, exchange: Exchange, prompt: Prompt | None, reply: Object, name: str) -> Exchange:
+        if prompt is not None:
+            with suppress(RecursionError):
+                self._fingerprinter.record_reply(exchange, prompt, reply)
+        exchange.key = link_id(name)
+        exchange.conversation = exchange.conversation or exchange.key
+        return exchange
+
+    def _submit(self, call: Call, route: Route, batch_id: str) -> None:
+        for custom_id, body in batch_requests(call.request_body) if batch_id else ():
+            exchange, prompt = self._begin(call, route, read_request(route, body))
+            size = _SUBMITTED_BYTES + 4 * exchange.length
+            _SUBMITTED.put(f"{batch_id}/{custom_id}", (exchange, prompt), size)
+
+    def _results(self, call: Call, route: Route) -> Iterator[Exchange]:
+        for custom_id, status, reply in batch_results(call.response_body):
+            name = f"{route.batch_id}/{custom_id}"
+            # A process that did not submit the batch knows its cost but not its prompts.
+            submitted, prompt = _SUBMITTED.get(name) or self._begin(call, route, None)
+            exchange = copy(submitted)
+            exchange.status, exchange.span_id = status, call.span_id
+            record_outcome(exchange, call.response_headers, reply)
+            # The header's id names the download, which every result shares.
+            exchange.request_id = as_label(reply.get("request_id"))
+            exchange.service_tier = "batch"
+            yield self._end(exchange, prompt, reply, name)
+
+
+def is_batch_results(call: Call) -> bool:
+    """Results are joined to requests already built, so a reader of files builds these last."""
+    route = find_route(call.method, call.url)
+    return route is not None and route.action == "batch_results"
+
+
+def read_content(call: Call) -> tuple[Object, Object]:
+    """The request and its assembled reply in Messages shape, indexed as the fingerprints are.
+
+    Either is empty if it cannot be read. This is prompt text: it must never reach a span.
+    """
+    route = find_route(call.method, call.url)
+    if route is None or route.action not in ("generate", "count_tokens"):
+        return {}, {}
+    request = read_request(route, call.request_body)
+    return in_messages_shape(request) if request else {}, read_reply(route, call.response_body)
+
+
+def span_attributes(exchange: Exchange) -> dict[str, Any]:
+    attributes: dict[str, Any] = msgspec.to_builtins(exchange)
+    for name in SPAN_FIELDS:
+        attributes.pop(name, None)
+    return attributes
+
+
+def _describe(call: Call, route: Route, request: Request) -> Exchange:
+    model_id = route.model or as_text(request.model)
+    header = str(call.request_headers.get("anthropic-beta", "")).split(",")
+    betas = map(as_label, [*map(str.strip, header), *as_list(request.anthropic_beta)])
+    automatic_ttl = "1h" if dig(request.cache_control, "ttl") == "1h" else "5m"
+    binding = dig(request.thinking, "block_binding")
+    return Exchange(
+        key=0,
+        time_ns=call.time_ns,
+        duration_ns=call.duration_ns,
+        trace_id=call.trace_id,
+        span_id=call.span_id,
+        service=call.service,
+        version=call.version,
+        operation="count_tokens" if route.action == "count_tokens" else "generate",
+        behind_gateway=call.behind_gateway,
+        tenant=call.tenant,
+        tags=call.tags,
+        conversation_id=call.conversation_id,
+        recovery=call.recovery,
+        provider=route.provider,
+        regional=route.is_regional(model_id),
+        request_model=without_account(model_id[:256]),
+        model=model_name(model_id[:256]),
+        betas=tuple(sorted(set(betas) - {""})),
+        mismatch_behavior=as_label(
+            dig(binding, "prefix_mismatch_behavior") or dig(binding, "mismatch_behavior")
+        ),
+        automatic_cache=automatic_ttl if request.cache_control else "",
+        speed=as_label(request.speed),
+        inference_geo=as_label(request.inference_geo),
+        status=call.status,
+        error_type=call.error,
+    )
+
+
+def _identity(call: Call) -> str:
+    if name := call.identity or call.span_id:
+        return name
+    content = xxh3_128(b"%d %d " % (call.time_ns, call.status))
+    content.update(call.request_body)
+    content.update(call.response_body)
+    return content.hexdigest()

@@ -1,0 +1,39 @@
+"""One HTTP attempt, as the hook, the proxy or a capture file saw it."""
+
+from collections.abc import Mapping
+
+from msgspec import Raw, Struct
+
+Body = bytes | Raw
+
+
+class Call(Struct, kw_only=True):
+    """Header names are lower case, and bodies are already decompressed."""
+
+    time_ns: int = 0
+    duration_ns: int = 0
+    method: str = "POST"
+    url: str = ""
+    """Empty means the Messages API."""
+    request_headers: Mapping[str, str] = {}
+    request_body: Body = b""
+    status: int = 0
+    """0 where there was no response, or none was captured."""
+    response_headers: Mapping[str, str] = {}
+    response_body: Body = b""
+    """JSON, JSON Lines, SSE, an AWS event stream, or a JSON string that holds SSE or JSON Lines."""
+    error: str = ""
+    """The class name of a transport error."""
+    identity: str = ""
+    """Tells the call apart if it has no request id. Unset, `span_id` does, else its content."""
+
+    # These reach the Exchange as they are.
+    trace_id: str = ""
+    span_id: str = ""
+    service: str = ""
+    version: str = ""
+    conversation_id: str = ""
+    tenant: str = ""
+    tags: tuple[str, ...] = ()
+    behind_gateway: bool = False
+    recovery: str = ""

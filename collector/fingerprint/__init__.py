@@ -1,0 +1,1 @@
+"""Turns prompts and replies into the records and digests of `core.fingerprints`."""

@@ -1,0 +1,119 @@
+"""The record of each tool, system block and content block."""
+
+from base64 import b64encode
+from hashlib import blake2s
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_128_digest
+
+from prefixwatch.collector.fingerprint.canonical import HAS_DOCUMENT, HAS_IMAGE, Canonical
+from prefixwatch.collector.wire.values import Object, as_text
+from prefixwatch.core.fingerprints import (
+    DIGEST_BYTES,
+    IGNORED,
+    LINE_DIGEST_BYTES,
+    THINKING_KINDS,
+    TOOL_CALL_KINDS,
+    Block,
+    Kind,
+    link_id,
+)
+
+_KINDS = {
+    "text": Kind.TEXT,
+    "thinking": Kind.THINKING,
+    "redacted_thinking": Kind.REDACTED_THINKING,
+    "tool_use": Kind.TOOL_USE,
+    "tool_result": Kind.TOOL_RESULT,
+    "image": Kind.IMAGE,
+    "document": Kind.DOCUMENT,
+    "server_tool_use": Kind.SERVER_TOOL_USE,
+    "mcp_tool_use": Kind.SERVER_TOOL_USE,
+    "compaction": Kind.COMPACTION,
+    "fallback": Kind.FALLBACK,
+    "connector_text": Kind.CONNECTOR_TEXT,
+}
+_DIGITS = b"0123456789"
+_RECORD_FLAGS = 0xFF
+
+sorted_json = msgspec.json.Encoder(order="sorted").encode
+
+
+class Digester:
+    """Makes records under one key."""
+
+    def __init__(self, key: bytes) -> None:
+        self._secret = blake2s(key, person=b"content").digest()
+
+    def digest(self, data: bytes) -> bytes:
+        # xxh3 does the long haul. BLAKE2 needs no HMAC: a secret prefix keys it.
+        return blake2s(self._secret + xxh3_128_digest(data)).digest()
+
+    def text(self, text: str, flags: int) -> Block:
+        data = text.strip().encode()
+        return self._record(Kind.TEXT, flags if data else flags | IGNORED, data)
+
+    def content(self, canonical: Canonical, flags: int) -> Block:
+        block = canonical.value
+        flags |= canonical.flags & _RECORD_FLAGS
+        name = as_text(block.get("type"))
+        kind = _KINDS.get(name) or (
+            Kind.SERVER_TOOL_RESULT if name.endswith("_tool_result") else Kind.OTHER
+        )
+        if kind == Kind.TEXT and type(block.get("text", "")) is str:
+            text = block.get("text", "")
+            if block.keys() <= {"type", "text"}:
+                return self.text(text, flags)
+            cited = self._record(kind, flags, sorted_json({**block, "text": text.strip()}))
+            return cited._replace(size=len(text.strip().encode()))
+        if kind in THINKING_KINDS:
+            data = as_text(block.get("thinking")).encode()
+            return self._linked(kind, flags, data, 0, block.get("signature") or block.get("data"))
+        if kind in TOOL_CALL_KINDS:
+            order = self._order(block.get("input"))
+            return self._linked(kind, flags, sorted_json(block), order, block.get("id"))
+        if kind == Kind.TOOL_RESULT and canonical.flags & (HAS_IMAGE | HAS_DOCUMENT):
+            kind = Kind.TOOL_RESULT_WITH_MEDIA
+        elif kind == Kind.COMPACTION and "content" not in block:
+            flags |= IGNORED
+        return self._record(kind, flags, sorted_json(block))
+
+    def tool(self, canonical: Canonical) -> Block:
+        tool = canonical.value
+        kind = Kind.DEFERRED_TOOL if tool.get("defer_loading") else Kind.TOOL
+        if tool.get("type") == "mcp_toolset" and "tools" not in tool:
+            kind = Kind.UNPINNED_MCP_TOOLSET
+        order = self._order(tool.get("input_schema"))
+        return self._record(kind, canonical.flags & _RECORD_FLAGS, sorted_json(tool), order)
+
+    def message_fields(self, fields: Object, flags: int) -> Block:
+        return self._record(Kind.MESSAGE_FIELDS, flags, sorted_json(fields))
+
+    def lines(self, text: str) -> str:
+        lines = text.encode().split(b"\n")
+        return b64encode(b"".join([self.digest(x)[:LINE_DIGEST_BYTES] for x in lines])).decode()
+
+    def _record(self, kind: int, flags: int, data: bytes, order: int = 0) -> Block:
+        masked = int.from_bytes(self.digest(data.translate(None, _DIGITS))[-4:])
+        return Block(kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, masked)
+
+    def _linked(self, kind: int, flags: int, data: bytes, order: int, name: Any) -> Block:
+        link = link_id(name) if as_text(name) else 0
+        return Block(kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, link)
+
+    def _order(self, value: Any) -> int:
+        keys: list[str] = []
+        pending = [value]
+        for item in pending:
+            if type(item) is dict:
+                keys += item
+                pending += item.values()
+            elif type(item) is list:
+                pending += item
+        return int.from_bytes(self.digest("\0".join(keys).encode())[:2])
+
+
+def marker(kind: Kind, flags: int, link: int = 0) -> Block:
+    """A record with no content of its own."""
+    return Block(kind, flags | IGNORED, 0, bytes(DIGEST_BYTES), 0, link)

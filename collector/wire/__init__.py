@@ -1,0 +1,1 @@
+"""Reads each platform's requests and replies into the shape of the Messages API."""

@@ -1,0 +1,78 @@
+"""Reads the API's errors. Their text may quote the prompt, so only known phrases are kept."""
+
+import re
+
+from prefixwatch.collector.wire.values import Object, as_label, as_text, dig
+from prefixwatch.core.exchange import REPORTING_BETA, ErrorKind, Exchange
+
+_BINDING = "The block is bound to a different conversation"
+_PATH = r"messages\.\d{1,7}(?:\.content\.\d{1,7})?"
+_FAILING_PATH = re.compile(rf"({_PATH}):")
+_NESTED_TYPE = re.compile(r'"type": ?"([a-z_]{1,40}_error)"')
+
+# Matched with the backticks taken out, as some gateways do.
+_KINDS: dict[ErrorKind, re.Pattern[str]] = {
+    "binding": re.compile(_BINDING),
+    "thinking_modified": re.compile(r"thinking blocks in the latest assistant message cannot be"),
+    "signature_corrupted": re.compile(r"Invalid (signature|data) in (redacted_)?thinking block"),
+    "beta_missing": re.compile(r"block_binding: Extra inputs are not permitted"),
+}
+_DIAGNOSES = {
+    re.compile(re.escape(sentence.replace("`", "")).replace("PATH", f"({_PATH})")): sentence
+    for sentence in (
+        "The `system` prompt differs from the one this block was created with",
+        "The `tools` list differs from the one this block was created with",
+        "Content that preceded this block when it was created is missing from this request, "
+        "starting at `PATH`",
+        "Content before this block differs from when it was created, first at `PATH`",
+        "Content before this block was rewritten since it was created, first at `PATH`",
+        "A message older than `PATH` differs from when this block was created",
+        "The `thinking` block that preceded this one when it was created is missing from this "
+        "request",
+        "This block was created as the first `thinking` block after its prompt, but another one "
+        "now precedes it",
+    )
+}
+_HEADER_FIELD = re.compile(
+    r"(kind|pattern|sections|changed_validated|block|position)=[a-z0-9_.,]{1,80}"
+)
+
+
+def record_error(exchange: Exchange, reply: Object, aws_error_type: str) -> None:
+    error = reply.get("error")
+    text = as_text(dig(error, "message") or reply.get("message") or reply.get("Message") or error)
+    nested = _NESTED_TYPE.search(text) if dig(error, "status") else None
+    exchange.error_type = (
+        (nested[1] if nested else "")
+        or as_label(dig(error, "type") or dig(error, "status"))
+        or as_label(aws_error_type.partition(":")[0])
+        or str(exchange.status)
+    )
+    text = text.replace("`", "")
+    kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(text)), None)
+    if kind == "beta_missing" and REPORTING_BETA in exchange.betas:
+        kind = None  # the API says the same when thinking is off
+    if kind is None:
+        exchange.error_kind = "other" if exchange.status == 400 else ""
+        return
+    exchange.error_kind = kind
+    if path := _FAILING_PATH.search(text):
+        exchange.error_path = path[1]
+    if kind == "binding":
+        exchange.diagnosis = _diagnosis(text.partition(_BINDING)[2])
+
+
+def header_diagnosis(header: str) -> str:
+    fields = (field.strip() for field in header.split(";")[:12])
+    return "; ".join(field for field in fields if _HEADER_FIELD.fullmatch(field))
+
+
+def _diagnosis(text: str) -> str:
+    sentences = [
+        sentence.replace("PATH", match[match.lastindex or 0]) + "."
+        for pattern, sentence in _DIAGNOSES.items()
+        if (match := pattern.search(text))
+    ]
+    if not sentences and (path := re.search(_PATH, text)):
+        return f"The API points at `{path[0]}`."
+    return " ".join(sentences)

@@ -1,0 +1,92 @@
+"""Copies what a response says about its request onto the exchange."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from prefixwatch.collector.wire.errors import header_diagnosis, record_error
+from prefixwatch.collector.wire.values import (
+    Object,
+    as_count,
+    as_label,
+    as_list,
+    as_object,
+    dig,
+)
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.models import model_name
+
+_REQUEST_ID_HEADERS = ("request-id", "x-amzn-requestid", "apim-request-id")
+# A recorder's stand-in for an id would make every request it touched count as one.
+_PLACEHOLDER = re.compile(r"redacted|filtered|scrubbed|placeholder|request_id|^[0x-]+$", re.I)
+
+
+def record_outcome(exchange: Exchange, headers: Mapping[str, str], reply: Object) -> None:
+    for value in (*map(headers.get, _REQUEST_ID_HEADERS), reply.get("request_id")):
+        if (request_id := as_label(value)) and not _PLACEHOLDER.search(request_id):
+            exchange.request_id = request_id
+            break
+    exchange.organization = as_label(headers.get("anthropic-organization-id"))
+    exchange.workspace = as_label(headers.get("anthropic-workspace-id"))
+    if diagnosis := headers.get("anthropic-thinking-prefix-mismatch"):
+        exchange.diagnosis_header = header_diagnosis(str(diagnosis))
+    if exchange.status >= 300 or reply.get("error"):
+        record_error(exchange, reply, str(headers.get("x-amzn-errortype", "")))
+
+    if model := as_label(reply.get("model")):
+        exchange.model = model_name(model)
+    exchange.stop_reason = as_label(reply.get("stop_reason"))
+    exchange.stop_category = as_label(dig(reply, "stop_details", "category"))
+    exchange.context_edits = len(as_list(dig(reply, "context_management", "applied_edits")))
+    exchange.cache_miss_reason = as_label(dig(reply, "diagnostics", "cache_miss_reason", "type"))
+    _record_transformations(exchange, reply.get("input_transformations"))
+    _record_usage(exchange, as_object(reply.get("usage")))
+
+
+def _record_transformations(exchange: Exchange, entries: Any) -> None:
+    if type(entries) is not list:
+        return
+    exchange.transformations = len(entries)
+    exchange.transformation_types = tuple([as_label(dig(item, "type")) for item in entries])
+    exchange.transformation_reasons = tuple([as_label(dig(item, "reason")) for item in entries])
+    exchange.transformation_paths = tuple([as_label(dig(item, "path")) for item in entries])
+
+
+def _record_usage(exchange: Exchange, usage: Object) -> None:
+    (
+        exchange.input_tokens,
+        exchange.output_tokens,
+        exchange.cache_read_tokens,
+        exchange.cache_write_5m_tokens,
+        exchange.cache_write_1h_tokens,
+    ) = _tokens(usage)
+    exchange.web_searches = as_count(dig(usage, "server_tool_use", "web_search_requests"))
+    exchange.service_tier = as_label(usage.get("service_tier"))
+    exchange.speed = as_label(usage.get("speed")) or exchange.speed
+    exchange.inference_geo = as_label(usage.get("inference_geo")) or exchange.inference_geo
+    exchange.fallback_credit = as_label(dig(usage, "fallback_credit", "status", "type"))
+    exchange.iterations = tuple(map(_iteration, map(as_object, as_list(usage.get("iterations")))))
+
+
+def _iteration(usage: Object) -> str:
+    names = as_label(usage.get("type")), model_name(as_label(usage.get("model")))
+    return ",".join([*names, *map(str, _tokens(usage))])
+
+
+def _tokens(usage: Object) -> tuple[int, int, int, int, int]:
+    """Input, output, cache read, 5m write, 1h write."""
+    split = as_object(usage.get("cache_creation"))
+    one_hour = as_count(split.get("ephemeral_1h_input_tokens"))
+    # A stream splits writes by TTL only at its start, and the total may grow after that.
+    total = usage.get("cache_creation_input_tokens")
+    if total is None:
+        written = one_hour + as_count(split.get("ephemeral_5m_input_tokens"))
+    else:
+        written = as_count(total)
+    return (
+        as_count(usage.get("input_tokens")),
+        as_count(usage.get("output_tokens")),
+        as_count(usage.get("cache_read_input_tokens")),
+        max(written - one_hour, 0),
+        min(one_hour, written),
+    )
