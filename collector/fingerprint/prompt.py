@@ -17,6 +17,7 @@ from prefixwatch.core.fingerprints import (
     RECORD_CHARS,
     THINKING_KINDS,
     decode,
+    deferred_content,
     digest63,
     head_content,
     link_id,
@@ -30,6 +31,7 @@ class Prompt(NamedTuple):
     """What the reply's fingerprints need of the request. A batch keeps it until its results."""
 
     head: bytes
+    """With the deferred tools."""
     bound: bytes
     chain: bytes
     packed: tuple[str, ...]
@@ -49,7 +51,8 @@ class Fingerprinter:
             zip(*messages, strict=True) if messages else [()] * len(Message._fields)
         )
         head = head_content(tools.blocks, system.blocks)
-        prompt = Prompt(head, b"".join(bound), b"".join(chain), packed, bool(request.thread))
+        whole_head = head + deferred_content(tools.blocks)
+        prompt = Prompt(whole_head, b"".join(bound), b"".join(chain), packed, bool(request.thread))
 
         exchange.parameters = cache_parameters(
             request, exchange.model, reduce(or_, set(traits), 0), self._digester
@@ -65,7 +68,7 @@ class Fingerprinter:
         if ASSISTANT in roles:
             first, last = roles.index(ASSISTANT), len(roles) - 1 - roles[::-1].index(ASSISTANT)
             before = b"".join(bound[: last + 1])
-            exchange.prefix_digest = digest63(head + before + b"".join(chain[: last + 1]))
+            exchange.prefix_digest = digest63(whole_head + before + b"".join(chain[: last + 1]))
             exchange.previous_link = thinking[last] or calls[last] or digest63(before)
             exchange.conversation = calls[first] or digest63(b"".join(bound[: first + 1]))
         if dig(request.thread, "type") == "continue":
