@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from .binding import Failure, check
+from .binding import Failure, check, check_fallback, report
 from .cache import Cache
 from .diagnosis import refuse
 from .errors import ApiError
@@ -151,12 +151,16 @@ class Simulator:
         check_resumption(request, verdict)
 
         reply = self._next_reply(body)
+        opening = report(request, verdict)
+        if reply.fallback_model:
+            verdict = check_fallback(request, reply.fallback_model, self.world)
+            failures[:] = verdict.failures
         message = self._generator.generate(request, verdict, prompt, applied, reply, now)
         if body.get("thread"):
             self._threads.hold(request, message, now)
         if body.get("stream"):
             content_type = {"content-type": "text/event-stream; charset=utf-8"}
-            response = Response(200, content_type, event_stream(message))
+            response = Response(200, content_type, event_stream(message, opening))
         else:
             response = _json(message)
         return replace(response, message=message, latency=reply.latency, pace=reply.pace)

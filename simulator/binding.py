@@ -1,16 +1,17 @@
 """The prefix check: which replayed thinking blocks fail, why, and what becomes of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from . import models
 from .canonical import digest
 from .errors import ApiError
 from .prefix import Prefix, World
-from .request import THINKING, Placed, Request
+from .request import REPORTING_BETA, THINKING, Json, Placed, Request
 from .signatures import ThinkingSeal, verify
 
 PREFIX = "prefix_binding_mismatch"
+_REPORTED_AS = {"dropped": "thinking_dropped", "allowed": "thinking_mismatch_allowed"}
 
 
 class Failure(NamedTuple):
@@ -67,6 +68,25 @@ def check(request: Request, world: World) -> Verdict:
             verdict.rejection = Rejection(placed, seal, fault, prefix.trail[:], paths[:])
         prefix.add_thinking(seal.id, kept=outcome == "allowed")
     return verdict
+
+
+def check_fallback(request: Request, model: str, world: World) -> Verdict:
+    """The model that takes over checks the request anew. By then it is too late for a 400."""
+    request = replace(request, model=models.family(model))
+    if _outcome(request) == "rejected":
+        request.behavior = "drop_block"
+    return check(request, world)
+
+
+def report(request: Request, verdict: Verdict) -> Json:
+    """The response's `input_transformations`, if the request asked for them."""
+    if REPORTING_BETA not in request.betas:
+        return {}
+    entries = [
+        {"type": _REPORTED_AS[failure.outcome], "path": failure.path, "reason": failure.reason}
+        for failure in verdict.failures
+    ]
+    return {"input_transformations": entries}
 
 
 def _open(placed: Placed) -> tuple[str, ThinkingSeal]:

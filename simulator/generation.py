@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 
-from .binding import Verdict
+from .binding import Verdict, report
 from .cache import Cache
 from .context_editing import edit_context
 from .errors import ApiError
 from .prefix import World
 from .prompt import Prompt, count_tokens, render
 from .replies import Reply, default_content
-from .request import REPORTING_BETA, THINKING, Json, Request, is_summary
+from .request import THINKING, Json, Request, is_summary
 from .signatures import ResumptionSeal, sign, verify
 from .signing import Signer
 
 THINKING_TOKENS = 40
-_REPORTED_AS = {"dropped": "thinking_dropped", "allowed": "thinking_mismatch_allowed"}
 
 
 def read_prompt(request: Request, verdict: Verdict, world: World) -> tuple[Prompt, list[Json]]:
@@ -41,9 +40,8 @@ class Generator:
     ) -> Json:
         content, stop_reason = self._content(request, verdict, reply, prompt)
         usage = _usage(self.cache.use(prompt, now, reply.latency), content, request)
-        fallbacks = [block for block in content if block["type"] == "fallback"]
         message = {
-            "model": fallbacks[-1]["to"]["model"] if fallbacks else request.body["model"],
+            "model": reply.fallback_model or request.body["model"],
             "id": self.signer.new_id("msg"),
             "type": "message",
             "role": "assistant",
@@ -59,16 +57,7 @@ class Generator:
         if request.body.get("diagnostics") is not None:
             previous = request.setting("diagnostics").get("previous_message_id")
             message["diagnostics"] = self.cache.diagnose(prompt, message["id"], previous)
-        if REPORTING_BETA in request.betas:
-            message["input_transformations"] = [
-                {
-                    "type": _REPORTED_AS[failure.outcome],
-                    "path": failure.path,
-                    "reason": failure.reason,
-                }
-                for failure in verdict.failures
-            ]
-        return message
+        return message | report(request, verdict)
 
     def _content(
         self, request: Request, verdict: Verdict, reply: Reply, prompt: Prompt

@@ -21,6 +21,12 @@ class Reply:
     # Seconds between the events of a stream.
     pace: float = 0
 
+    @property
+    def fallback_model(self) -> str | None:
+        """The model that finishes the reply, if another one declined."""
+        markers = [block for block in self.content or () if block["type"] == "fallback"]
+        return markers[-1]["to"]["model"] if markers else None
+
 
 def thinking(summary: str = "") -> Json:
     return {"type": "thinking", "thinking": summary}

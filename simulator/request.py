@@ -46,23 +46,25 @@ class Request:
     account: Account
     end_user: str
     model: str
+    behavior: str | None
     system: list[Json]
     tools: list[Json]
     blocks: list[Placed]
 
     @classmethod
     def build(cls, body: Json, headers: Mapping[str, str], account: Account) -> "Request":
+        thinking = body.get("thinking") or {}
         request = cls(
             body=body,
             betas=parse_betas(headers),
             account=account,
             end_user=headers.get("anthropic-user-profile-id", ""),
             model=family(body["model"]),
+            behavior=(thinking.get("block_binding") or {}).get("prefix_mismatch_behavior"),
             system=as_blocks(body.get("system")),
             tools=body.get("tools") or [],
             blocks=_place(body["messages"]),
         )
-        thinking = request.setting("thinking")
         if thinking.get("block_binding") is not None and (
             REPORTING_BETA not in request.betas or thinking["type"] in ("disabled", "between_tools")
         ):
@@ -72,11 +74,6 @@ class Request:
 
     def setting(self, name: str) -> Json:
         return self.body.get(name) or {}
-
-    @property
-    def behavior(self) -> str | None:
-        binding: Json = self.setting("thinking").get("block_binding") or {}
-        return binding.get("prefix_mismatch_behavior")
 
 
 def parse_betas(headers: Mapping[str, str]) -> set[str]:

@@ -35,10 +35,11 @@ class Response:
         return msgspec.json.decode(self.body)
 
 
-def event_stream(message: Json) -> bytes:
+def event_stream(message: Json, opening_report: Json) -> bytes:
+    """After a fallback, the report that the stream opens with is replaced at its end."""
     return b"".join(
         b"event: %b\ndata: %b\n\n" % (event["type"].encode(), msgspec.json.encode(event))
-        for event in _events(message)
+        for event in _events(message, opening_report)
     )
 
 
@@ -46,9 +47,9 @@ def _without(fields: Json, names: tuple[str, ...]) -> Json:
     return {name: value for name, value in fields.items() if name not in names}
 
 
-def _events(message: Json) -> Iterator[Json]:
+def _events(message: Json, opening_report: Json) -> Iterator[Json]:
     usage = message["usage"]
-    start = _without(message, ("context_management",)) | dict.fromkeys(_AT_STOP)
+    start = _without(message, ("context_management",)) | dict.fromkeys(_AT_STOP) | opening_report
     opening = _without(usage, _ONLY_AT_END) | {"output_tokens": 1}
     yield {"type": "message_start", "message": start | {"content": [], "usage": opening}}
     yield {"type": "ping"}

@@ -10,7 +10,7 @@ from prefixwatch.simulator import (
     tool_use,
 )
 from tests.support.agents.edit_table import EDITS, HARMLESS, rich_chat
-from tests.support.simulated import Chat, tool
+from tests.support.simulated import MODEL, Chat, tool
 
 PREFIX = "prefix_binding_mismatch"
 
@@ -245,3 +245,11 @@ def test_signatures_outlive_their_simulator_and_do_not_collide():
     first.simulator = second.simulator
     assert first.turn().json()["input_transformations"] == []
     assert Chat(Simulator(seed=1)).turns(1).messages == Chat(Simulator(seed=1)).turns(1).messages
+
+
+def test_a_fallback_replaces_the_report_that_a_stream_began_with(simulator):
+    chat = Chat(simulator, stream=True).turns(1)
+    marker = {"type": "fallback", "from": {"model": MODEL}, "to": {"model": "claude-opus-5"}}
+    start, _, end = chat.turn(reply=[marker, text("b")]).body.partition(b"message_delta")
+    assert b'"input_transformations":[]' in start
+    assert b"model_binding_mismatch" in end

@@ -1,0 +1,75 @@
+"""Sets the analysis's findings beside the expected ones."""
+
+from collections import defaultdict
+from datetime import datetime
+
+import msgspec
+
+from prefixwatch.collector.builder import Builder
+from prefixwatch.collector.call import Call
+from prefixwatch.processors.analysis.driver import analyse
+from prefixwatch.processors.analysis.pool import MemoryPool
+from prefixwatch.processors.analysis.routine import is_routine
+from tests.support.agents.expectation import PREFIX
+
+
+def exchange_of(sent, number):
+    """As the hook of the replica that sent it would build it."""
+    request, response = sent.capture["request"], sent.capture["response"]
+    call = Call(
+        time_ns=int(datetime.fromisoformat(sent.capture["time"]).timestamp()) * 10**9,
+        url=request["url"],
+        request_headers=request["headers"],
+        request_body=msgspec.json.encode(request["body"]),
+        status=response["status"],
+        response_headers=response["headers"],
+        response_body=msgspec.json.encode(response["body"]),
+        trace_id=f"{sent.conversation + 1:032x}",
+        span_id=f"{number + 1:016x}",
+        service=sent.service,
+        version=sent.version,
+    )
+    [exchange] = Builder("the fleet's key").build(call)
+    return exchange
+
+
+def disagreements(traffic):
+    """Each as (conversation, its request's number, what differs, expected, found)."""
+    exchanges = [exchange_of(sent, number) for number, sent in enumerate(traffic)]
+    pool = MemoryPool(exchanges)
+    results = analyse([exchange for exchange in exchanges if not is_routine(exchange, pool)], pool)
+    by_key = {findings.exchange.key: findings for findings in results}
+    incidents, blocks, counts = {}, {}, defaultdict(int)
+    for sent, exchange in zip(traffic, exchanges, strict=True):
+        findings = by_key.get(exchange.key)
+        mismatches = {m.reason: m for m in findings.mismatches} if findings else {}
+        warnings = {warning.kind for warning in findings.warnings} if findings else set()
+        checks = [
+            ("reasons", set(sent.mismatches), set(mismatches)),
+            ("warnings", sent.warnings, warnings - (sent.tolerated - sent.warnings)),
+        ]
+        for reason in sent.mismatches.keys() & mismatches.keys():
+            expected, found = sent.mismatches[reason], mismatches[reason]
+            block = (reason, expected.signature)
+            checks += _compare(reason, expected, found)
+            checks += [
+                ("incident", incidents.setdefault(block, found.incident), found.incident),
+                ("incident's block", blocks.setdefault(found.incident, block), block),
+            ]
+        for name, expected, found in checks:
+            if expected != found:
+                yield sent.conversation, counts[sent.conversation], name, expected, found
+        counts[sent.conversation] += 1
+
+
+def _compare(reason, expected, found):
+    names = ["outcome", "block_path", "blocks", "producer_version", "cause"]
+    checks = [(name, getattr(expected, name), getattr(found, name)) for name in names]
+    if reason != PREFIX:
+        return checks
+    return [
+        *checks,
+        ("first_changed", expected.first_changed, found.first_changed),
+        ("missing changes", set(), expected.changes - set(found.changes)),
+        ("unplanted causes", set(), {edit.cause for edit in found.edits} - expected.causes),
+    ]

@@ -1,0 +1,93 @@
+"""What the analysis should find in one request: the simulator's verdict, and the planted edits."""
+
+from dataclasses import dataclass, field
+
+from tests.support.agents.history import CHAIN_CAUSES
+
+PREFIX = "prefix_binding_mismatch"
+SWITCHES = {
+    "model_binding_mismatch": "model_switched",
+    "organization_binding_mismatch": "organization_switched",
+    "end_user_binding_mismatch": "end_user_switched",
+}
+
+
+@dataclass
+class Expected:
+    outcome: str
+    block_path: str
+    blocks: int
+    # Of the first failing block. Requests that share it and the reason share an incident.
+    signature: str
+    producer_version: str
+    cause: str
+    first_changed: str | None = None
+    # Places that `changes` must have, and the only causes that its entries may have.
+    changes: set = field(default_factory=set)
+    causes: set = field(default_factory=set)
+
+
+@dataclass
+class Sent:
+    """One exchange, with its answers."""
+
+    conversation: int
+    service: str
+    version: str
+    capture: dict
+    mismatches: dict
+    # Warnings that must be given, and more that may be.
+    warnings: set
+    tolerated: set
+
+
+def expected_mismatches(history, body, response, failed_before):
+    """By reason. `failed_before` has the signatures that failed in the last request to succeed."""
+    reported = "input_transformations" in (response.message or {})
+    # Nothing is inferred of a token count, nor of a history that only the server holds.
+    inferable = "max_tokens" in body and body.get("thread", {}).get("type") != "continue"
+    paths = history.paths()
+    blocks = {paths[block["_id"]]: block for _, block in history.thinking()}
+    expected = {}
+    for reason in {failure.reason for failure in response.failures}:
+        # Without the array, only an edit can be told: by a 400, or from a reply's fingerprints.
+        if not reported and (reason != PREFIX or not (inferable or response.status == 400)):
+            continue
+        failures = [failure for failure in response.failures if failure.reason == reason]
+        first = failures[0]
+        found = expected[reason] = Expected(
+            outcome=first.outcome if reported or response.status == 400 else "unreported",
+            block_path=first.path,
+            blocks=len(failures),
+            signature=first.signature,
+            producer_version=blocks[first.path]["_version"],
+            cause=SWITCHES.get(reason, ""),
+        )
+        if reason == PREFIX:
+            edits = [history.edits_before(blocks[failure.path]) for failure in failures]
+            if isinstance(body.get("system"), str):
+                edits = [
+                    [("system" if p == "system.0" else p, c) for p, c in each] for each in edits
+                ]
+            new = [
+                e
+                for e, f in zip(edits, failures, strict=True)
+                if failed_before is not None and f.signature not in failed_before
+            ]
+            found.first_changed, found.cause = _blame(edits[0])
+            found.changes = {
+                place for place, _ in content_edits(edits[0] + (new[0] if new else []))
+            }
+            found.causes = {cause for each in edits for _, cause in each}
+    return expected
+
+
+def content_edits(edits):
+    return [edit for edit in edits if edit[1] not in (*CHAIN_CAUSES, "unexplained")]
+
+
+def _blame(edits):
+    visible = content_edits(edits) or [edit for edit in edits if edit[1] in CHAIN_CAUSES]
+    if visible:
+        return visible[0]
+    return None, "unexplained" if edits else "a failure with no planted edit"
