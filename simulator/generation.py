@@ -40,7 +40,7 @@ class Generator:
     ) -> Json:
         content, stop_reason = self._content(request, verdict, reply, prompt)
         usage = _usage(self.cache.use(prompt, now, reply.latency), content, request)
-        message = {
+        message: Json = {
             "model": reply.fallback_model or request.body["model"],
             "id": self.signer.new_id("msg"),
             "type": "message",
