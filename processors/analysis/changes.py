@@ -36,11 +36,11 @@ def block_changes(produced: History, request: History, position: int) -> list[Ch
 
 
 def merge(changes: Iterable[Change]) -> list[Change]:
-    """One change a place. The first wins, unless a longer view shows that messages only moved."""
+    """One change a place. The first wins, unless a longer view shows that something moved."""
     by_path: dict[str, Change] = {}
     for change in changes:
         first = by_path.setdefault(change.path, change)
-        if change.cause == "messages_reordered":
+        if change.cause in ("messages_reordered", "system_message_hoisted"):
             by_path[change.path] = change
         elif (
             change.cause == first.cause == "tool_set_changed" and change.detail not in first.detail

@@ -1,0 +1,69 @@
+"""Shows the text that differs at a changed place, from the two calls themselves."""
+
+import json
+from difflib import unified_diff
+from typing import Any
+
+from rapidfuzz.distance import Postfix, Prefix
+
+from prefixwatch.collector.builder import Call, read_content
+from prefixwatch.core.findings import Change
+
+_CONTEXT_CHARS = 60
+_MAX_CHARS = 240
+_MAX_LINES = 14
+_MAX_COMPARED_LINES = 500  # difflib takes quadratic time
+
+
+def text_diff(change: Change, producer: Call, failing: Call) -> list[str]:
+    produced, reply = read_content(producer)
+    if isinstance(messages := produced.get("messages"), list):
+        messages.append({"role": "assistant", "content": reply.get("content")})
+    old = _text(_at(produced, change.produced_path)) if change.produced_path else ""
+    new = "" if change.removed else _text(_at(read_content(failing)[0], change.path))
+    before, after = _around_change(old, new)
+    lines = [line for line in unified_diff(before, after, n=1, lineterm="") if line[:2] != "@@"][2:]
+    shown = [line if len(line) <= _MAX_CHARS else f"{line[:_MAX_CHARS]}..." for line in lines]
+    return shown if len(shown) <= _MAX_LINES else [*shown[:_MAX_LINES], "..."]
+
+
+def _around_change(old: str, new: str) -> tuple[list[str], list[str]]:
+    """The lines of each, less most of the text that they share at either end."""
+    shared = Prefix.similarity(old, new)
+    start = max(shared - _CONTEXT_CHARS, 0)
+    tail = max(Postfix.similarity(old[shared:], new[shared:]) - _CONTEXT_CHARS, 0)
+    before, after = (
+        f"{'...' * bool(start)}{text[start : len(text) - tail]}{'...' * bool(tail)}".splitlines()
+        for text in (old, new)
+    )
+    return before[:_MAX_COMPARED_LINES], after[:_MAX_COMPARED_LINES]
+
+
+def _at(value: Any, path: str) -> Any:
+    for step in path.split("."):
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list):
+            value = value[int(step)] if int(step) < len(value) else None
+    return value
+
+
+def _text(value: Any) -> str:
+    match value:
+        case None:
+            return ""
+        case str():
+            return value
+        case list():
+            return "\n".join(map(_text, value))
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"role": str(role), "content": content, **others} if not others:
+            return f"{role}: {_text(content)}"
+        case {"type": "thinking" | "redacted_thinking" as kind}:
+            return f"[{kind}]"
+        case {"type": "tool_result", "content": content, **others}:
+            return f"{_text(content)}\n{_text(others)}"
+        case dict():
+            value = {name: item for name, item in value.items() if name != "cache_control"}
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)

@@ -1,0 +1,68 @@
+"""A finding in plain words, for a terminal or a failing test."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from prefixwatch.core.findings import Fault, Mismatch
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MAX_CHANGES = 8
+
+_OUTCOMES = {
+    "dropped": "the API dropped {blocks}",
+    "rejected": "the API rejected the request (400) over {blocks}",
+    "allowed": "the API does not enforce the check here yet, and let through {blocks}",
+    "unreported": "the API did not report, but fingerprints show {blocks} failing",
+}
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would obey, so that users' text stays text."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def labelled(rows: Iterable[tuple[str, str | None]]) -> list[str]:
+    """Indented `label  text` lines, wrapped. Rows with no text are left out."""
+    return [
+        textwrap.fill(
+            text,
+            100,
+            initial_indent=f"  {label:<14}",
+            subsequent_indent=" " * 16,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for label, text in rows
+        if text
+    ]
+
+
+def mismatch_lines(mismatch: Mismatch) -> list[str]:
+    blocks = f"{mismatch.blocks} thinking block{'s' * (mismatch.blocks != 1)}"
+    outcome = _OUTCOMES[mismatch.outcome].format(blocks=blocks)
+    others = [f"{e.path} ({e.cause})" for e in mismatch.edits if e.path != mismatch.first_changed]
+    if len(others) > _MAX_CHANGES:
+        others[_MAX_CHANGES:] = [f"and {len(others) - _MAX_CHANGES} more"]
+    return labelled(
+        [
+            ("outcome", f"{outcome}, from {mismatch.block_path}"),
+            ("first changed", mismatch.first_changed),
+            ("cause", " - ".join(filter(None, (mismatch.cause, mismatch.detail)))),
+            ("edited by", mismatch.edited_by),
+            ("also changed", ", ".join(others)),
+            ("the API says", mismatch.api_diagnosis),
+            ("fix", mismatch.fix),
+        ]
+    )
+
+
+def warning_lines(warning: Fault) -> list[str]:
+    return labelled(
+        [
+            ("block", warning.path),
+            ("first changed", warning.first_changed),
+            ("cause", " - ".join(filter(None, (warning.cause, warning.detail)))),
+            ("fix", warning.fix),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Capture files: HTTP exchanges with their full text."""
