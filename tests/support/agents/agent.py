@@ -273,8 +273,18 @@ class Driver:
             if not {model, family(block["_model"])} <= CHECKED and history.edits_before(block)
         ]
         tolerated = {"latent_mismatch"} if latent else set()
-        if response.message is None and "thinking_stripped" in agent.due_warnings:
+        if "thinking_stripped" in agent.due_warnings and not (response.message and linkable(agent)):
             return set(), tolerated | agent.due_warnings
         new = [b for b in latent if "_returned" not in b and content_edits(history.edits_before(b))]
         due = new and response.message and not response.failures and model not in CHECKED
         return agent.due_warnings | (tolerated if due else set()), tolerated
+
+
+def linkable(agent):
+    """Whether the last reply can be told from all others without its thinking.
+
+    A thread's replies can't be by their text, since their requests hold only part of the history.
+    """
+    reply = next(turn for turn in reversed(agent.history.messages) if turn["role"] == "assistant")
+    last = reply["content"][-1]
+    return last["type"] == "tool_use" or not (agent.threaded or last["text"] == "OK")

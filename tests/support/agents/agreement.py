@@ -69,7 +69,12 @@ def _compare(reason, expected, found):
         return checks
     return [
         *checks,
-        ("first_changed", expected.first_changed, found.first_changed),
-        ("missing changes", set(), expected.changes - set(found.changes)),
+        ("first_changed", expected.first_changed, _indexed(found.first_changed)),
+        ("missing changes", set(), expected.changes - set(map(_indexed, found.changes))),
         ("unplanted causes", set(), {edit.cause for edit in found.edits} - expected.causes),
     ]
+
+
+def _indexed(path):
+    """A `system` that was sent as a string has no index."""
+    return "system.0" if path == "system" else path

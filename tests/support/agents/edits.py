@@ -3,6 +3,8 @@
 One that finds nothing suitable to change does nothing.
 """
 
+from itertools import pairwise
+
 from prefixwatch.simulator import text
 from tests.support.agents.history import THINKING, message, tagged, untagged
 from tests.support.simulated import tool
@@ -309,12 +311,12 @@ def drop_middle_thinking(rng, history):
 @edit
 def swap_thinking(rng, history):
     blocks = history.thinking()
-    for (_, _), (turn, first), (other, second) in zip(blocks, blocks[1:], blocks[2:], strict=False):
+    for i, ((turn, first), (other, second)) in enumerate(pairwise(blocks)):
         index = turn["content"].index(first)
-        if turn is other and turn["content"][index + 1] is second and history.free(turn):
+        if i and turn is other and turn["content"][index + 1] is second and history.free(turn):
             history.touch(turn)
             turn["content"][index : index + 2] = second, first
-            for block in (first, second):
+            for _, block in blocks[i : i + 3]:
                 history.plant("predecessor_reordered", second, reach=block)
             history.barred |= {"drop_oldest_thinking", "drop_middle_thinking"}
             return

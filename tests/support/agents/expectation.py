@@ -65,10 +65,6 @@ def expected_mismatches(history, body, response, failed_before):
         )
         if reason == PREFIX:
             edits = [history.edits_before(blocks[failure.path]) for failure in failures]
-            if isinstance(body.get("system"), str):
-                edits = [
-                    [("system" if p == "system.0" else p, c) for p, c in each] for each in edits
-                ]
             new = [
                 e
                 for e, f in zip(edits, failures, strict=True)
