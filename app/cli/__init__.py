@@ -9,6 +9,10 @@ from prefixwatch.core.errors import SetupError
 # Listed here so that `--help` imports nothing and works without the `server` extra.
 COMMANDS = {
     "audit": "Find mismatches and cache misses in capture files.",
+    "serve": "Receive spans, attribute mismatches and alert, all in one process.",
+    "mismatches": "List the mismatches that the pipeline has found.",
+    "explain": "Show the edit behind an incident, and its fix.",
+    "schema": "Print the ClickHouse DDL.",
     "simulate": "Run a local Messages API that enforces binding and caching.",
 }
 

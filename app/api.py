@@ -1,0 +1,84 @@
+"""The JSON API. Commands call the same functions when they open the database themselves."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from prefixwatch.core.times import parse_time
+from prefixwatch.processors.analysis.outline import format_outline
+from prefixwatch.processors.store import incidents
+from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
+
+Endpoint = Callable[[Database, Mapping[str, str]], Any]
+"""Takes the query and path parameters, blocks, and returns what can be encoded as JSON."""
+
+MAX_PAGE = 1000
+
+log = logging.getLogger(__name__)
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def mismatches(database: Database, parameters: Mapping[str, str]) -> dict[str, Any]:
+    known = (*incidents.FILTERS, "since", "after", "limit")
+    if unknown := sorted(parameters.keys() - set(known)):
+        raise ApiError(400, f"Unknown parameter {unknown[0]!r}. Use {', '.join(known)}.")
+    filters = {name: parameters[name] for name in incidents.FILTERS if name in parameters}
+    try:
+        since = parse_time(parameters["since"]) if "since" in parameters else None
+        limit = min(max(int(parameters.get("limit", incidents.PAGE)), 1), MAX_PAGE)
+        page, more = incidents.list_mismatches(
+            database, filters, since, parameters.get("after"), limit
+        )
+    except ValueError as error:
+        raise ApiError(400, f"Bad since, limit or after: {error}.") from error
+    return {"mismatches": page, "next": more}
+
+
+def incident(database: Database, parameters: Mapping[str, str]) -> dict[str, Any]:
+    wanted = parameters["incident"]
+    found = incidents.describe_incident(database, wanted)
+    if not found:
+        matches = incidents.find_incidents(database, wanted)
+        if len(matches) > 1:
+            raise ApiError(400, f"Several incidents begin with {wanted!r}: {', '.join(matches)}.")
+        found = incidents.describe_incident(database, matches[0]) if matches else None
+    if not found:
+        raise ApiError(404, f"No incident {wanted!r}. `prefixwatch mismatches` lists them.")
+    record, outline = found
+    return record | {"outline": format_outline(outline)}
+
+
+ENDPOINTS: dict[str, Endpoint] = {
+    "/api/mismatches": mismatches,
+    "/api/incidents/{incident}": incident,
+}
+
+
+def add_api(app: web.Application, database: Database) -> None:
+    app.add_routes([web.get(path, _handler(call, database)) for path, call in ENDPOINTS.items()])
+
+
+def _handler(endpoint: Endpoint, database: Database) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        parameters = {**request.query, **request.match_info}
+        try:
+            status, answer = 200, await asyncio.to_thread(endpoint, database, parameters)
+        except ApiError as error:
+            status, answer = error.status, {"error": str(error)}
+        except DATABASE_ERRORS as error:
+            log.error("A query failed: %s", error)
+            status, answer = 503, {"error": "ClickHouse did not answer; see the server's log."}
+        body = msgspec.json.encode(answer)
+        return web.Response(body=body, status=status, content_type="application/json")
+
+    return handle

@@ -1,0 +1,108 @@
+"""Runs the analysis on stored requests and saves the results. Running it again does no harm."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.processors.analysis.driver import analyse
+from prefixwatch.processors.analysis.pool import MAX_MATCHES, By, Pool
+from prefixwatch.processors.analysis.result import Findings
+from prefixwatch.processors.store.database import DATABASE_ERRORS, Database, chunks
+from prefixwatch.processors.store.findings import save_findings
+from prefixwatch.processors.store.pool import StoredPool
+
+BATCH = 1000
+
+log = logging.getLogger(__name__)
+
+Awaiting = dict[tuple[By, int], list[Findings]]
+
+
+class Analyst:
+    def __init__(
+        self, database: Database, on_findings: Callable[[], None], on_error: Callable[[], None]
+    ) -> None:
+        self._database = database
+        self._on_findings, self._on_error = on_findings, on_error
+
+    def analyse(self, keys: Collection[int]) -> None:
+        while keys:
+            keys = {key for chunk in chunks(keys, BATCH) for key in self._analyse_batch(chunk)}
+
+    def _analyse_batch(self, keys: list[int]) -> set[int]:
+        """Returns the keys whose answer was overtaken while it was being worked out."""
+        as_of, pool = self._database.now(), StoredPool(self._database)
+        requests = [found[0] for found in pool.fetch(By.KEY, keys, outline=False).values()]
+        results = self._isolating_errors(requests, pool)
+        save_findings(self._database, results, as_of)
+        if any(result.mismatches or result.warnings for result in results):
+            self._on_findings()
+        awaiting = self._save_awaits(results, pool)
+        return set() if self._database.embedded else _overtaken(awaiting, pool)
+
+    def _isolating_errors(self, requests: list[Exchange], pool: Pool) -> list[Findings]:
+        """Corrupt fingerprints cost their own request its cause, and nothing else."""
+        try:
+            return analyse(requests, pool)
+        except DATABASE_ERRORS:
+            raise
+        except Exception:
+            if len(requests) == 1:
+                log.exception("Cannot read the fingerprints of %r", requests[0].request_id)
+        if half := len(requests) // 2:
+            first, second = requests[:half], requests[half:]
+            return self._isolating_errors(first, pool) + self._isolating_errors(second, pool)
+        self._on_error()
+        if isinstance(pool, _WithoutFingerprints):
+            return []
+        return self._isolating_errors(list(map(_blank, requests)), _WithoutFingerprints(pool))
+
+    def _save_awaits(self, results: Sequence[Findings], pool: StoredPool) -> Awaiting:
+        awaiting: Awaiting = defaultdict(list)
+        rows = []
+        for result in results:
+            successors = result.exchange.reply_links if result.stale else ()
+            for (by, value), key in [
+                *((lookup, result.exchange.key) for lookup in result.awaits),
+                *(((By.PREVIOUS, link), 0) for link in successors),
+            ]:
+                # More matches cannot change an ambiguous link, and each would wake all before it.
+                if by != By.REPLY or pool.seen.get((by, value), 0) <= MAX_MATCHES:
+                    awaiting[by, value].append(result)
+                    rows.append({"kind": by, "value": value, "key": key})
+        self._database.insert("awaits", rows)
+        return awaiting
+
+
+def _overtaken(awaiting: Awaiting, pool: StoredPool) -> set[int]:
+    """Another processor stores and then reads `awaits`; this one writes them and then looks again.
+
+    Whichever way the two interleave, one of them sees the other.
+    """
+    keys: set[int] = set()
+    for by in By:
+        values = [value for kind, value in awaiting if kind == by]
+        for value, sightings in pool.fetch(by, values, outline=True).items():
+            if len(sightings) != pool.seen[by, value]:
+                keys.update(result.exchange.key for result in awaiting[by, value])
+                # A successor that had been passed as routine may be the one that came.
+                keys.update(sighting.key for sighting in sightings if by == By.PREVIOUS)
+    return keys
+
+
+class _WithoutFingerprints:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    def fetch(
+        self, by: By, values: Collection[int], outline: bool
+    ) -> Mapping[int, Sequence[Exchange]]:
+        found = self._pool.fetch(by, values, outline)
+        return {value: list(map(_blank, exchanges)) for value, exchanges in found.items()}
+
+
+def _blank(exchange: Exchange) -> Exchange:
+    return replace(exchange, format=0, tools="", system="", system_lines="", messages="", reply="")

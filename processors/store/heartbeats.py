@@ -1,0 +1,86 @@
+"""A processor's record of its health and of how far it has got, from which another can go on."""
+
+import socket
+import threading
+import time
+from collections import Counter
+
+from prometheus_client import CollectorRegistry, Gauge
+from prometheus_client import Counter as Metric
+
+from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.findings import timestamp
+from prefixwatch.processors.store.triage import Window
+
+HEARTBEAT_SECONDS = 10
+
+COUNTS = {
+    "spans": "Spans stored, redeliveries included.",
+    "dead_letters": "OTLP requests or Kafka records that could not be read.",
+    "refusals": "Writes that failed and were left for the sender to retry.",
+    "analysis_errors": "Requests whose fingerprints the analysis could not read.",
+}
+
+
+class Heartbeat:
+    def __init__(self, database: Database, writer: int, metrics: CollectorRegistry) -> None:
+        self._database, self._writer = database, writer
+        self._lock = threading.Lock()
+        self._written = -float("inf")
+        self._reported: Counter[str] = Counter()
+        self._metrics = {
+            name: Metric(f"prefixwatch_{name}", text, registry=metrics)
+            for name, text in COUNTS.items()
+        }
+        self.totals = Counter(dict.fromkeys(COUNTS, 0))
+        self.backlog = 0
+        """Records that wait upstream, in Kafka. Whoever feeds the pipeline sets it."""
+        self.upstream_lag = 0.0
+        """How long the oldest of them has waited, in seconds."""
+        Gauge("prefixwatch_backlog", "Records waiting in Kafka.", registry=metrics).set_function(
+            lambda: self.backlog
+        )
+
+    def count(self, name: str, amount: int = 1) -> None:
+        self.totals[name] += amount
+        self._metrics[name].inc(amount)
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._written > HEARTBEAT_SECONDS
+
+    def write(self, settled_until: int, lag_seconds: float, closed: bool = False) -> None:
+        with self._lock:
+            totals, began = self.totals.copy(), time.monotonic()
+            row = {
+                "writer": self._writer,
+                "host": socket.gethostname(),
+                "settled_until": timestamp(settled_until),
+                "closed": closed,
+                "lag_seconds": lag_seconds,
+                "backlog": self.backlog,
+            }
+            self._database.insert("heartbeats", [row | (totals - self._reported)])
+            self._reported, self._written = totals, began
+
+
+def abandoned(database: Database, writer: int, silent_seconds: float) -> list[Window]:
+    """What other processors may have stored and left unfinished before they fell silent."""
+    rows = database.tuples(
+        """
+        SELECT writer, toUnixTimestamp64Micro(argMax(settled_until, time)),
+            toUnixTimestamp64Micro(now64(6))
+        FROM heartbeats WHERE writer != {writer:UInt64} GROUP BY writer
+        HAVING NOT argMax(closed, time) AND max(time) <= now64(6) - {silent:Float64}
+        """,
+        writer=writer,
+        silent=silent_seconds,
+    )
+    return [Window(*row) for row in rows]
+
+
+def mark_adopted(database: Database, window: Window) -> None:
+    """Dated at the window's end, so a processor that was only slow overrules it when it wakes."""
+    until = timestamp(window.until)
+    row = {"time": until, "writer": window.writer, "settled_until": until}
+    database.insert("heartbeats", [row | {"closed": True, "adopted": True}])

@@ -1,0 +1,93 @@
+"""The analysis's view of the stored exchanges."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, get_origin
+
+import msgspec
+
+from prefixwatch.core.exchange import PROMPT_FIELDS, Exchange
+from prefixwatch.processors.analysis.pool import MAX_MATCHES, By
+from prefixwatch.processors.store.database import Database, chunks, integers
+
+_FIELDS = msgspec.structs.fields(Exchange)
+_TUPLES = {field.name for field in _FIELDS if get_origin(field.type) is tuple}
+_IDS = {name: f"if(empty({name}), '', lower(hex({name})))" for name in ("trace_id", "span_id")}
+
+
+class Location(NamedTuple):
+    """Where a sighting is in `exchanges`."""
+
+    conversation: int
+    time: int
+    sighting: int
+
+
+class StoredPool:
+    """It remembers the exchanges that it has read, so use one for a batch and let it go."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._whole: dict[Location, Exchange] = {}
+        self._outlines: dict[Location, Exchange] = {}
+        self._sightings: dict[tuple[int, str], int] = {}
+        self.seen: dict[tuple[By, int], int] = {}
+        """How many sightings each lookup found, the first time it was made."""
+
+    def fetch(
+        self, by: By, values: Collection[int], outline: bool
+    ) -> Mapping[int, Sequence[Exchange]]:
+        located, days = self._locate(by, values)
+        known = self._outlines if outline else self._whole
+        missing = {place for places in located.values() for place in places if place not in known}
+        for chunk in chunks(missing, 4000):
+            self._read(chunk, days, outline)
+        found = {}
+        for value in values:
+            # A link can be visible a moment before its exchange is.
+            sightings = {at.sighting: known[at] for at in located.get(value, ()) if at in known}
+            if sightings:
+                found[value] = list(sightings.values())
+            self.seen.setdefault((by, value), len(sightings))
+        return found
+
+    def sighting(self, exchange: Exchange) -> int:
+        """The `sighting` column of an exchange that this pool has returned."""
+        return self._sightings[exchange.key, exchange.span_id]
+
+    def _locate(self, by: By, values: Iterable[int]) -> tuple[dict[int, list[Location]], set[int]]:
+        """The sightings that have each value, and the days on which they were received."""
+        located: dict[int, list[Location]] = defaultdict(list)
+        days = set()
+        limit = f"LIMIT {MAX_MATCHES + 1} BY value" if by == By.REPLY else ""
+        for chunk in chunks(values):
+            for value, sighting, conversation, times, received in self._database.tuples(f"""
+                SELECT value, sighting, conversation,
+                    groupUniqArray(toUInt32(time)), groupUniqArray(toUInt16(day))
+                FROM links WHERE kind = {by.value} AND value IN {integers(chunk)}
+                GROUP BY value, sighting, conversation {limit}
+            """):
+                located[value] += [Location(conversation, time, sighting) for time in times]
+                days.update(received)
+        return located, days
+
+    def _read(self, wanted: Sequence[Location], days: Iterable[int], outline: bool) -> None:
+        names = [field.name for field in _FIELDS if not (outline and field.name in PROMPT_FIELDS)]
+        places = ",".join({f"({place.conversation},{place.time})" for place in wanted})
+        rows = self._database.tuples(f"""
+            SELECT toUInt32(time), sighting, {", ".join(_IDS.get(name, name) for name in names)}
+            FROM exchanges
+            PREWHERE (conversation, time) IN ({places})
+                AND sighting IN {integers(place.sighting for place in wanted)}
+            WHERE toDate(received) IN {integers(days)}
+        """)
+        for time, sighting, *values in rows:
+            fields = dict(zip(names, values, strict=True))
+            for name in _TUPLES:
+                fields[name] = tuple(fields[name])
+            exchange = Exchange(**fields)
+            location = Location(exchange.conversation, time, sighting)
+            self._sightings[exchange.key, exchange.span_id] = sighting
+            self._outlines[location] = exchange
+            if not outline:
+                self._whole[location] = exchange

@@ -1,0 +1,114 @@
+"""Picks, in SQL, the few new requests that need the analysis."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.store.database import Database, chunks, integers
+
+RECENT_SECONDS = 900
+
+
+class Window(NamedTuple):
+    """What one processor, or with None any, stored between two readings of ClickHouse's clock."""
+
+    writer: int | None
+    since: int
+    until: int
+
+    @property
+    def sql(self) -> str:
+        """A condition on `exchanges`."""
+        mine = "" if self.writer is None else f" AND writer = {self.writer}"
+        return (
+            f"received >= fromUnixTimestamp64Micro({self.since}, 'UTC') "
+            f"AND received <= fromUnixTimestamp64Micro({self.until}, 'UTC'){mine}"
+        )
+
+    def join(self, other: "Window | None") -> "Window":
+        other = other or self
+        return Window(self.writer, min(self.since, other.since), max(self.until, other.until))
+
+    def after(self, done: "Window") -> "Window":
+        """What is left of a window that has grown since `done` was taken from it."""
+        return self._replace(since=done.until + 1) if self.since == done.since else self
+
+
+class Triage(NamedTuple):
+    spans: int
+    suspects: set[int]
+    """Keys to analyse now."""
+    orphans: set[int]
+    """Keys with nothing reported, whose predecessor is not among recent requests."""
+
+
+def triage(database: Database, window: Window) -> Triage:
+    """Looks for predecessors only among recent requests, so it stays fast as the database grows."""
+    [(spans, usual_time)] = database.tuples(
+        f"SELECT count(), quantileExact(0.1)(toUInt32(time)) FROM exchanges WHERE {window.sql}"
+    )
+    if not spans:
+        return Triage(0, set(), set())
+    suspects = _woken(database, window)
+    since = max(usual_time - RECENT_SECONDS, 0)
+    picked = _not_routine(database, window.sql, f"time >= toDateTime({since})")
+    suspects |= {key for key, orphan in picked if not orphan}
+    return Triage(spans, suspects, {key for key, _ in picked} - suspects)
+
+
+def suspect_orphans(database: Database, window: Window, orphans: Collection[int]) -> set[int]:
+    """Those that are not routine either once every stored request is searched."""
+    return {
+        key
+        for chunk in chunks(orphans, 4000)
+        for key, _ in _not_routine(database, f"{window.sql} AND key IN {integers(chunk)}", "true")
+    }
+
+
+def _not_routine(database: Database, fresh: str, earlier: str) -> list[tuple[int, bool]]:
+    """Each key, and whether all that is known against it is that its predecessor wasn't found."""
+    rows = database.tuples(f"""
+        SELECT key, NOT reported AND p.sightings = 0
+        FROM (
+            SELECT key, previous_link, continues_thread, cache_read_tokens,
+                toUInt32(prefix_digest) AS prefix, toUInt32(cityHash64(model)) AS model_hash,
+                status = 200 AND error_type = '' AS succeeded,
+                error_kind NOT IN ('', 'other') OR transformations > 0 AS reported
+            FROM exchanges WHERE {fresh}
+        ) AS fresh
+        LEFT JOIN (
+            SELECT value, 1 + (min(sighting) != max(sighting)) AS sightings,
+                any(full_digest) AS digest, any(model) AS model_hash, any(cached_tokens) AS cached
+            FROM links
+            WHERE kind = {By.REPLY.value} AND {earlier}
+                AND value IN (SELECT previous_link FROM exchanges WHERE {fresh})
+            GROUP BY value
+        ) AS p ON previous_link = p.value
+        WHERE reported OR previous_link != 0 AND NOT (
+            p.sightings = 1
+            AND (continues_thread OR prefix = p.digest)
+            AND fresh.model_hash = p.model_hash
+            AND (NOT succeeded OR cache_read_tokens >= p.cached)
+        )
+    """)
+    return [(key, bool(orphan)) for key, orphan in rows]
+
+
+def _woken(database: Database, window: Window) -> set[int]:
+    """Earlier requests that wait for one of these, and those of these that continue a stale one."""
+    matches = database.tuples(f"""
+        SELECT DISTINCT key, if(key = 0, value, 0) FROM awaits
+        WHERE (value, kind) IN (
+            SELECT value, toUInt8(if(place <= 2, 4 - place, 1)) FROM exchanges
+            ARRAY JOIN arrayConcat([key, previous_link], reply_links) AS value,
+                range(1, length(reply_links) + 3) AS place
+            WHERE {window.sql} AND value != 0
+        )
+    """)
+    keys = {key for key, _ in matches if key}
+    for chunk in chunks(link for key, link in matches if not key):
+        successors = f"{window.sql} AND previous_link IN {integers(chunk)}"
+        keys.update(
+            key for (key,) in database.tuples(f"SELECT key FROM exchanges WHERE {successors}")
+        )
+    return keys
