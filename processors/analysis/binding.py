@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.fingerprints import (
+    IGNORED,
     RECORD_CHARS,
     THINKING_KINDS,
     Block,
@@ -16,7 +17,7 @@ from prefixwatch.core.fingerprints import (
 from prefixwatch.processors.analysis.chain_changes import separator_removed
 from prefixwatch.processors.analysis.changes import content_changes
 from prefixwatch.processors.analysis.head_changes import tool_changes
-from prefixwatch.processors.analysis.history import History, comparable
+from prefixwatch.processors.analysis.history import History, as_replayed, comparable
 from prefixwatch.processors.analysis.links import Links, Step
 from prefixwatch.processors.analysis.model_rules import can_read, runs_check
 
@@ -79,15 +80,16 @@ def _origin(request: Exchange, producer: Exchange | None, thinking: Block) -> _O
         return None
     reply = decode(producer.reply)
     end = next((at for at, block in enumerate(reply) if block.extra == thinking.extra), None)
-    return None if end is None else _Origin(producer, reply[: end + 1])
+    return None if end is None else _Origin(producer, as_replayed(reply[: end + 1]))
 
 
 def _chain_is_broken(origin: _Origin, last_sent: int, last_passed: int) -> bool:
     if not last_passed:
         return False
     producer = origin.producer
-    if earlier := [block.extra for block in origin.reply[:-1] if block.kind in THINKING_KINDS]:
-        return earlier[-1] not in (last_sent, last_passed)
+    for block in reversed(origin.reply[:-1]):
+        if block.kind in THINKING_KINDS and not block.flags & IGNORED:
+            return block.extra not in (last_sent, last_passed)
     if producer.continues_thread:
         return False  # only the server saw what came before
     return last_sent != producer.last_thinking_link and last_passed != producer.last_kept_link
@@ -98,21 +100,22 @@ def _edited(request: History, origins: dict[int, _Origin], links: Links) -> Step
     head = head_content(request.tools, request.system)
     runs = [bound_content(request.blocks[a:b]) for a, b in pairwise([0, *origins])]
     content, ends = head + b"".join(runs), list(accumulate(map(len, runs), initial=len(head)))
-    edited, confirmed = set(), False
+    edited: set[int] = set()
+    vouched: set[int] = set()
     for (at, (producer, reply)), end in reversed(list(zip(origins.items(), ends[1:], strict=True))):
         own = bound_content(reply)
         prompt = content[: end - len(own)]
         if content[len(prompt) : end] == own and digest63(prompt) == producer.bound_digest:
             continue
-        if not (producer.continues_thread or request.start(at) or request.compactions[:1] == [0]):
+        # Threads and compaction rightly change what is sent, so the digest says nothing and we
+        # compare in full. A thread's turn that passes vouches for the turn that it continued.
+        differs = vouched.isdisjoint(producer.reply_links)
+        if differs and (producer.continues_thread or request.compactions):
+            differs = yield from _differs_in_full(request, at, links)
+        if differs:
             edited.add(at)
-        # Threads and compaction rightly change what is sent, so the digest says nothing. Compare
-        # in full, from the newest block back to one that passes: it vouches for all before it.
-        elif not confirmed:
-            if (yield from _differs_in_full(request, at, links)):
-                edited.add(at)
-            else:
-                confirmed = True
+        elif producer.continues_thread:
+            vouched.add(producer.previous_link)
     return edited
 
 

@@ -24,8 +24,7 @@ def chain_change(old: History, old_end: int, new: History, new_end: int) -> Chan
         detail = "the blank text block between two thinking blocks was filtered out"
         path, produced = new.items[new_end].path, old.items[old_end - 1].path
         return Change(path, "reply_rewritten", detail, produced, True)
-    before = [at for at in old.thinking if old.start(old_end) <= at < old_end]
-    after = [at for at in new.thinking if new.start(new_end) <= at < new_end]
+    before, after = _chain(old, old_end), _chain(new, new_end)
     if not after:
         return None
     chain, nearest = [old.blocks[at].extra for at in before], new.items[after[-1]]
@@ -35,11 +34,17 @@ def chain_change(old: History, old_end: int, new: History, new_end: int) -> Chan
         detail = "a thinking block precedes it that did not when it was produced"
         return Change(nearest.path, "predecessor_reordered", detail)
     skipped = before[chain.index(nearest.block.extra) + 1]
-    if new.position_of(old.blocks[skipped].extra) is not None:
-        return Change(nearest.path, "predecessor_reordered", "thinking blocks changed places")
+    if (moved := new.position_of(old.blocks[skipped].extra)) is not None:
+        path = new.items[min(moved, new_end)].path
+        return Change(path, "predecessor_reordered", "thinking blocks changed places")
     path = _where_it_belongs(old, range(skipped, old_end), new, range(after[-1] + 1, new_end))
     detail = "a thinking block was removed from the middle of the chain"
     return Change(path, "predecessor_missing", detail, old.items[skipped].path, True)
+
+
+def _chain(history: History, end: int) -> list[int]:
+    start, blocks = history.start(end), history.blocks
+    return [at for at in history.thinking if start <= at < end and not blocks[at].flags & IGNORED]
 
 
 def _where_it_belongs(old: History, old_span: range, new: History, new_span: range) -> str:

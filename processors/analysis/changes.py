@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import SYSTEM, Kind
 from prefixwatch.processors.analysis.chain_changes import chain_change
 from prefixwatch.processors.analysis.head_changes import system_changes, tool_changes
 from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.hoisting import mark_hoisted
 from prefixwatch.processors.analysis.message_changes import message_changes
 
 _SECTIONS = ("tools", "system", "messages")
@@ -19,9 +19,8 @@ def content_changes(old: History, old_end: int, new: History, new_end: int) -> l
     loaded = old.loaded_tools(old_end) | new.loaded_tools(new_end)
     system = list(system_changes(old, new))
     messages = message_changes(old, old_end, new, new_end)
-    if system and messages and _was_hoisted(old, new, messages):
-        system = [replace(change, cause="system_message_hoisted") for change in system]
-    return merge([*tool_changes(old, new, loaded), *system, *messages])
+    changes = merge([*tool_changes(old, new, loaded), *system, *messages])
+    return mark_hoisted(changes, old, new) if system else changes
 
 
 def block_changes(produced: History, request: History, position: int) -> list[Change]:
@@ -41,7 +40,7 @@ def merge(changes: Iterable[Change]) -> list[Change]:
     for change in changes:
         first = by_path.setdefault(change.path, change)
         if change.cause in ("messages_reordered", "system_message_hoisted"):
-            by_path[change.path] = change
+            by_path[change.path] = replace(first, cause=change.cause, detail=change.detail)
         elif (
             change.cause == first.cause == "tool_set_changed" and change.detail not in first.detail
         ):
@@ -52,18 +51,3 @@ def merge(changes: Iterable[Change]) -> list[Change]:
 def _position(change: Change) -> list[int]:
     section, *parts = change.path.split(".")
     return [_SECTIONS.index(section), *(int(part) for part in parts if part != "content")]
-
-
-def _was_hoisted(old: History, new: History, changes: list[Change]) -> bool:
-    """A system message is gone, and `system` has it as a block or grew by at least its size."""
-    removed = {change.produced_path for change in changes if change.removed}
-    lost = [
-        item.block
-        for item in old.items
-        if item.role == SYSTEM
-        and item.block.kind == Kind.TEXT
-        and f"messages.{item.message}" in removed
-    ]
-    added = {block.digest for block in new.system} - {block.digest for block in old.system}
-    growth = sum(block.size for block in new.system) - sum(block.size for block in old.system)
-    return any(block.digest in added or growth >= block.size for block in lost)

@@ -35,12 +35,12 @@ def inferred(request: History, predecessor: Exchange | None, links: Links) -> St
 def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[list[Fault]]:
     owed: list[int] = []
     for block in decode(predecessor.reply):
-        if block.kind in THINKING_KINDS:
+        if block.kind in THINKING_KINDS and block.extra:
             owed.append(block.extra)
         elif block.kind in (Kind.FALLBACK, Kind.COMPACTION):
             owed.clear()  # what precedes these is not meant to come back
     missing = set(owed) - {request.blocks[at].extra for at in request.thinking}
-    if not missing or request.exchange.recovery or (yield from links.carried_earlier(owed[-1])):
+    if not missing or request.exchange.recovery or (yield from links.carried_earlier(owed)):
         return []
     message = max(item.message for item in request.items if item.role == ASSISTANT)
     detail = f"the reply came back without {len(missing)} of its {len(owed)} thinking blocks"

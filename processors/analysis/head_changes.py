@@ -81,6 +81,10 @@ def system_path(history: History, index: int) -> str:
     return f"system.{index}" if is_list else "system"
 
 
+def line_count(history: History, index: int) -> int:
+    return len(_lines(history, index)) // _LINE_CHARS
+
+
 def _compared(history: History) -> list[int]:
     return [at for at, block in enumerate(history.system) if not block.flags & IGNORED]
 

@@ -38,7 +38,7 @@ class History:
 
     def __init__(self, exchange: Exchange, reply: bool = False) -> None:
         self.exchange = exchange
-        self._messages = exchange.messages + exchange.reply if reply else exchange.messages
+        self._reply = exchange.reply if reply else ""
 
     @cached_property
     def tools(self) -> list[Block]:
@@ -57,7 +57,7 @@ class History:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        return decode(self._messages)
+        return decode(self.exchange.messages) + as_replayed(decode(self._reply))
 
     @cached_property
     def items(self) -> list[Item]:
@@ -66,8 +66,8 @@ class History:
 
     @cached_property
     def thinking(self) -> list[int]:
-        """Positions in `blocks`."""
-        return [at for at, block in enumerate(self.blocks) if block.kind in THINKING_KINDS]
+        """Positions in `blocks` of signed thinking."""
+        return [at for at, b in enumerate(self.blocks) if b.kind in THINKING_KINDS and b.extra]
 
     @cached_property
     def thinking_at(self) -> dict[str, int]:
@@ -104,6 +104,17 @@ class History:
             elif block.kind == Kind.TOOL_REFERENCE and (at < end or message == searched_in):
                 loaded.add(block.extra)
         return loaded
+
+
+def as_replayed(reply: list[Block]) -> list[Block]:
+    """Marks as ignored what clients must leave out: thinking and tool calls before a fallback."""
+    marker = max((at for at, block in enumerate(reply) if block.kind == Kind.FALLBACK), default=0)
+    return [
+        block._replace(flags=block.flags | IGNORED)
+        if at < marker and block.kind in (Kind.TOOL_USE, *THINKING_KINDS)
+        else block
+        for at, block in enumerate(reply)
+    ]
 
 
 def comparable(one: Exchange, other: Exchange) -> bool:

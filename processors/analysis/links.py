@@ -64,15 +64,16 @@ class Links:
             ]
         return requests[0] if len(requests) == 1 and requests[0].key != exchange.key else None
 
-    def carried_earlier(self, link: int) -> Step[bool]:
-        """Whether an earlier request continued a reply by this link."""
-        found = yield Lookup(By.PREVIOUS, [link], outline=True)
+    def carried_earlier(self, links: Collection[int]) -> Step[bool]:
+        """Whether an earlier request continued a reply by one of these links."""
+        found = yield Lookup(By.PREVIOUS, links, outline=True)
         if any(
             order(other) < order(self.exchange) and other.key != self.exchange.key
+            for link in links
             for other in found.get(link, ())
         ):
             return True
-        self.awaits.add((By.PREVIOUS, link))
+        self.awaits.update((By.PREVIOUS, link) for link in links)
         return False
 
     def unthreaded(self, exchange: Exchange, hints: Collection[int] = ()) -> Step[Exchange | None]:

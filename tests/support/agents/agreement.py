@@ -63,8 +63,10 @@ def disagreements(traffic):
 
 
 def _compare(reason, expected, found):
-    names = ["outcome", "block_path", "blocks", "producer_version", "cause"]
+    names = ["outcome", "block_path", "blocks", "producer_version"]
     checks = [(name, getattr(expected, name), getattr(found, name)) for name in names]
+    if found.cause not in expected.cause.split(" or "):
+        checks.append(("cause", expected.cause, found.cause))
     if reason != PREFIX:
         return checks
     return [

@@ -110,7 +110,6 @@ def hoist_system_message(rng, history):
         history.touch(block, *history.messages[index - 1 : index + 2])
         del history.messages[index]
         history.system.append(block)
-        # Blocks older than the message see only a longer `system`, with the same place.
         history.plant("system_message_hoisted", block)
         history.barred |= {"hoist_system_message"}
 

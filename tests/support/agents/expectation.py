@@ -74,7 +74,9 @@ def expected_mismatches(history, body, response, failed_before):
             found.changes = {
                 place for place, _ in content_edits(edits[0] + (new[0] if new else []))
             }
-            found.causes = {cause for each in edits for _, cause in each}
+            found.causes = {
+                cause for each in edits for _, causes in each for cause in causes.split(" or ")
+            }
     return expected
 
 

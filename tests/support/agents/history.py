@@ -7,6 +7,8 @@ from typing import NamedTuple
 THINKING = ("thinking", "redacted_thinking")
 SECTIONS = ("tools", "system", "messages")
 CHAIN_CAUSES = ("predecessor_missing", "predecessor_reordered")
+HOISTED = "system_message_hoisted"
+HOISTED_UNSEEN = f"{HOISTED} or system_rerendered"
 
 _ticks = itertools.count(1)
 
@@ -106,6 +108,8 @@ class History:
                 applies = edit.reach == block["_id"]
             else:
                 applies = order(paths[edit.reach] if edit.reach else place) <= limit
+            # To a block older than a hoisted message, `system` merely grew.
+            unseen = edit.cause == HOISTED and edit.anchor > block["_id"]
             if applies:
-                edits.append((place, edit.cause))
+                edits.append((place, HOISTED_UNSEEN if unseen else edit.cause))
         return sorted(edits, key=lambda edit: order(edit[0]))

@@ -1,0 +1,104 @@
+"""The stretches in which two sides differ, drawn where a person would draw them.
+
+Conversations repeat themselves ("continue", "OK", the same reminder), so the longest common
+subsequence often matches a block with the wrong copy and cuts one edit into several.
+"""
+
+from prefixwatch.core.fingerprints import ASSISTANT, THINKING_KINDS, USER, Kind
+from prefixwatch.processors.analysis.alignment import hunks
+from prefixwatch.processors.analysis.sides import Side
+
+Stretch = tuple[range, range]
+"""Indexes in the old side, and those in the new side that replace them."""
+
+
+def stretches(old: Side, new: Side) -> list[Stretch]:
+    found: list[Stretch] = []
+    for stretch in hunks(old.identities, new.identities):
+        _append(found, stretch, old, new)
+    for at in range(len(found)):
+        found[at] = _to_message_bounds(found, at, old, new)
+    if len(found) > 1 and _summary_was_renewed(found[0], found[1], old, new):
+        found[:2] = [_joined(found[0], found[1])]
+    if found and _opens_with_compaction(found[0], old, new):
+        found[0] = _past_compaction(found[0], old, new)
+    return found
+
+
+def _append(found: list[Stretch], stretch: Stretch, old: Side, new: Side) -> None:
+    """Joins it to the stretches before it for as long as either can slide up to the other."""
+    while found:
+        gap = stretch[0].start - found[-1][0].stop
+        down, up = _slack(found[-1], 1, gap, old, new), _slack(stretch, -1, gap, old, new)
+        if down + up < gap:
+            break
+        stretch = _joined(_shifted(found.pop(), gap - up), _shifted(stretch, -up))
+    found.append(stretch)
+
+
+def _to_message_bounds(found: list[Stretch], at: int, old: Side, new: Side) -> Stretch:
+    stretch = gone, _ = found[at]
+    above = gone.start - (found[at - 1][0].stop if at else 0)
+    below = (found[at + 1][0].start if at + 1 < len(found) else len(old.items)) - gone.stop
+    side, span = _only_side(stretch, old, new)
+
+    def rank(shift: int) -> tuple[int, int]:
+        bounds = side.starts_message(span.start + shift) + side.starts_message(span.stop + shift)
+        return bounds, -abs(shift)
+
+    up, down = _slack(stretch, -1, above, old, new), _slack(stretch, 1, below, old, new)
+    return _shifted(stretch, max(range(-up, down + 1), key=rank))
+
+
+def _slack(stretch: Stretch, step: int, room: int, old: Side, new: Side) -> int:
+    """How far a pure removal or insertion can slide in one direction and mean the same."""
+    if all(stretch):
+        return 0
+    side, span = _only_side(stretch, old, new)
+    first, ids = span.start if step > 0 else span.start - 1, side.identities
+    same = (ids[at] == ids[at + len(span)] for at in range(first, first + room * step, step))
+    return next((count for count, equal in enumerate(same) if not equal), room)
+
+
+def _only_side(stretch: Stretch, old: Side, new: Side) -> tuple[Side, range]:
+    return (old, stretch[0]) if stretch[0] else (new, stretch[1])
+
+
+def _shifted(stretch: Stretch, by: int) -> Stretch:
+    gone, come = stretch
+    return range(gone.start + by, gone.stop + by), range(come.start + by, come.stop + by)
+
+
+def _joined(first: Stretch, second: Stretch) -> Stretch:
+    return range(first[0].start, second[0].stop), range(first[1].start, second[1].stop)
+
+
+def _summary_was_renewed(first: Stretch, second: Stretch, old: Side, new: Side) -> bool:
+    """Another first message, the same canned acknowledgement as before, and then turns are gone."""
+    if first != (range(1), range(1)) or second[0].start != 2 or second[1]:
+        return False
+    opening = [item for item in old.compared if item.message <= old.items[1].message]
+    return (
+        [(item.role, item.block.kind) for item in opening]
+        == [(USER, Kind.TEXT), (ASSISTANT, Kind.TEXT)]
+        and new.starts_message(2)
+        and any(part.role == ASSISTANT for part in old.parts(second[0]))
+    )
+
+
+def _opens_with_compaction(stretch: Stretch, old: Side, new: Side) -> bool:
+    """An on-demand compaction block may stand in for the oldest turns."""
+    gone, come = stretch
+    return (
+        0 in come
+        and new.items[0].block.kind == Kind.COMPACTION
+        and any(old.items[at].block.kind not in (Kind.COMPACTION, *THINKING_KINDS) for at in gone)
+    )
+
+
+def _past_compaction(stretch: Stretch, old: Side, new: Side) -> Stretch:
+    """What is left once the block, and the messages that it summarizes, are taken out."""
+    gone, come = stretch[0], stretch[1][1:]
+    rewritten = sum(part.whole for part in new.parts(come))
+    ends = [gone.start, *(part.stop for part in old.parts(gone) if part.whole)]
+    return range(ends[max(len(ends) - 1 - rewritten, 0)], gone.stop), come
