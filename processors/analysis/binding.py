@@ -19,7 +19,7 @@ from prefixwatch.processors.analysis.changes import content_changes
 from prefixwatch.processors.analysis.head_changes import tool_changes
 from prefixwatch.processors.analysis.history import History, as_replayed, comparable
 from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.model_rules import can_read, runs_check
+from prefixwatch.processors.analysis.model_rules import can_read, is_account_bound, runs_check
 
 
 def produced_history(request: History, producer: Exchange, links: Links) -> Step[History | None]:
@@ -75,12 +75,20 @@ def _origin(request: Exchange, producer: Exchange | None, thinking: Block) -> _O
         and comparable(producer, request)
         and runs_check(producer.model)
         and can_read(request.model, producer.model)
+        and not _changed_account(request, producer)
         and len(producer.reply) % RECORD_CHARS == len(producer.tools) % RECORD_CHARS == 0
     ):
         return None
     reply = decode(producer.reply)
     end = next((at for at, block in enumerate(reply) if block.extra == thinking.extra), None)
     return None if end is None else _Origin(producer, as_replayed(reply[: end + 1]))
+
+
+def _changed_account(request: Exchange, producer: Exchange) -> bool:
+    known = bool(request.organization and producer.organization)
+    return (
+        known and request.organization != producer.organization and is_account_bound(producer.model)
+    )
 
 
 def _chain_is_broken(origin: _Origin, last_sent: int, last_passed: int) -> bool:

@@ -18,12 +18,16 @@ def separator_removed(old: list[Block], old_at: int, new: list[Block], new_at: i
     )
 
 
+def separator_changes(old: History, old_end: int, new: History, new_end: int) -> list[Change]:
+    if not separator_removed(old.blocks, old_end, new.blocks, new_end):
+        return []
+    detail = "the blank text block between two thinking blocks was filtered out"
+    path, produced = new.items[new_end].path, old.items[old_end - 1].path
+    return [Change(path, "reply_rewritten", detail, produced, True)]
+
+
 def chain_change(old: History, old_end: int, new: History, new_end: int) -> Change | None:
     """For the thinking block at these positions, given that all other content is the same."""
-    if separator_removed(old.blocks, old_end, new.blocks, new_end):
-        detail = "the blank text block between two thinking blocks was filtered out"
-        path, produced = new.items[new_end].path, old.items[old_end - 1].path
-        return Change(path, "reply_rewritten", detail, produced, True)
     before, after = _chain(old, old_end), _chain(new, new_end)
     if not after:
         return None

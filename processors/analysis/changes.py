@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
-from prefixwatch.processors.analysis.chain_changes import chain_change
+from prefixwatch.processors.analysis.chain_changes import chain_change, separator_changes
 from prefixwatch.processors.analysis.head_changes import system_changes, tool_changes
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.hoisting import mark_hoisted
@@ -28,9 +28,10 @@ def block_changes(produced: History, request: History, position: int) -> list[Ch
     produced_at = produced.position_of(request.blocks[position].extra)
     if produced_at is None:
         return []
-    if changes := content_changes(produced, produced_at, request, position):
+    points = produced, produced_at, request, position
+    if changes := content_changes(*points) + separator_changes(*points):
         return changes
-    change = chain_change(produced, produced_at, request, position)
+    change = chain_change(*points)
     return [change] if change else []
 
 

@@ -46,8 +46,13 @@ class _Diff:
     def __init__(self, old: Side, new: Side) -> None:
         self.old, self.new = old, new
         self.stretches = stretches(old, new)
-        gone = {old.identities[at] for span, _ in self.stretches for at in span}
-        come = {new.identities[at] for _, span in self.stretches for at in span}
+        gone: set[int] = set()
+        come: set[int] = set()
+        for old_span, new_span in self.stretches:
+            before = set(old.identities[old_span.start : old_span.stop])
+            after = set(new.identities[new_span.start : new_span.stop])
+            gone |= before - after
+            come |= after - before
         self.moved = (gone & come) | old.found_later_in(new) | new.found_later_in(old)
         self.later = {identity(item.block) for item in new.later}
 

@@ -1,16 +1,15 @@
-"""Traces a verdict to the first changed place."""
+"""Turns a verdict into a mismatch: its incident, cause and fix."""
 
 from collections.abc import Collection, Iterator
 
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
-from prefixwatch.core.findings import PREFIX_MISMATCH, Change, Mismatch
+from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.core.fingerprints import URL_SOURCE, Kind, link_id
 from prefixwatch.processors.analysis.api_diagnosis import api_diagnosis
-from prefixwatch.processors.analysis.binding import produced_history
-from prefixwatch.processors.analysis.changes import block_changes, merge
 from prefixwatch.processors.analysis.fixes import CAUSE_FIXES
 from prefixwatch.processors.analysis.history import History, comparable
 from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.tracing import Trace, trace
 from prefixwatch.processors.analysis.verdicts import Verdict
 
 # Reason: its cause, and the field of an exchange that it is about.
@@ -26,36 +25,21 @@ def attribute(
 ) -> Step[Mismatch]:
     """`failed_before` has the paths that the API reported for the predecessor."""
     exchange = links.exchange
-    # The first failing block names the incident. The first newly failing one and the last one
-    # were produced later, so their producers show the edits that an old edit would hide.
-    newly = next((path for path in verdict.paths if path not in failed_before), verdict.paths[0])
-    paths = dict.fromkeys([verdict.paths[0], newly, verdict.paths[-1]])
-    blocks = {
-        path: request.thinking_at[path] for path in paths if request and path in request.thinking_at
-    }
-    wanted = {path: request.blocks[at].extra for path, at in blocks.items() if request}
-    link = wanted.setdefault(verdict.paths[0], exchange.failing_link)
-    producers = yield from links.producers({link for link in wanted.values() if link})
-
-    views: dict[str, list[Change]] = {}
-    for path, at in blocks.items():
-        if request and (other := producers.get(wanted[path])):
-            produced = yield from produced_history(request, other, links)
-            if produced:
-                views[path] = block_changes(produced, request, at)
-
-    producer, diagnosis = producers.get(link), api_diagnosis(exchange)
-    edits = merge(change for view in views.values() for change in view)
+    traced = yield from trace(verdict, request, failed_before, links)
+    producer, diagnosis = traced.producer, api_diagnosis(exchange)
+    cause, detail = _cause(traced, exchange, request)
     mismatch = Mismatch(
         reason=verdict.reason,
         outcome=verdict.outcome,
-        incident=f"{link_id(f'{verdict.reason} {link or exchange.key}'):016x}",
+        incident=f"{link_id(f'{verdict.reason} {traced.link or exchange.key}'):016x}",
         block_path=verdict.paths[0],
         blocks=len(verdict.paths),
-        cause="unexplained",
-        fix="",
-        changes=[edit.path for edit in edits],
-        edits=edits,
+        cause=cause,
+        fix=_fix(cause, detail, diagnosis.cause),
+        detail=detail,
+        first_changed=traced.first.path if traced.first else None,
+        changes=[edit.path for edit in traced.edits],
+        edits=traced.edits,
         api_diagnosis=diagnosis.text,
         api_cause=diagnosis.cause,
         api_place=diagnosis.place,
@@ -65,47 +49,45 @@ def attribute(
         mismatch.producer_request_id = producer.request_id
         mismatch.producer_service = producer.service
         mismatch.producer_version = producer.version
-    _name_cause(mismatch, exchange, request, producer, views.get(verdict.paths[0]))
+    if verdict.reason != PREFIX_MISMATCH:
+        _name_other_reason(mismatch, exchange, producer)
     return mismatch
 
 
-def _name_cause(
-    mismatch: Mismatch,
-    exchange: Exchange,
-    request: History | None,
-    producer: Exchange | None,
-    changes: list[Change] | None,
-) -> None:
-    """`changes` is against the first failing block's producer, or None if there is no comparing."""
-    first = (
-        next(edit for edit in mismatch.edits if edit.path == changes[0].path) if changes else None
-    )
-    mismatch.first_changed = first.path if first else None
-    if mismatch.reason in _SWITCHES:
-        mismatch.cause, field = _SWITCHES[mismatch.reason]
-        mismatch.switched_from = getattr(producer, field, "")
-        mismatch.switched_to = getattr(exchange, field)
-        mismatch.detail = f"from {mismatch.switched_from or '?'} to {mismatch.switched_to or '?'}"
-    elif mismatch.reason != PREFIX_MISMATCH:
+def _cause(traced: Trace, exchange: Exchange, request: History | None) -> tuple[str, str]:
+    """Of a prefix mismatch, with its detail."""
+    producer = traced.producer
+    if traced.first:
+        return traced.first.cause, traced.first.detail
+    if not producer:
+        return "producer_unseen", ""
+    if not (comparable(producer, exchange) and producer.intact and exchange.intact):
+        return "not_comparable", _obstacle(producer, exchange)
+    if request and traced.compared:
+        return "unexplained", "suspects: " + "; ".join(_suspects(request, producer))
+    return "producer_unseen", "a turn of its thread was not seen"
+
+
+def _fix(cause: str, detail: str, api_cause: str) -> str:
+    if cause == "unexplained":
+        return f"Check the {detail}. {CAUSE_FIXES[cause]}"
+    if api_cause and cause in ("producer_unseen", "not_comparable"):
+        return f"The API points to {api_cause}. {CAUSE_FIXES[api_cause]} {CAUSE_FIXES[cause]}"
+    return CAUSE_FIXES[cause]
+
+
+def _name_other_reason(mismatch: Mismatch, exchange: Exchange, producer: Exchange | None) -> None:
+    """Any edit stays listed, since these reasons outrank it and would hide it."""
+    if mismatch.reason not in _SWITCHES:
+        mismatch.cause = "unexplained"
         mismatch.detail = "the API gave a reason that this version does not know"
         mismatch.fix = f"Look up `{mismatch.reason}` in the Claude API's release notes."
         return
-    elif first:
-        mismatch.cause, mismatch.detail = first.cause, first.detail
-    elif not producer:
-        mismatch.cause = "producer_unseen"
-    elif not (comparable(producer, exchange) and producer.intact and exchange.intact):
-        mismatch.cause, mismatch.detail = "not_comparable", _obstacle(producer, exchange)
-    elif request and changes is not None:
-        mismatch.detail = "suspects: " + "; ".join(_suspects(request, producer))
-    else:
-        mismatch.cause, mismatch.detail = "producer_unseen", "a turn of its thread was not seen"
+    mismatch.cause, field = _SWITCHES[mismatch.reason]
+    mismatch.switched_from = getattr(producer, field, "")
+    mismatch.switched_to = getattr(exchange, field)
+    mismatch.detail = f"from {mismatch.switched_from or '?'} to {mismatch.switched_to or '?'}"
     mismatch.fix = CAUSE_FIXES[mismatch.cause]
-    if mismatch.cause == "unexplained":
-        mismatch.fix = f"Check the {mismatch.detail}. {mismatch.fix}"
-    elif mismatch.api_cause and mismatch.cause in ("producer_unseen", "not_comparable"):
-        advice = CAUSE_FIXES[mismatch.api_cause]
-        mismatch.fix = f"The API points to {mismatch.api_cause}. {advice} {mismatch.fix}"
 
 
 def _obstacle(producer: Exchange, exchange: Exchange) -> str:

@@ -13,6 +13,7 @@ from prefixwatch.core.errors import SetupError
 class Rules(msgspec.Struct, forbid_unknown_fields=True):
     checked: list[str] = []
     unchecked: list[str] = []
+    account_bound: list[str] = []
     readers: dict[str, list[str]] = {}
 
 
@@ -40,6 +41,11 @@ def can_read(reader: str, producer: str) -> bool:
         if producer in rules.readers:
             return reader == producer or _matches(reader, rules.readers[producer])
     return True
+
+
+@lru_cache(maxsize=1024)
+def is_account_bound(model: str) -> bool:
+    return any(_matches(model, rules.account_bound) for rules in load_rules())
 
 
 def _matches(model: str, patterns: list[str]) -> bool:

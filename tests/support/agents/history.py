@@ -41,7 +41,7 @@ class Planted(NamedTuple):
     # The id of the item at the place; `past` moves the place to just after that item.
     anchor: int
     past: bool
-    # If set, only blocks after this item are affected, wherever the place is.
+    # If set, only blocks after this item are affected; or, if it is thinking, only that block.
     reach: int | None
     tick: int
 
@@ -104,7 +104,7 @@ class History:
                 continue
             parent, _, index = paths[edit.anchor].rpartition(".")
             place = f"{parent}.{int(index) + edit.past}"
-            if edit.cause in CHAIN_CAUSES:
+            if edit.cause in CHAIN_CAUSES or edit.reach == edit.anchor:
                 applies = edit.reach == block["_id"]
             else:
                 applies = order(paths[edit.reach] if edit.reach else place) <= limit

@@ -1,0 +1,77 @@
+"""Compares a request with the producers of its failing blocks."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import Change
+from prefixwatch.processors.analysis.binding import produced_history
+from prefixwatch.processors.analysis.changes import block_changes, merge
+from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.verdicts import Verdict
+
+
+class Trace(NamedTuple):
+    """All but `edits` is about the first failing block."""
+
+    link: int
+    producer: Exchange | None
+    compared: bool
+    first: Change | None
+    edits: list[Change]
+
+
+def trace(
+    verdict: Verdict, request: History | None, failed_before: Collection[str], links: Links
+) -> Step[Trace]:
+    first = request.thinking_at.get(verdict.paths[0]) if request else None
+    link = (
+        request.blocks[first].extra
+        if request and first is not None
+        else links.exchange.failing_link
+    )
+    views = (yield from _views(verdict, request, failed_before, links)) if request else {}
+    producer = (yield from links.producers([link])).get(link) if link else None
+    edits = merge(change for view in views.values() for change in view)
+    own = views.get(first) if first is not None else None
+    change = next(edit for edit in edits if edit.path == own[0].path) if own else None
+    return Trace(link, producer, own is not None, change, edits)
+
+
+def _views(
+    verdict: Verdict, request: History, failed_before: Collection[str], links: Links
+) -> Step[dict[int, list[Change]]]:
+    """The changes before a few of the failing blocks, by position, the first block's first.
+
+    Later blocks were produced later, so their producers show the edits that an old edit would hide.
+    """
+    newly = next((path for path in verdict.paths if path not in failed_before), verdict.paths[0])
+    at = request.thinking_at
+    chosen = [at[path] for path in (verdict.paths[0], newly, verdict.paths[-1]) if path in at]
+    views = yield from _compare(request, chosen, links)
+
+    # Messages that look inserted may have been moved up, which only their own producers show.
+    inserted = {c.path for view in views.values() for c in view if c.cause == "messages_inserted"}
+    if not inserted:
+        return views
+    failing = [at[path] for path in verdict.paths if path in at]
+    witnesses = {
+        next(
+            (p for p in failing if request.items[p].message >= int(path.split(".")[1])), failing[0]
+        )
+        for path in inserted
+    }
+    return views | (yield from _compare(request, sorted(witnesses - set(views)), links))
+
+
+def _compare(request: History, positions: list[int], links: Links) -> Step[dict[int, list[Change]]]:
+    wanted = {at: request.blocks[at].extra for at in positions}
+    producers = yield from links.producers(set(wanted.values()) - {0})
+    views = {}
+    for at, link in wanted.items():
+        if link in producers and (
+            produced := (yield from produced_history(request, producers[link], links))
+        ):
+            views[at] = block_changes(produced, request, at)
+    return views
