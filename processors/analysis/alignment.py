@@ -9,6 +9,9 @@ from prefixwatch.core.fingerprints import ROLE, THINKING_KINDS, TOOL_CALL_KINDS,
 
 LINKED_KINDS = THINKING_KINDS | TOOL_CALL_KINDS
 
+DISTINCTIVE_BYTES = 20
+"""Less text than this, such as "continue" and "OK", recurs by chance."""
+
 
 def identity(block: Block) -> int:
     if block.kind in THINKING_KINDS:

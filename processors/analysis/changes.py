@@ -42,11 +42,14 @@ def merge(changes: Iterable[Change]) -> list[Change]:
         first = by_path.setdefault(change.path, change)
         if change.cause in ("messages_reordered", "system_message_hoisted"):
             by_path[change.path] = replace(first, cause=change.cause, detail=change.detail)
-        elif (
-            change.cause == first.cause == "tool_set_changed" and change.detail not in first.detail
-        ):
+        elif change.path.startswith("tools") and _is_another_tool(change, first):
             by_path[change.path] = replace(first, detail=f"{first.detail}; {change.detail}")
     return sorted(by_path.values(), key=_position)
+
+
+def _is_another_tool(change: Change, first: Change) -> bool:
+    """A removed tool shares its place with the next one. A detail starts with its subject."""
+    return first.removed and change.detail.partition(":")[0] not in first.detail
 
 
 def _position(change: Change) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Fault
 from prefixwatch.core.fingerprints import ASSISTANT, THINKING_KINDS, Kind, decode
+from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES
 from prefixwatch.processors.analysis.binding import produced_history
 from prefixwatch.processors.analysis.changes import block_changes
 from prefixwatch.processors.analysis.fixes import CAUSE_FIXES, WARNING_FIXES
@@ -40,11 +41,22 @@ def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[lis
         elif block.kind in (Kind.FALLBACK, Kind.COMPACTION):
             owed.clear()  # what precedes these is not meant to come back
     missing = set(owed) - {request.blocks[at].extra for at in request.thinking}
-    if not missing or request.exchange.recovery or (yield from links.carried_earlier(owed)):
+    if not missing or request.exchange.recovery or _may_be_a_lookalike(predecessor, missing, owed):
+        return []
+    if (yield from links.carried_earlier(predecessor, owed)):
         return []
     message = max(item.message for item in request.items if item.role == ASSISTANT)
     detail = f"the reply came back without {len(missing)} of its {len(owed)} thinking blocks"
     return [_fault("thinking_stripped", f"messages.{message}", detail)]
+
+
+def _may_be_a_lookalike(predecessor: Exchange, missing: set[int], owed: list[int]) -> bool:
+    """Only a few words tie the request to it, and any conversation might have those."""
+    if len(missing) < len(owed):
+        return False
+    blocks = History(predecessor, reply=True).blocks
+    said = sum(block.size for block in blocks if block.kind not in THINKING_KINDS)
+    return said < DISTINCTIVE_BYTES
 
 
 def _modified(request: History, predecessor: Exchange) -> Iterator[Fault]:

@@ -22,6 +22,14 @@ def tool_changes(old: History, new: History, loaded: set[int]) -> Iterator[Chang
     def counts(name: str, tool: Block) -> bool:
         return tool.kind != Kind.DEFERRED_TOOL or link_id(name) in loaded
 
+    # Removals come first: a removed tool stood ahead of the one that now has its index.
+    index = 0
+    for key, (old_index, tool) in before.items():
+        if key in after:
+            index = after[key][0] + 1
+        elif counts(key[0], tool):
+            detail = f"tool {key[0]} removed"
+            yield Change(f"tools.{index}", "tool_set_changed", detail, f"tools.{old_index}", True)
     for key, (index, tool) in after.items():
         name, path = key[0], f"tools.{index}"
         if key not in before:
@@ -35,13 +43,6 @@ def tool_changes(old: History, new: History, loaded: set[int]) -> Iterator[Chang
         elif old_tool.digest != tool.digest and counts(name, tool):
             detail = f"tool {name}: {describe_edit(old_tool, tool)}"
             yield Change(path, "tool_schema_changed", detail, f"tools.{old_index}")
-    index = 0
-    for key, (old_index, tool) in before.items():
-        if key in after:
-            index = after[key][0] + 1
-        elif counts(key[0], tool):
-            detail = f"tool {key[0]} removed"
-            yield Change(f"tools.{index}", "tool_set_changed", detail, f"tools.{old_index}", True)
 
 
 def tools_by_name(history: History) -> dict[tuple[str, int], tuple[int, Block]]:

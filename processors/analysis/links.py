@@ -64,13 +64,15 @@ class Links:
             ]
         return requests[0] if len(requests) == 1 and requests[0].key != exchange.key else None
 
-    def carried_earlier(self, links: Collection[int]) -> Step[bool]:
-        """Whether an earlier request continued a reply by one of these links."""
+    def carried_earlier(self, predecessor: Exchange, thinking: Collection[int]) -> Step[bool]:
+        """Whether an earlier request continued the reply with its thinking, or in its thread."""
+        links = predecessor.reply_links
         found = yield Lookup(By.PREVIOUS, links, outline=True)
         if any(
             order(other) < order(self.exchange) and other.key != self.exchange.key
             for link in links
             for other in found.get(link, ())
+            if link in thinking or other.continues_thread
         ):
             return True
         self.awaits.update((By.PREVIOUS, link) for link in links)

@@ -9,13 +9,10 @@ from collections.abc import Iterator, Sequence
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints import ASSISTANT, SYSTEM, USER, Kind, bound_content
 from prefixwatch.processors.analysis import block_causes
-from prefixwatch.processors.analysis.alignment import identity, pairs
+from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES, identity, pairs
 from prefixwatch.processors.analysis.history import History, Item
 from prefixwatch.processors.analysis.sides import Part, Side
 from prefixwatch.processors.analysis.stretches import stretches
-
-# Turns shorter than this, such as "continue" and "OK", recur without having been moved.
-_DISTINCTIVE_BYTES = 20
 
 
 def message_changes(old: History, old_end: int, new: History, new_end: int) -> list[Change]:
@@ -73,7 +70,7 @@ class _Diff:
         items = [item for part in old for item in part.items]
         return (
             len(old) > 1
-            and sum(item.block.size for item in items) >= _DISTINCTIVE_BYTES
+            and sum(item.block.size for item in items) >= DISTINCTIVE_BYTES
             and all(identity(item.block) in self.later for item in items)
         )
 
@@ -103,7 +100,9 @@ class _Diff:
     def _by_message(
         self, gone: range, come: range, old: list[Part], new: list[Part]
     ) -> Iterator[Change]:
-        shapes = [[part.role * 2 + part.whole for part in parts] for parts in (old, new)]
+        shapes = [
+            [part.role * 4 + part.whole * 2 + part.opens for part in parts] for parts in (old, new)
+        ]
         paired = list(pairs(*shapes, substitute=False))
         lost = [old[i] for i, j in paired if i is not None and j is None and old[i].whole]
         added = [new[j] for i, j in paired if i is None and j is not None and new[j].whole]

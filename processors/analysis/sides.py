@@ -14,6 +14,8 @@ class Part(NamedTuple):
 
     items: list[Item]
     whole: bool
+    opens: bool
+    """Whether it has the start of its message."""
     stop: int
     """The index in its side that follows it."""
 
@@ -56,7 +58,8 @@ class Side:
             indexes = list(group)
             items = [self.items[at] for at in indexes]
             if content := [item for item in items if item.block.kind not in THINKING_KINDS]:
-                parts.append(Part(content, len(items) == self.sizes[message], indexes[-1] + 1))
+                whole, opens = len(items) == self.sizes[message], self.starts_message(indexes[0])
+                parts.append(Part(content, whole, opens, indexes[-1] + 1))
         return parts
 
     def found_later_in(self, other: "Side") -> set[int]:

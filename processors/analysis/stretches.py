@@ -42,9 +42,9 @@ def _to_message_bounds(found: list[Stretch], at: int, old: Side, new: Side) -> S
     below = (found[at + 1][0].start if at + 1 < len(found) else len(old.items)) - gone.stop
     side, span = _only_side(stretch, old, new)
 
-    def rank(shift: int) -> tuple[int, int]:
+    def rank(shift: int) -> tuple[int, bool, int]:
         bounds = side.starts_message(span.start + shift) + side.starts_message(span.stop + shift)
-        return bounds, -abs(shift)
+        return bounds, side.items[span.start + shift].role == USER, -abs(shift)
 
     up, down = _slack(stretch, -1, above, old, new), _slack(stretch, 1, below, old, new)
     return _shifted(stretch, max(range(-up, down + 1), key=rank))

@@ -1,41 +1,22 @@
 """Sets the analysis's findings beside the expected ones."""
 
 from collections import defaultdict
-from datetime import datetime
 
-import msgspec
-
-from prefixwatch.collector.builder import Builder
-from prefixwatch.collector.call import Call
 from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.pool import MemoryPool
 from prefixwatch.processors.analysis.routine import is_routine
 from tests.support.agents.expectation import PREFIX
+from tests.support.spans import exchanges_of
 
 
-def exchange_of(sent, number):
-    """As the hook of the replica that sent it would build it."""
-    request, response = sent.capture["request"], sent.capture["response"]
-    call = Call(
-        time_ns=int(datetime.fromisoformat(sent.capture["time"]).timestamp()) * 10**9,
-        url=request["url"],
-        request_headers=request["headers"],
-        request_body=msgspec.json.encode(request["body"]),
-        status=response["status"],
-        response_headers=response["headers"],
-        response_body=msgspec.json.encode(response["body"]),
-        trace_id=f"{sent.conversation + 1:032x}",
-        span_id=f"{number + 1:016x}",
-        service=sent.service,
-        version=sent.version,
-    )
-    [exchange] = Builder("the fleet's key").build(call)
+def exchange_of(sent):
+    [exchange] = exchanges_of([sent.capture], service=sent.service, version=sent.version)
     return exchange
 
 
 def disagreements(traffic):
     """Each as (conversation, its request's number, what differs, expected, found)."""
-    exchanges = [exchange_of(sent, number) for number, sent in enumerate(traffic)]
+    exchanges = [exchange_of(sent) for sent in traffic]
     pool = MemoryPool(exchanges)
     results = analyse([exchange for exchange in exchanges if not is_routine(exchange, pool)], pool)
     by_key = {findings.exchange.key: findings for findings in results}

@@ -198,7 +198,6 @@ def swap_turns(rng, history):
         a, b, c = rng.choice(options)
         history.touch(*turns[a - 1 : c + 1])
         turns[a:c] = turns[b:c] + turns[a:b]
-        # Blocks of the run that moved back are never the first to fail, unless the other has none.
         history.plant("messages_reordered", turns[a])
 
 

@@ -7,8 +7,11 @@ from typing import NamedTuple
 THINKING = ("thinking", "redacted_thinking")
 SECTIONS = ("tools", "system", "messages")
 CHAIN_CAUSES = ("predecessor_missing", "predecessor_reordered")
-HOISTED = "system_message_hoisted"
-HOISTED_UNSEEN = f"{HOISTED} or system_rerendered"
+# A block older than what was moved never saw it in its first place, so either cause is true.
+UNSEEN_MOVES = {
+    "system_message_hoisted": "system_message_hoisted or system_rerendered",
+    "messages_reordered": "messages_reordered or messages_inserted",
+}
 
 _ticks = itertools.count(1)
 
@@ -108,8 +111,8 @@ class History:
                 applies = edit.reach == block["_id"]
             else:
                 applies = order(paths[edit.reach] if edit.reach else place) <= limit
-            # To a block older than a hoisted message, `system` merely grew.
-            unseen = edit.cause == HOISTED and edit.anchor > block["_id"]
             if applies:
-                edits.append((place, HOISTED_UNSEEN if unseen else edit.cause))
-        return sorted(edits, key=lambda edit: order(edit[0]))
+                moves = UNSEEN_MOVES if edit.anchor > block["_id"] else {}
+                edits.append((place, moves.get(edit.cause, edit.cause)))
+        # A removed tool stood ahead of the one that now has its index.
+        return sorted(edits, key=lambda edit: (order(edit[0]), edit[1] != "tool_set_changed"))
