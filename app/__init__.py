@@ -1,1 +1,25 @@
 """Names the edit behind each Claude thinking mismatch and prices each prompt-cache miss."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from prefixwatch.collector.hook.instrument import flush, instrument, uninstrument
+    from prefixwatch.collector.hook.tags import tags
+
+__all__ = ["flush", "instrument", "tags", "uninstrument"]
+
+# Each name's module is imported on first use, so that `import prefixwatch` costs nothing.
+_MODULES = {
+    "flush": "collector.hook.instrument",
+    "instrument": "collector.hook.instrument",
+    "tags": "collector.hook.tags",
+    "uninstrument": "collector.hook.instrument",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value

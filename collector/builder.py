@@ -40,7 +40,7 @@ class Builder:
 
         A request that cannot be read still gives an exchange, without fingerprints.
         """
-        route = find_route(call.method, call.url)
+        route = find_route(call.method, call.url, call.provider)
         if route is None:
             return []
         if route.action == "batch_results":
@@ -92,7 +92,7 @@ class Builder:
 
 def is_batch_results(call: Call) -> bool:
     """Results are joined to requests already built, so a reader of files builds these last."""
-    route = find_route(call.method, call.url)
+    route = find_route(call.method, call.url, call.provider)
     return route is not None and route.action == "batch_results"
 
 
@@ -101,7 +101,7 @@ def read_content(call: Call) -> tuple[Object, Object]:
 
     Either is empty if it cannot be read. This is prompt text: it must never reach a span.
     """
-    route = find_route(call.method, call.url)
+    route = find_route(call.method, call.url, call.provider)
     if route is None or route.action not in ("generate", "count_tokens"):
         return {}, {}
     request = read_request(route, call.request_body)

@@ -15,6 +15,8 @@ class Call(Struct, kw_only=True):
     method: str = "POST"
     url: str = ""
     """Empty means the Messages API."""
+    provider: str = ""
+    """Empty leaves it to the URL."""
     request_headers: Mapping[str, str] = {}
     request_body: Body = b""
     status: int = 0
@@ -26,6 +28,13 @@ class Call(Struct, kw_only=True):
     """The class name of a transport error."""
     identity: str = ""
     """Tells the call apart if it has no request id. Unset, `span_id` does, else its content."""
+
+    # For the exporter.
+    client_key: bytes = b""
+    """`keys.client_key` of the caller's API key, if it has one that lasts."""
+    parent_span_id: str = ""
+    has_sdk_span: bool = False
+    """The SDK's own span reports the tokens, so a backend would count ours twice."""
 
     # These reach the Exchange as they are.
     trace_id: str = ""

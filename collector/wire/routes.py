@@ -8,6 +8,8 @@ from urllib.parse import unquote
 Action = Literal["generate", "count_tokens", "create_batch", "batch_results"]
 
 BEDROCK = "aws.bedrock"
+CLAUDE_ON_AWS = "anthropic.aws"
+FOUNDRY = "azure.ai.foundry"
 VERTEX = "gcp.vertex_ai"
 
 _URL = re.compile(r"(?:\w+://([^/?#]*))?([^?#]*)")
@@ -22,8 +24,8 @@ _VERTEX = re.compile(
 _MAY_BE_CLAUDE = re.compile(r"claude|:application-inference-profile/|:provisioned-model/")
 _HOSTS = {
     "bedrock-mantle": BEDROCK,
-    "aws-external-anthropic": "anthropic.aws",
-    ".azure.com": "azure.ai.foundry",
+    "aws-external-anthropic": CLAUDE_ON_AWS,
+    ".azure.com": FOUNDRY,
 }
 
 
@@ -44,13 +46,16 @@ class Route(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def find_route(method: str, url: str) -> Route | None:
-    """None for traffic that neither generates with Claude nor counts its tokens."""
+def find_route(method: str, url: str, provider: str = "") -> Route | None:
+    """None for traffic that neither generates with Claude nor counts its tokens.
+
+    Give `provider` where it is known, since a gateway's host name hides it.
+    """
     parts = _URL.match(url or "/messages")
     assert parts  # every part of the pattern is optional
     route = _route(parts[1] or "", unquote(parts[2]))
     if route and method.upper() == ("GET" if route.action == "batch_results" else "POST"):
-        return route
+        return route._replace(provider=provider or route.provider)
     return None
 
 

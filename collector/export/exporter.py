@@ -1,0 +1,125 @@
+"""Takes finished calls from any thread, and turns them into exported spans in the background."""
+
+import atexit
+import os
+import sys
+import threading
+import time
+from functools import lru_cache
+from queue import SimpleQueue
+from weakref import WeakSet
+
+from opentelemetry.trace import TracerProvider
+
+from prefixwatch.collector.builder import Builder
+from prefixwatch.collector.call import Call
+from prefixwatch.collector.export.provider import ProviderSender
+from prefixwatch.collector.export.sender import Sender
+from prefixwatch.collector.keys import machine_key
+from prefixwatch.collector.log import contained
+
+BACKLOG_BYTES = 32_000_000
+GATHER_SECONDS = 0.05
+CLOSE_SECONDS = 0.8
+PATIENT_CLOSE_SECONDS = 5.0
+
+_OPEN: WeakSet["Exporter"] = WeakSet()
+
+
+class Exporter:
+    """Configured from the environment. It survives a fork, and closes itself at exit."""
+
+    def __init__(self, tracer_provider: TracerProvider | None = None) -> None:
+        self._sender = Sender() if tracer_provider is None else ProviderSender(tracer_provider)
+        self._key = os.environ.get("PREFIXWATCH_KEY", "").strip()
+        self._builder = lru_cache(maxsize=256)(Builder)
+        self._reset()
+        _OPEN.add(self)
+        # Handlers run last in, first out, so this precedes a given provider's shutdown.
+        atexit.register(self.close)
+
+    def _reset(self) -> None:
+        # A SimpleQueue may be used from `__del__`, which is where abandoned streams end.
+        self._backlog: SimpleQueue[Call | threading.Event | None] = SimpleQueue()
+        self._backlog_bytes = 0
+        self._hurry = threading.Event()
+        self._started = threading.Lock()
+
+    def submit(self, call: Call) -> None:
+        """Never raises, and never waits for the network."""
+        with contained:
+            self.start()
+            if self._backlog_bytes > BACKLOG_BYTES:
+                # Until it is built, nobody knows whether this is a call that must not be dropped.
+                self._build(call)
+            else:
+                self._backlog_bytes += _size(call)
+                self._backlog.put(call)
+
+    def start(self) -> None:
+        """Threads start with the first call, so a server that forks its workers has none."""
+        if not self._started.acquire(blocking=False):
+            return
+        threading.Thread(target=self._run, name="prefixwatch-build", daemon=True).start()
+        self._sender.start()
+        multiprocessing = sys.modules.get("multiprocessing.util")
+        if multiprocessing and multiprocessing.process.parent_process():
+            # Its children end without running `atexit`.
+            multiprocessing.Finalize(None, self.close, exitpriority=0)
+
+    def flush(self, timeout: float) -> bool:
+        """Whether all that was submitted has been delivered. It gives up on a failed attempt."""
+        if not self._started.locked():
+            return True
+        deadline = time.monotonic() + timeout
+        built = threading.Event()
+        self._backlog.put(built)
+        self._hurry.set()
+        return built.wait(timeout) and self._sender.flush(max(deadline - time.monotonic(), 0))
+
+    def close(self) -> None:
+        """Waits long only for a collector that is known to work."""
+        if self not in _OPEN:
+            return
+        _OPEN.discard(self)
+        atexit.unregister(self.close)
+        with contained:
+            if not self.flush(CLOSE_SECONDS) and self._sender.reachable:
+                self.flush(PATIENT_CLOSE_SECONDS)
+        self._backlog.put(None)
+        self._sender.close()
+
+    def _run(self) -> None:
+        while (item := self._backlog.get()) is not None:
+            if isinstance(item, threading.Event):
+                item.set()
+                continue
+            self._build(item)
+            self._backlog_bytes -= _size(item)
+            if self._backlog.empty():
+                self._backlog_bytes = 0  # corrects for updates lost between threads
+                # Under load, waking once for many calls costs less than once for each.
+                self._hurry.wait(GATHER_SECONDS)
+                self._hurry.clear()
+
+    def _build(self, call: Call) -> None:
+        with contained:
+            exchanges = self._builder(self._key or call.client_key or machine_key()).build(call)
+            for exchange in exchanges[1:]:
+                exchange.span_id = os.urandom(8).hex()  # a batch's results came in one call
+            for exchange in exchanges:
+                self._sender.add(call, exchange)
+
+
+def _size(call: Call) -> int:
+    return 2000 + len(call.request_body) + len(call.response_body)
+
+
+def _after_fork() -> None:
+    for exporter in _OPEN:
+        exporter._reset()
+        exporter._sender.forked()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)

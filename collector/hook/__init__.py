@@ -1,0 +1,1 @@
+"""Watches the calls that this process makes to Claude. `instrument` is the way in."""

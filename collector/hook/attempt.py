@@ -1,0 +1,90 @@
+"""One HTTP attempt while it runs, whichever library makes it, and who is told when it ends."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+from opentelemetry import trace
+
+from prefixwatch.collector.call import Call
+from prefixwatch.collector.hook.tags import labels
+from prefixwatch.collector.log import contained, log
+
+Sink = Callable[[Call], None]
+"""Runs on the caller's thread, or in the garbage collector: it must be quick and take no lock."""
+
+MAX_RESPONSE_BYTES = 256_000_000
+
+# Only these are kept, so no sink ever sees a credential.
+_REQUEST_HEADERS = ("anthropic-beta", "anthropic-version")
+
+sinks: list[Sink] = []
+_streaming: set["Attempt"] = set()
+
+
+class Attempt:
+    def __init__(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> None:
+        parent = trace.get_current_span().get_span_context()
+        conversation, tenant, tags = labels.get()
+        self.call = Call(
+            time_ns=time.time_ns(),
+            method=method,
+            url=url,
+            request_headers={name: headers[name] for name in _REQUEST_HEADERS if name in headers},
+            request_body=body,
+            trace_id=f"{parent.trace_id:032x}" if parent.is_valid else "",
+            parent_span_id=f"{parent.span_id:016x}" if parent.is_valid else "",
+            # Not `random`, whose sequence the application may have seeded.
+            span_id=os.urandom(8).hex(),
+            conversation_id=conversation,
+            tenant=tenant,
+            tags=tags,
+        )
+        self._began = time.monotonic_ns()
+        self._process = os.getpid()
+        self._received = bytearray()
+        self._decompress: Callable[[str, bytes], bytes] | None = None
+        self._finished = False
+
+    def responded(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
+        self.call.status = status
+        self.call.response_headers = kept = {name.lower(): value for name, value in headers}
+        kept.pop("set-cookie", None)
+
+    def expect_stream(self, decompress: Callable[[str, bytes], bytes] | None = None) -> None:
+        """The body will come through `received`, as the caller reads it."""
+        self._decompress = decompress
+        _streaming.add(self)
+
+    def received(self, chunk: bytes) -> None:
+        if len(self._received) < MAX_RESPONSE_BYTES:
+            self._received += chunk
+
+    def finish(self, body: bytes | None = None, error: BaseException | None = None) -> None:
+        """Only the first call counts. It never raises."""
+        if self._finished:
+            return
+        self._finished = True
+        with contained:
+            _streaming.discard(self)
+            if self._process != os.getpid():
+                return  # a stream inherited through a fork is the parent's to report
+            self.call.duration_ns = time.monotonic_ns() - self._began
+            self.call.error = type(error).__name__ if error else ""
+            self.call.response_body = self._streamed_body() if body is None else body
+            for sink in tuple(sinks):
+                with contained:
+                    sink(self.call)
+
+    def _streamed_body(self) -> bytes:
+        body = bytes(self._received)
+        self._received.clear()
+        if len(body) >= MAX_RESPONSE_BYTES:
+            log.warning("prefixwatch read only the first %d bytes of a response", len(body))
+        encoding = self.call.response_headers.get("content-encoding")
+        return self._decompress(encoding, body) if encoding and self._decompress else body
+
+
+def finish_open_streams() -> None:
+    for attempt in tuple(_streaming):
+        attempt.finish()

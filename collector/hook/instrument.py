@@ -1,0 +1,59 @@
+"""Turns the hook on and off, and joins it to an exporter."""
+
+import atexit
+import os
+import threading
+
+from opentelemetry.trace import TracerProvider
+
+from prefixwatch.collector.export.exporter import Exporter
+from prefixwatch.collector.hook import attempt, watching
+from prefixwatch.collector.hook.options import options
+
+_lock = threading.RLock()
+_exporter: Exporter | None = None
+_settings: object = None
+
+
+def instrument(*, add_beta: bool = False, tracer_provider: TracerProvider | None = None) -> None:
+    """Exports a span for each call to Claude, from clients made before or after.
+
+    Args:
+        add_beta: Send the beta that makes the API report the thinking it drops. Without it, no
+            request is changed.
+        tracer_provider: Make spans with this provider, instead of sending them to
+            `PREFIXWATCH_ENDPOINT`.
+
+    Calling it again replaces the settings, and never doubles the spans.
+    """
+    global _exporter, _settings
+    environment = {k: v for k, v in os.environ.items() if k.startswith(("OTEL_", "PREFIXWATCH_"))}
+    with _lock:
+        if _exporter is None or _settings != (tracer_provider, environment):
+            uninstrument()
+            _exporter, _settings = Exporter(tracer_provider), (tracer_provider, environment)
+            watching.attach(_exporter.submit)
+            # Registered after the exporter's own handler, so it runs first.
+            atexit.register(attempt.finish_open_streams)
+        options.add_beta = add_beta
+
+
+def flush(timeout: float = 10.0) -> bool:
+    """Returns True once the spans of all finished calls are exported. It also runs at exit.
+
+    Returns False, without raising, if the collector cannot be reached or `timeout` seconds pass.
+    """
+    exporter = _exporter
+    return exporter is None or exporter.flush(timeout)
+
+
+def uninstrument() -> None:
+    """Exports what is waiting, and leaves the libraries as they were."""
+    global _exporter
+    with _lock:
+        options.add_beta = False
+        if _exporter is not None:
+            atexit.unregister(attempt.finish_open_streams)
+            watching.detach(_exporter.submit)
+            _exporter.close()
+            _exporter = None

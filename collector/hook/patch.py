@@ -1,0 +1,26 @@
+"""Replaces methods of other libraries, in a way that can be undone."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+Method = Callable[..., Any]
+
+
+class Patches:
+    def __init__(self) -> None:
+        self._applied: dict[tuple[type, str], tuple[Method, Method]] = {}
+
+    def wrap(self, owner: type, name: str, wrapper: Callable[[Method], Method]) -> None:
+        if (owner, name) not in self._applied:
+            original = getattr(owner, name)
+            replacement = wraps(original)(wrapper(original))
+            setattr(owner, name, replacement)
+            self._applied[owner, name] = original, replacement
+
+    def undo(self) -> None:
+        """A wrapper that someone has since wrapped stays, and passes calls straight through."""
+        for (owner, name), (original, replacement) in list(self._applied.items()):
+            if vars(owner).get(name) is replacement:
+                setattr(owner, name, original)
+                del self._applied[owner, name]
