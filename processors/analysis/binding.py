@@ -1,25 +1,19 @@
 """Our own run of the prefix check, for where the API says nothing or names one block only."""
 
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.fingerprints import (
-    IGNORED,
-    RECORD_CHARS,
-    THINKING_KINDS,
-    Block,
     bound_content,
-    decode,
     digest63,
     head_content,
 )
 from prefixwatch.processors.analysis.chain_changes import separator_removed
 from prefixwatch.processors.analysis.changes import content_changes
 from prefixwatch.processors.analysis.head_changes import tool_changes
-from prefixwatch.processors.analysis.history import History, as_replayed, comparable
+from prefixwatch.processors.analysis.history import History, comparable
 from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.model_rules import can_read, is_account_bound, runs_check
+from prefixwatch.processors.analysis.origins import Origin, origin_of, preceding_thinking
 
 
 def produced_history(request: History, producer: Exchange, links: Links) -> Step[History | None]:
@@ -29,12 +23,6 @@ def produced_history(request: History, producer: Exchange, links: Links) -> Step
     hints = [request.blocks[at].extra for at in request.thinking if producer.continues_thread]
     whole = yield from links.unthreaded(producer, hints)
     return History(whole, reply=True) if whole else None
-
-
-class _Origin(NamedTuple):
-    producer: Exchange
-    reply: list[Block]
-    """Up to and including the thinking block in question."""
 
 
 def failing_blocks(request: History, links: Links) -> Step[list[int]]:
@@ -49,9 +37,10 @@ def failing_blocks(request: History, links: Links) -> Step[list[int]]:
     origins = {
         at: origin
         for at in positions
-        if (origin := _origin(request.exchange, producers.get(blocks[at].extra), blocks[at]))
+        if (origin := origin_of(request.exchange, producers.get(blocks[at].extra), blocks[at]))
     }
     edited = (yield from _edited(request, origins, links)) | _loaded_tool_edited(request, origins)
+    preceding = yield from preceding_thinking(origins, links)
     failing: list[int] = []
     last_sent = last_passed = 0
     for at in positions:
@@ -59,7 +48,9 @@ def failing_blocks(request: History, links: Links) -> Step[list[int]]:
             at in edited
             or failing[-1:] == [at - 1]  # adjacent blocks stand or fall together
             or separator_removed(origin.reply, len(origin.reply) - 1, blocks, at)
-            or _chain_is_broken(origin, last_sent, last_passed)
+            or (
+                last_passed and at in preceding and not preceding[at].allows(last_sent, last_passed)
+            )
         ):
             failing.append(at)
         else:
@@ -68,42 +59,7 @@ def failing_blocks(request: History, links: Links) -> Step[list[int]]:
     return failing
 
 
-def _origin(request: Exchange, producer: Exchange | None, thinking: Block) -> _Origin | None:
-    """None if the API would not check this block, or we cannot."""
-    if not (
-        producer
-        and comparable(producer, request)
-        and runs_check(producer.model)
-        and can_read(request.model, producer.model)
-        and not _changed_account(request, producer)
-        and len(producer.reply) % RECORD_CHARS == len(producer.tools) % RECORD_CHARS == 0
-    ):
-        return None
-    reply = decode(producer.reply)
-    end = next((at for at, block in enumerate(reply) if block.extra == thinking.extra), None)
-    return None if end is None else _Origin(producer, as_replayed(reply[: end + 1]))
-
-
-def _changed_account(request: Exchange, producer: Exchange) -> bool:
-    known = bool(request.organization and producer.organization)
-    return (
-        known and request.organization != producer.organization and is_account_bound(producer.model)
-    )
-
-
-def _chain_is_broken(origin: _Origin, last_sent: int, last_passed: int) -> bool:
-    if not last_passed:
-        return False
-    producer = origin.producer
-    for block in reversed(origin.reply[:-1]):
-        if block.kind in THINKING_KINDS and not block.flags & IGNORED:
-            return block.extra not in (last_sent, last_passed)
-    if producer.continues_thread:
-        return False  # only the server saw what came before
-    return last_sent != producer.last_thinking_link and last_passed != producer.last_kept_link
-
-
-def _edited(request: History, origins: dict[int, _Origin], links: Links) -> Step[set[int]]:
+def _edited(request: History, origins: dict[int, Origin], links: Links) -> Step[set[int]]:
     """The blocks that have other content before them than their producer had."""
     head = head_content(request.tools, request.system)
     runs = [bound_content(request.blocks[a:b]) for a, b in pairwise([0, *origins])]
@@ -136,7 +92,7 @@ def _differs_in_full(request: History, at: int, links: Links) -> Step[bool]:
     return bool(content_changes(produced, end, request, at))
 
 
-def _loaded_tool_edited(request: History, origins: dict[int, _Origin]) -> set[int]:
+def _loaded_tool_edited(request: History, origins: dict[int, Origin]) -> set[int]:
     """The blocks that follow a reference to a deferred tool which has changed since."""
     loaded = request.loaded_tools(len(request.blocks))
     if not loaded:

@@ -1,7 +1,15 @@
 """What differs in the chain of thinking blocks that leads up to one of them."""
 
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import IGNORED, THINKING_KINDS, Block, Kind
+from prefixwatch.core.fingerprints import (
+    IGNORED,
+    ROLE,
+    THINKING_KINDS,
+    USER,
+    Block,
+    Kind,
+    bound_content,
+)
 from prefixwatch.core.paths import block_path
 from prefixwatch.processors.analysis.history import History
 
@@ -24,6 +32,20 @@ def separator_changes(old: History, old_end: int, new: History, new_end: int) ->
     detail = "the blank text block between two thinking blocks was filtered out"
     path, produced = new.items[new_end].path, old.items[old_end - 1].path
     return [Change(path, "reply_rewritten", detail, produced, True)]
+
+
+def misplaced(old: History, old_end: int, new: History, new_end: int) -> Change | None:
+    """The messages are all as they were, but the thinking block now stands in another turn."""
+    if _user_blocks(old, old_end) == _user_blocks(new, new_end):
+        return None
+    if not bound_content(new.blocks).startswith(bound_content(old.blocks)):
+        return None
+    detail = "a thinking block was moved to another turn"
+    return Change(new.items[new_end].path, "predecessor_reordered", detail, old.items[old_end].path)
+
+
+def _user_blocks(history: History, end: int) -> int:
+    return sum(block.flags & (ROLE | IGNORED) == USER for block in history.blocks[:end])
 
 
 def chain_change(old: History, old_end: int, new: History, new_end: int) -> Change | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
-from prefixwatch.processors.analysis.chain_changes import chain_change, separator_changes
+from prefixwatch.processors.analysis.chain_changes import chain_change, misplaced, separator_changes
 from prefixwatch.processors.analysis.head_changes import system_changes, tool_changes
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.hoisting import mark_hoisted
@@ -30,7 +30,8 @@ def block_changes(produced: History, request: History, position: int) -> list[Ch
         return []
     points = produced, produced_at, request, position
     if changes := content_changes(*points) + separator_changes(*points):
-        return changes
+        in_messages = changes[0].path.startswith("messages")
+        return [moved] if in_messages and (moved := misplaced(*points)) else changes
     change = chain_change(*points)
     return [change] if change else []
 

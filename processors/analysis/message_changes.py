@@ -35,6 +35,10 @@ def _thinking_links(history: History, span: range) -> set[int]:
     return {history.blocks[at].extra for at in history.thinking if at in span}
 
 
+def _is_distinctive(parts: list[Part]) -> bool:
+    return sum(item.block.size for part in parts for item in part.items) >= DISTINCTIVE_BYTES
+
+
 def _count(messages: list[Part]) -> str:
     return "1 message" if len(messages) == 1 else f"{len(messages)} messages"
 
@@ -64,15 +68,15 @@ class _Diff:
                 yield from self._by_message(gone, come, old, new)
 
     def _were_moved(self, old: list[Part], new: list[Part]) -> bool:
-        if any(part.whole and self._has_moved(part.items) for part in old + new):
+        moved = [part for part in old + new if part.whole and self._has_moved(part.items)]
+        if moved and (len(moved) == len(old + new) or _is_distinctive(moved)):
             return True
         # With no link to prove it, whole turns moved if all they say comes back further on.
-        items = [item for part in old for item in part.items]
-        return (
-            len(old) > 1
-            and sum(item.block.size for item in items) >= DISTINCTIVE_BYTES
-            and all(identity(item.block) in self.later for item in items)
-        )
+        said = {identity(item.block) for part in old for item in part.items}
+        # Reminders come back in every turn, but they have no reply and nothing replaces them.
+        is_turn = any(part.whole and part.role == ASSISTANT for part in old)
+        is_swap = len(old) == len(new) == 1 and old[0].whole and new[0].whole
+        return (is_turn or is_swap) and _is_distinctive(old) and said <= self.later
 
     def _shortened(
         self, gone: range, come: range, old: list[Part], new: list[Part]
@@ -86,7 +90,8 @@ class _Diff:
         is_summary = new and all(
             item.block.kind == Kind.TEXT for part in new for item in part.items
         )
-        if is_summary and (gone.start == 0 or (old[0].message <= 1 and len(new) < len(old))):
+        shorter = len(new) < sum(part.whole for part in old)
+        if is_summary and (gone.start == 0 or (old[0].message <= 1 and shorter)):
             detail = f"the oldest {len(old)} messages became {len(new)}"
             return self._whole_change("tail_kept", detail, come, old, new)
         return None

@@ -1,6 +1,6 @@
 """Turns a verdict into a mismatch: its incident, cause and fix."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
@@ -21,11 +21,10 @@ _SWITCHES = {
 
 
 def attribute(
-    verdict: Verdict, request: History | None, failed_before: Collection[str], links: Links
+    verdict: Verdict, request: History | None, predecessor: Exchange | None, links: Links
 ) -> Step[Mismatch]:
-    """`failed_before` has the paths that the API reported for the predecessor."""
     exchange = links.exchange
-    traced = yield from trace(verdict, request, failed_before, links)
+    traced = yield from trace(verdict, request, predecessor, links)
     producer, diagnosis = traced.producer, api_diagnosis(exchange)
     cause, detail = _cause(traced, exchange, request)
     mismatch = Mismatch(

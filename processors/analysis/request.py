@@ -31,9 +31,8 @@ def analyse_request(sighting: Exchange) -> Step[Findings]:
     if not (yield from _can_be_judged(exchange, predecessor, links)):
         return findings
     request = yield from readable(exchange, links)
-    failed_before = frozenset(predecessor.transformation_paths if predecessor else ())
     for verdict in (yield from verdicts(exchange, request, links)):
-        findings.mismatches.append((yield from attribute(verdict, request, failed_before, links)))
+        findings.mismatches.append((yield from attribute(verdict, request, predecessor, links)))
         findings.stale |= verdict.reason == PREFIX_MISMATCH and verdict.outcome != "rejected"
     if request and generated(exchange) and not (predecessor and appends_to(exchange, predecessor)):
         findings.warnings += yield from faults.inferred(request, predecessor, links)

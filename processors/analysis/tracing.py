@@ -1,6 +1,5 @@
 """Compares a request with the producers of its failing blocks."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
@@ -9,7 +8,7 @@ from prefixwatch.processors.analysis.binding import produced_history
 from prefixwatch.processors.analysis.changes import block_changes, merge
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.verdicts import Verdict
+from prefixwatch.processors.analysis.verdicts import Verdict, reported
 
 
 class Trace(NamedTuple):
@@ -23,7 +22,7 @@ class Trace(NamedTuple):
 
 
 def trace(
-    verdict: Verdict, request: History | None, failed_before: Collection[str], links: Links
+    verdict: Verdict, request: History | None, predecessor: Exchange | None, links: Links
 ) -> Step[Trace]:
     first = request.thinking_at.get(verdict.paths[0]) if request else None
     link = (
@@ -31,7 +30,7 @@ def trace(
         if request and first is not None
         else links.exchange.failing_link
     )
-    views = (yield from _views(verdict, request, failed_before, links)) if request else {}
+    views = (yield from _views(verdict, request, predecessor, links)) if request else {}
     producer = (yield from links.producers([link])).get(link) if link else None
     edits = merge(change for view in views.values() for change in view)
     own = views.get(first) if first is not None else None
@@ -40,12 +39,14 @@ def trace(
 
 
 def _views(
-    verdict: Verdict, request: History, failed_before: Collection[str], links: Links
+    verdict: Verdict, request: History, predecessor: Exchange | None, links: Links
 ) -> Step[dict[int, list[Change]]]:
     """The changes before a few of the failing blocks, by position, the first block's first.
 
     Later blocks were produced later, so their producers show the edits that an old edit would hide.
     """
+    earlier = reported(predecessor) if predecessor else []
+    failed_before = {path for old in earlier if old.reason == verdict.reason for path in old.paths}
     newly = next((path for path in verdict.paths if path not in failed_before), verdict.paths[0])
     at = request.thinking_at
     chosen = [at[path] for path in (verdict.paths[0], newly, verdict.paths[-1]) if path in at]

@@ -1,6 +1,7 @@
 """Sets the analysis's findings beside the expected ones."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.pool import MemoryPool
@@ -9,13 +10,20 @@ from tests.support.agents.expectation import PREFIX
 from tests.support.spans import exchanges_of
 
 
+class Disagreement(NamedTuple):
+    conversation: int
+    request: int
+    about: str
+    expected: object
+    found: object
+
+
 def exchange_of(sent):
     [exchange] = exchanges_of([sent.capture], service=sent.service, version=sent.version)
     return exchange
 
 
 def disagreements(traffic):
-    """Each as (conversation, its request's number, what differs, expected, found)."""
     exchanges = [exchange_of(sent) for sent in traffic]
     pool = MemoryPool(exchanges)
     results = analyse([exchange for exchange in exchanges if not is_routine(exchange, pool)], pool)
@@ -39,7 +47,9 @@ def disagreements(traffic):
             ]
         for name, expected, found in checks:
             if expected != found:
-                yield sent.conversation, counts[sent.conversation], name, expected, found
+                yield Disagreement(
+                    sent.conversation, counts[sent.conversation], name, expected, found
+                )
         counts[sent.conversation] += 1
 
 

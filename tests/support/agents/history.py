@@ -108,7 +108,7 @@ class History:
             parent, _, index = paths[edit.anchor].rpartition(".")
             place = f"{parent}.{int(index) + edit.past}"
             if edit.cause in CHAIN_CAUSES or edit.reach == edit.anchor:
-                applies = edit.reach == block["_id"]
+                applies = edit.reach == block["_id"] and block is not self.thinking()[0][1]
             else:
                 applies = order(paths[edit.reach] if edit.reach else place) <= limit
             if applies:

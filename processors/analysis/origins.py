@@ -1,0 +1,75 @@
+"""Where each thinking block came from, as far as its producer's outline tells."""
+
+from typing import NamedTuple
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.fingerprints import IGNORED, RECORD_CHARS, THINKING_KINDS, Block, decode
+from prefixwatch.processors.analysis.history import as_replayed, comparable
+from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.model_rules import can_read, is_account_bound, runs_check
+
+
+class Origin(NamedTuple):
+    producer: Exchange
+    reply: list[Block]
+    """Up to and including the thinking block in question."""
+
+
+class Preceding(NamedTuple):
+    """The thinking that a block was produced after: the last one sent, and the last not dropped."""
+
+    sent: int
+    kept: int
+
+    def allows(self, last_sent: int, last_passed: int) -> bool:
+        return last_sent == self.sent or last_passed == self.kept
+
+
+def origin_of(request: Exchange, producer: Exchange | None, thinking: Block) -> Origin | None:
+    """None if the API would not check this block, or we cannot."""
+    if not (
+        producer
+        and comparable(producer, request)
+        and runs_check(producer.model)
+        and can_read(request.model, producer.model)
+        and not _changed_account(request, producer)
+        and len(producer.reply) % RECORD_CHARS == len(producer.tools) % RECORD_CHARS == 0
+    ):
+        return None
+    reply = decode(producer.reply)
+    end = next((at for at, block in enumerate(reply) if block.extra == thinking.extra), None)
+    return None if end is None else Origin(producer, as_replayed(reply[: end + 1]))
+
+
+def _changed_account(request: Exchange, producer: Exchange) -> bool:
+    organizations = {request.organization, producer.organization} - {""}
+    return len(organizations) > 1 and is_account_bound(producer.model)
+
+
+def preceding_thinking(origins: dict[int, Origin], links: Links) -> Step[dict[int, Preceding]]:
+    """Leaves out a block whose thread has an unseen turn just before it."""
+    if threaded := {
+        o.producer.previous_link for o in origins.values() if o.producer.continues_thread
+    }:
+        yield from links.producers(threaded, outline=True)  # one fetch for all the walks below
+    found = {}
+    for at, origin in origins.items():
+        if preceding := (yield from _preceding(origin, links)):
+            found[at] = preceding
+    return found
+
+
+def _preceding(origin: Origin, links: Links) -> Step[Preceding | None]:
+    turn, reply, seen = origin.producer, origin.reply[:-1], set()
+    while True:
+        for block in reversed(reply):
+            if block.kind in THINKING_KINDS and not block.flags & IGNORED:
+                return Preceding(block.extra, block.extra)
+        if turn.last_thinking_link or not turn.continues_thread:
+            return Preceding(turn.last_thinking_link, turn.last_kept_link)
+        link = turn.previous_link
+        earlier = (yield from links.producers([link], outline=True)).get(link)
+        if not earlier or link in seen or len(earlier.reply) % RECORD_CHARS:
+            return None
+        seen.add(link)
+        turn, reply = earlier, decode(earlier.reply)
