@@ -8,6 +8,7 @@ from prefixwatch.core.errors import SetupError
 
 # Listed here so that `--help` imports nothing and works without the `server` extra.
 COMMANDS = {
+    "demo": "Run a buggy agent through the whole pipeline, with no API key.",
     "audit": "Find mismatches and cache misses in capture files.",
     "serve": "Receive spans, attribute mismatches and alert, all in one process.",
     "mismatches": "List the mismatches that the pipeline has found.",

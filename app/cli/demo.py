@@ -1,0 +1,63 @@
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+import prefixwatch
+from prefixwatch.core.service import stop_signal
+from prefixwatch.demo.agents import DEPLOYS, run_deploy
+from prefixwatch.demo.webhook import webhook
+from prefixwatch.incident_text import explanation
+from prefixwatch.server import run_server
+from prefixwatch.simulator import Simulator
+from prefixwatch.source import Source
+from prefixwatch.storage import Storage
+
+
+@click.command("demo")
+@click.option("--keep", is_flag=True, help="Leave the page up until Ctrl-C.")
+def command(keep: bool) -> None:
+    """Run an agent with planted bugs through the SDK, hook, ClickHouse and alert.
+
+    Claude's part is simulated: it needs no API key and costs nothing.
+    """
+    notifications: list[dict[str, Any]] = []
+    with ExitStack() as stack:
+        storage = Storage(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        pager = stack.enter_context(webhook(notifications))
+        # Leaving the server finishes its analysis and sends the last notifications.
+        with run_server(storage, webhook=pager) as server:
+            _run_agents(server.url)
+        _show_findings(Source(storage), notifications)
+        if keep:
+            server = stack.enter_context(run_server(storage))
+            stop = stop_signal()
+            click.echo(f"\nThe page is at {server.url}/ until you press Ctrl-C.")
+            stop.wait()
+
+
+def _run_agents(endpoint: str) -> None:
+    _heading("Simulated traffic")
+    os.environ["PREFIXWATCH_ENDPOINT"] = endpoint
+    with Simulator().serve() as api_url:
+        for deploy in DEPLOYS:
+            click.echo(f"{deploy.service} {deploy.version} {deploy.story}")
+            run_deploy(deploy, api_url)
+    prefixwatch.uninstrument()
+
+
+def _show_findings(source: Source, notifications: list[dict[str, Any]]) -> None:
+    _heading("What the webhook received")
+    for title in dict.fromkeys(body["title"] for body in notifications):
+        click.echo(title)
+    mismatches = source.get("/api/mismatches")["mismatches"]
+    for incident in {mismatch["cause"]: mismatch["incident"] for mismatch in mismatches}.values():
+        _heading(f"$ prefixwatch explain {incident}")
+        click.echo(explanation(source.get("/api/incidents/{incident}", incident=incident)))
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)

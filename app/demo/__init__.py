@@ -1,0 +1,1 @@
+"""A buggy agent, run against the simulator through the whole pipeline."""
