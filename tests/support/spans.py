@@ -9,6 +9,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from prefixwatch.collector.builder import Builder, Call, span_attributes
 from prefixwatch.core.exchange import SCOPE
+from prefixwatch.core.otlp import varint
 
 
 def exchanges_of(captures, key="test key", service="agent", version="1", **fields):
@@ -61,6 +62,18 @@ def otlp_message(exchanges, **resource):
 def otlp(exchanges, **resource):
     """A serialized ExportTraceServiceRequest."""
     return otlp_message(exchanges, **resource).SerializeToString()
+
+
+def nested(*numbers, payload):
+    for number in reversed(numbers):
+        payload = varint(number << 3 | 2) + varint(len(payload)) + payload
+    return payload
+
+
+def with_span(span):
+    """A request in prefixwatch's scope whose one span has these bytes."""
+    scope = nested(1, 1, payload=SCOPE.encode())
+    return nested(1, 2, payload=scope + nested(2, payload=span))
 
 
 def set_attributes(attributes, values):

@@ -1,0 +1,60 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from click.testing import CliRunner
+
+from prefixwatch.cli import main
+from prefixwatch.core.errors import SetupError
+from prefixwatch.processors.store.schema import applied_migrations, migrate, migrations
+from tests.support.incidents import edited_system
+from tests.support.server import feed
+
+
+def definitions(database):
+    query = "SELECT name, create_table_query FROM system.tables WHERE database = currentDatabase()"
+    return dict(database.tuples(query))
+
+
+def test_processors_can_migrate_at_once(storage):
+    with storage.open() as database, ThreadPoolExecutor() as threads:
+        list(threads.map(lambda _: migrate(database, retention_days=7), range(4)))
+        assert applied_migrations(database) == migrations().keys()
+        assert "toIntervalDay(7)" in definitions(database)["exchanges"]
+
+
+def test_the_printed_schema_is_the_migrated_one(database):
+    migrate(database, retention_days=90)
+    migrated = definitions(database)
+    options = ["--database", database.name, "--retention-days", "90"]
+    script = CliRunner().invoke(main, ["schema", *options]).output
+    database.command(f"DROP DATABASE {database.name} SYNC")
+    client = database.connect()
+    for statement in script.split(";\n")[:-1] * 2:
+        client.command(statement)
+    client.close()
+    assert definitions(database) == migrated
+    assert applied_migrations(database) == migrations().keys()
+
+
+def test_retention_is_remembered_and_removes_only_what_is_older(database, pipeline, simulator):
+    migrate(database, retention_days=90)
+    migrate(database)
+    feed(pipeline, edited_system(simulator))
+    database.command("""
+        INSERT INTO exchanges SELECT * REPLACE (received - INTERVAL 60 DAY AS received)
+        FROM exchanges
+    """)
+
+    def kept():
+        database.command("OPTIMIZE TABLE exchanges FINAL")
+        return database.tuples("SELECT count() FROM exchanges")[0][0]
+
+    assert kept() == 6
+    migrate(database, retention_days=45)
+    assert kept() == 3
+
+
+def test_a_database_from_a_later_release_is_refused(database):
+    database.insert("migrations", [{"number": 9999}])
+    with pytest.raises(SetupError, match="Upgrade"):
+        migrate(database)
