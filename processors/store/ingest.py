@@ -1,6 +1,6 @@
 """The durable insert. ClickHouse decodes the spans itself: see otlp.proto and the `otlp` table."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from importlib.resources import files
 
 from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
@@ -30,6 +30,7 @@ _SETTINGS = {
 }
 _SPANS, _WRITER, _SERVICE, _VERSION = 2, 1000, 1001, 1002
 _MEMORY_LIMIT_EXCEEDED = 241
+_PIECE_BYTES = 2**18
 
 
 def insert_requests(
@@ -91,7 +92,14 @@ def _insert(database: Database, writer: int, groups: Sequence[SpanGroup]) -> Non
         parts += [varint(len(header) + len(scope_spans)), header, scope_spans]
     if parts:
         with database.client() as client:
-            client.raw_insert("otlp", None, b"".join(parts), _SETTINGS, "Protobuf")
+            client.raw_insert("otlp", None, _pieces(parts), _SETTINGS, "Protobuf")
+
+
+def _pieces(parts: Sequence[bytes | memoryview]) -> Generator[bytes]:
+    """Small enough to stay in the CPU's cache. Joining them would cost a tenth of the insert."""
+    for part in parts:
+        for start in range(0, len(part), _PIECE_BYTES):
+            yield bytes(part[start : start + _PIECE_BYTES])
 
 
 def _rewritten(group: SpanGroup) -> SpanGroup:
