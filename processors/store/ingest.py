@@ -26,6 +26,9 @@ _SETTINGS = {
     "format_schema": (files(__package__) / "otlp.proto").read_text("utf-8"),
     "format_schema_message_name": "Row",
     "async_insert": 0,
+    # Duplicates are dealt with when rows are read, so looking for them here is wasted.
+    "optimize_on_insert": 0,
+    "deduplicate_insert": "disable",
     "max_memory_usage": MAX_INSERT_MEMORY,
 }
 _SPANS, _WRITER, _SERVICE, _VERSION = 2, 1000, 1001, 1002

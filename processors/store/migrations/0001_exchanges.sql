@@ -78,7 +78,10 @@ ENGINE = ReplacingMergeTree
 PARTITION BY toDate(received)
 ORDER BY (conversation, time, key, span_id)
 TTL toDateTime(received) + INTERVAL 30 DAY
-SETTINGS index_granularity = 256, min_bytes_for_wide_part = 268435456, ttl_only_drop_parts = 1,
+-- Small granules keep a lookup cheap. One file a part and few streams keep an insert cheap.
+SETTINGS index_granularity = 64, min_bytes_for_wide_part = 268435456, auto_statistics_types = '',
+    string_serialization_version = 'single_stream', write_marks_for_substreams_in_compact_parts = 0,
+    ttl_only_drop_parts = 1,
     fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 
 -- OTLP goes in here, as processors/store/ingest.py frames it.
@@ -106,13 +109,6 @@ ENGINE = Null;
 
 -- An attribute that is absent, or of another type, reads as its default.
 CREATE MATERIALIZED VIEW IF NOT EXISTS otlp_to_exchanges TO exchanges AS
-WITH
-    arrayMap(name -> cityHash64(name), span.attributes.key) AS names,
-    span.attributes.value.string_value AS strings,
-    span.attributes.value.bool_value AS bools,
-    span.attributes.value.int_value AS ints,
-    span.attributes.value.array_value.values.string_value AS string_lists,
-    span.attributes.value.array_value.values.int_value AS int_lists
 SELECT
     now64(6, 'UTC') AS received,
     writer,
@@ -120,10 +116,10 @@ SELECT
     toDateTime(if(time_ns > 0 AND time_ns < (toUnixTimestamp(received) + 86400) * 1000000000,
         intDiv(time_ns, 1000000000), toUnixTimestamp(received)), 'UTC') AS time,
     toUInt32(cityHash64(key, span_id)) AS sighting,
-    toInt64(span.start_ns) AS time_ns,
-    greatest(toInt64(span.end_ns) - time_ns, 0) AS duration_ns,
-    toFixedString(left(span.trace_id, 16), 16) AS trace_id,
-    toFixedString(left(span.span_id, 8), 8) AS span_id,
+    time_ns,
+    greatest(end_ns - time_ns, 0) AS duration_ns,
+    toFixedString(left(trace_bytes, 16), 16) AS trace_id,
+    toFixedString(left(span_bytes, 8), 8) AS span_id,
     service,
     version,
     ints[indexOf(names, cityHash64('prefixwatch.request.key'))] AS key,
@@ -153,8 +149,9 @@ SELECT
     strings[indexOf(names, cityHash64('anthropic.workspace.id'))] AS workspace,
     strings[indexOf(names, cityHash64('anthropic.message.stop_reason'))] AS stop_reason,
     strings[indexOf(names, cityHash64('anthropic.message.stop_details.category'))] AS stop_category,
-    if(has(names, cityHash64('anthropic.input_transformations.count')),
-       ints[indexOf(names, cityHash64('anthropic.input_transformations.count'))], -1) AS transformations,
+    -- 0 says that the API reported nothing wrong, so it must not come from a value of another type.
+    if((indexOf(names, cityHash64('anthropic.input_transformations.count')) AS count_at) > 0
+        AND strings[count_at] = '', ints[count_at], -1) AS transformations,
     string_lists[indexOf(names, cityHash64('anthropic.input_transformations.types'))] AS transformation_types,
     string_lists[indexOf(names, cityHash64('anthropic.input_transformations.reasons'))] AS transformation_reasons,
     string_lists[indexOf(names, cityHash64('anthropic.input_transformations.paths'))] AS transformation_paths,
@@ -189,8 +186,22 @@ SELECT
     ints[indexOf(names, cityHash64('prefixwatch.link.last_kept'))] AS last_kept_link,
     ints[indexOf(names, cityHash64('prefixwatch.link.failing'))] AS failing_link,
     ints[indexOf(names, cityHash64('prefixwatch.link.conversation'))] AS conversation
-FROM otlp
-ARRAY JOIN spans AS span
+FROM (
+    SELECT
+        writer, service, version,
+        span.trace_id AS trace_bytes,
+        span.span_id AS span_bytes,
+        toInt64(span.start_ns) AS time_ns,
+        toInt64(span.end_ns) AS end_ns,
+        arrayMap(name -> cityHash64(name), span.attributes.key) AS names,
+        span.attributes.value.string_value AS strings,
+        span.attributes.value.bool_value AS bools,
+        span.attributes.value.int_value AS ints,
+        span.attributes.value.array_value.values.string_value AS string_lists,
+        span.attributes.value.array_value.values.int_value AS int_lists
+    FROM otlp
+    ARRAY JOIN spans AS span
+)
 WHERE key != 0;
 
 -- Finds exchanges by link: `kind` is processors.analysis.pool.By. It also holds what tells whether
@@ -211,7 +222,7 @@ ENGINE = ReplacingMergeTree
 PARTITION BY toYear(time)
 ORDER BY (kind, value, sighting, time, day)
 TTL day + INTERVAL 31 DAY
-SETTINGS index_granularity = 1024, min_bytes_for_wide_part = 33554432,
+SETTINGS index_granularity = 1024, min_bytes_for_wide_part = 33554432, auto_statistics_types = '',
     fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS exchanges_to_links TO links AS

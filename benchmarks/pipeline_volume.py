@@ -1,0 +1,69 @@
+"""Fills a database with millions of requests over 30 days.
+
+Some are sent through the pipeline. The rest are copies of those, and of their findings, made in
+SQL with other ids and earlier times.
+"""
+
+import random
+import time
+
+from benchmarks.pipeline_traffic import TURNS, Traffic
+from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.rollup import roll_up
+from prefixwatch.processors.store.triage import Window
+
+ORIGINALS = 50_000
+PERIOD_SECONDS = 29 * 86400
+
+
+def fill(database: Database, requests: int) -> None:
+    traffic = Traffic(seed=3, live=ORIGINALS // TURNS, broken=0.01, together=True)
+    with Pipeline(database) as pipeline:
+        for _ in range(ORIGINALS // 5000):
+            pipeline.store([traffic.batch(5000)])
+    for table in ("exchanges", "findings", "awaits"):
+        database.command(f"CREATE TABLE original_{table} AS {table}")
+        database.command(f"INSERT INTO original_{table} SELECT * FROM {table} FINAL")
+
+    rng, copies = random.Random(4), requests // ORIGINALS - 1
+    for left in range(copies, 0, -1):
+        step = PERIOD_SECONDS // copies
+        _copy(database, rng.getrandbits(63), left * step, step)
+    for table in ("exchanges", "findings", "awaits"):
+        database.command(f"DROP TABLE original_{table} SYNC")
+    roll_up(database, Window(None, 0, database.now()))
+    wait_for_merges(database)
+
+
+def wait_for_merges(database: Database) -> None:
+    quiet = 0
+    while quiet < 3:
+        quiet = 0 if database.tuples("SELECT 1 FROM system.merges") else quiet + 1
+        time.sleep(0.2)
+
+
+def _copy(database: Database, salt: int, seconds_ago: int, spread: int) -> None:
+    def salted(*columns: str) -> str:
+        return ", ".join(f"if({c} = 0, 0, bitXor({c}, toInt64({salt}))) AS {c}" for c in columns)
+
+    def earlier(*columns: str) -> str:
+        return ", ".join(f"{column} - toIntervalSecond({shift}) AS {column}" for column in columns)
+
+    shift = f"{seconds_ago} - conversation % {spread}"
+    database.command(f"""
+        INSERT INTO exchanges SELECT * REPLACE (
+            {salted("key", "previous_link", "conversation")}, {earlier("time", "received")},
+            time_ns - ({shift}) * 1000000000 AS time_ns,
+            arrayMap(link -> bitXor(link, toInt64({salt})), reply_links) AS reply_links
+        ) FROM original_exchanges
+    """)
+    database.command(f"""
+        INSERT INTO findings SELECT * REPLACE (
+            {salted("key", "conversation")}, {earlier("time", "ingested")},
+            lower(hex(cityHash64(incident, {salt}))) AS incident
+        ) FROM original_findings
+    """)
+    database.command(
+        f"INSERT INTO awaits SELECT * REPLACE ({salted('value', 'key')}) FROM original_awaits"
+    )
