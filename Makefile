@@ -17,6 +17,15 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+# The hook again, in a plain install beside the previous major version of the Anthropic SDK.
+.PHONY: test-sdk1
+test-sdk1: install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/sdk1
+	$(BIN)/uv pip install --quiet --python build/sdk1/bin/python --editable . \
+		'anthropic[bedrock]<2' pytest pytest-timeout
+	build/sdk1/bin/python -m pytest --noconftest -p tests.support.hooked -p tests.support.simulated \
+		tests/collector/test_hook.py tests/collector/test_surfaces.py
+
 # mypy and import-linter read folders, so they get the packages linked together as installed.
 lint: install
 	$(BIN)/ruff check .

@@ -116,7 +116,7 @@ def _with_body_beta(options: Any) -> Any:
 def _begin(client: Any, options: Any, request: httpx2.Request, watch: _Watch) -> Attempt | None:
     origin = f"{request.url.scheme}://{request.url.netloc.decode()}"
     url = origin + request.url.raw_path.partition(b"?")[0].decode()
-    provider = _provider(type(client))
+    provider = _provider(client.__class__)
     route = find_route(request.method, url, provider)
     if route is None:
         return None

@@ -17,6 +17,7 @@ MAX_RESPONSE_BYTES = 256_000_000
 
 # Only these are kept, so no sink ever sees a credential.
 _REQUEST_HEADERS = ("anthropic-beta", "anthropic-version")
+_LAST_EVENT = b"event: message_stop\n"
 
 sinks: list[Sink] = []
 _streaming: set["Attempt"] = set()
@@ -59,6 +60,9 @@ class Attempt:
     def received(self, chunk: bytes) -> None:
         if len(self._received) < MAX_RESPONSE_BYTES:
             self._received += chunk
+        # A caller may stop at the last event and leave the stream to the garbage collector.
+        if _LAST_EVENT in chunk:
+            self.finish()
 
     def finish(self, body: bytes | None = None, error: BaseException | None = None) -> None:
         """Only the first call counts. It never raises."""

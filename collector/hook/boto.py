@@ -104,7 +104,7 @@ class _Tee:
         return self._chunks(self._raw.stream(*args, **kwargs))
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._chunks(iter(self._raw))
+        return iter(self.readlines())
 
     def close(self) -> None:
         self._attempt.finish()
@@ -115,7 +115,7 @@ class _Tee:
 
     def _chunks(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         while (chunk := self._reading(next, chunks, None)) is not None:
-            self._attempt.received(chunk)
+            self._copy(chunk)
             yield chunk
         self._attempt.finish()
 

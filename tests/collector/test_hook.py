@@ -184,6 +184,13 @@ def test_a_stream_that_is_not_finished(hooked, ending):
     assert bool(exchange.error_type) == (ending == "break")
 
 
+def test_a_stream_left_open_after_its_last_event(claude, hooked):
+    stream = claude.messages.create(**THINK, stream=True)
+    while next(stream).type != "message_stop":
+        pass
+    assert [exchange.stop_reason for exchange in hooked.exchanges()] == ["end_turn"]
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_compressed_responses(hooked, stream):
     body = gzip.compress(sse(stream_events(MESSAGE)) if stream else json.dumps(MESSAGE).encode())
