@@ -43,5 +43,9 @@ def can_read(reader: str, producer: str) -> bool:
     return reader == producer or producer not in _READERS or reader in _READERS[producer]
 
 
+def default_effort(model: str) -> str:
+    return "medium" if model == "opus-5-5" else "high"
+
+
 def minimum_cached_tokens(model: str) -> int:
     return _MINIMUM_CACHED.get(model, 1024)

@@ -8,6 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from .canonical import digest, rendered
 from .errors import ApiError
+from .models import default_effort
 from .prefix import World
 from .request import THINKING, Json, Placed, Request
 
@@ -95,7 +96,7 @@ def _parameters(request: Request, speed: str, blocks: list[Placed]) -> Json:
             request.setting("tool_choice") or {"type": "auto"},
             any(block["type"] == "image" for block in content),
             (thinking.get("type"), thinking.get("budget_tokens")),
-            request.setting("output_config").get("effort") or "high",
+            request.setting("output_config").get("effort") or default_effort(request.model),
         ),
     }
 

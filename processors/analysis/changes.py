@@ -45,7 +45,7 @@ def merge(changes: Iterable[Change]) -> list[Change]:
             by_path[change.path] = replace(first, cause=change.cause, detail=change.detail)
         elif change.path.startswith("tools") and _is_another_tool(change, first):
             by_path[change.path] = replace(first, detail=f"{first.detail}; {change.detail}")
-    return sorted(by_path.values(), key=_position)
+    return sorted(by_path.values(), key=lambda change: path_order(change.path))
 
 
 def _is_another_tool(change: Change, first: Change) -> bool:
@@ -53,6 +53,6 @@ def _is_another_tool(change: Change, first: Change) -> bool:
     return first.removed and change.detail.partition(":")[0] not in first.detail
 
 
-def _position(change: Change) -> list[int]:
-    section, *parts = change.path.split(".")
+def path_order(path: str) -> list[int]:
+    section, *parts = path.split(".")
     return [_SECTIONS.index(section), *(int(part) for part in parts if part != "content")]

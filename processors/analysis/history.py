@@ -70,6 +70,11 @@ class History:
         return [at for at, b in enumerate(self.blocks) if b.kind in THINKING_KINDS and b.extra]
 
     @cached_property
+    def thinking_links(self) -> dict[int, int]:
+        """The position of the last thinking block with each link id."""
+        return {self.blocks[at].extra: at for at in self.thinking}
+
+    @cached_property
     def thinking_at(self) -> dict[str, int]:
         """Positions of what the API may drop, by path."""
         kinds = THINKING_KINDS | {Kind.CONNECTOR_TEXT}
@@ -89,8 +94,7 @@ class History:
         return max((at for at in self.compactions if at < end), default=0)
 
     def position_of(self, link: int) -> int | None:
-        """Of the last thinking block with this link id."""
-        return next((at for at in reversed(self.thinking) if self.blocks[at].extra == link), None)
+        return self.thinking_links.get(link)
 
     def loaded_tools(self, end: int) -> set[int]:
         """Link ids of the names of the tools that the messages before `end` refer to."""

@@ -78,30 +78,40 @@ class Links:
         self.awaits.update((By.PREVIOUS, link) for link in links)
         return False
 
-    def unthreaded(self, exchange: Exchange, hints: Collection[int] = ()) -> Step[Exchange | None]:
-        """The exchange with the history that a server-side thread holds for it, if all is seen.
+    def thread(self, exchange: Exchange, hints: Collection[int]) -> Step[list[Exchange] | None]:
+        """The turns that it continues, from the one that created the thread, if all are seen.
 
         `hints` are links that the thread's replies probably have, to fetch them all at once.
         """
         if not exchange.continues_thread:
-            return exchange
+            return []
         found = yield Lookup(By.REPLY, hints)
         known = _by_reply_link(
             request for matches in found.values() for request in self._requests(matches)
         )
-        parts, turn, seen = [exchange.messages], exchange, set()
+        turns: dict[int, Exchange] = {}
+        turn = exchange
         while turn.continues_thread:
             link = turn.previous_link
             if link not in known:
                 known |= yield from self.producers([link])
-            if link in seen or link not in known:
+            if link in turns or link not in known:
                 return None
-            seen.add(link)
-            turn = known[link]
+            turn = turns[link] = known[link]
             if not (turn.intact and comparable(turn, exchange)):
                 return None
-            parts.append(turn.messages + turn.reply)
-        messages = "".join(reversed(parts))
+        return list(reversed(turns.values()))
+
+    def unthreaded(self, exchange: Exchange, hints: Collection[int] = ()) -> Step[Exchange | None]:
+        """The exchange with the history that a server-side thread holds for it, if all is seen."""
+        if not exchange.continues_thread:
+            return exchange
+        if not (turns := (yield from self.thread(exchange, hints))):
+            return None
+        turn = turns[0]
+        messages = (
+            "".join([earlier.messages + earlier.reply for earlier in turns]) + exchange.messages
+        )
         return replace(
             exchange,
             continues_thread=False,

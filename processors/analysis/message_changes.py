@@ -55,7 +55,7 @@ class _Diff:
             gone |= before - after
             come |= after - before
         self.moved = (gone & come) | old.found_later_in(new) | new.found_later_in(old)
-        self.later = {identity(item.block) for item in new.later}
+        self.later = bound_content(item.block for item in new.later)
 
     def changes(self) -> Iterator[Change]:
         for gone, come in self.stretches:
@@ -72,11 +72,11 @@ class _Diff:
         if moved and (len(moved) == len(old + new) or _is_distinctive(moved)):
             return True
         # With no link to prove it, whole turns moved if all they say comes back further on.
-        said = {identity(item.block) for part in old for item in part.items}
+        said = bound_content(item.block for part in old for item in part.items)
         # Reminders come back in every turn, but they have no reply and nothing replaces them.
         is_turn = any(part.whole and part.role == ASSISTANT for part in old)
         is_swap = len(old) == len(new) == 1 and old[0].whole and new[0].whole
-        return (is_turn or is_swap) and _is_distinctive(old) and said <= self.later
+        return (is_turn or is_swap) and _is_distinctive(old) and said in self.later
 
     def _shortened(
         self, gone: range, come: range, old: list[Part], new: list[Part]

@@ -1,10 +1,10 @@
-"""Where each thinking block came from, as far as its producer's outline tells."""
+"""Where each thinking block came from: its producer, and the thinking that it followed."""
 
 from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.fingerprints import IGNORED, RECORD_CHARS, THINKING_KINDS, Block, decode
-from prefixwatch.processors.analysis.history import as_replayed, comparable
+from prefixwatch.processors.analysis.history import History, as_replayed, comparable
 from prefixwatch.processors.analysis.links import Links, Step
 from prefixwatch.processors.analysis.model_rules import can_read, is_account_bound, runs_check
 
@@ -23,6 +23,15 @@ class Preceding(NamedTuple):
 
     def allows(self, last_sent: int, last_passed: int) -> bool:
         return last_sent == self.sent or last_passed == self.kept
+
+
+def produced_history(request: History, producer: Exchange, links: Links) -> Step[History | None]:
+    """A whole producer, ready to compare. None if its fingerprints cannot be compared."""
+    if not (producer.intact and comparable(producer, request.exchange)):
+        return None
+    hints = request.thinking_links if producer.continues_thread else {}
+    whole = yield from links.unthreaded(producer, hints)
+    return History(whole, reply=True) if whole else None
 
 
 def origin_of(request: Exchange, producer: Exchange | None, thinking: Block) -> Origin | None:

@@ -7,11 +7,11 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Mismatch
 from prefixwatch.core.fingerprints import IGNORED, ROLE_NAMES, Block, Kind
 from prefixwatch.processors.analysis.alignment import identity, label, pairs
-from prefixwatch.processors.analysis.binding import produced_history
 from prefixwatch.processors.analysis.driver import run
 from prefixwatch.processors.analysis.head_changes import system_path, tools_by_name
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.origins import produced_history
 from prefixwatch.processors.analysis.pool import Pool
 from prefixwatch.processors.analysis.request import readable
 from prefixwatch.processors.analysis.verdicts import verdicts

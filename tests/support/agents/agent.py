@@ -1,55 +1,24 @@
 """One random agent: it converses with the simulator, and makes mistakes on the way."""
 
 import copy
-from dataclasses import dataclass, field
 
-from prefixwatch.simulator import REPORTING_BETA, Reply, text, thinking, tool_use
-from prefixwatch.simulator.models import CHECKED, family
-from tests.support.agents import content
-from tests.support.agents.edits import EDITS, fresh
-from tests.support.agents.expectation import PREFIX, Sent, content_edits, expected_mismatches
-from tests.support.agents.harmless import HARMLESS, drop_thinking, reserialize
-from tests.support.agents.history import THINKING, History, message, tagged, untagged
+from prefixwatch.simulator import Reply, text, thinking, tool_use
+from tests.support.agents import block_edits, content, head_edits, turn_edits
+from tests.support.agents.client import COUNT_TOKENS, Client
+from tests.support.agents.expectation import PREFIX
+from tests.support.agents.harmless import HARMLESS, drop_thinking
+from tests.support.agents.history import THINKING, message, tagged
+from tests.support.agents.targets import fresh
 
+EDITS = head_edits.EDITS + turn_edits.EDITS + block_edits.EDITS
 MODELS = [
     f"claude-{name}" for name in ("fable-5-2", "fable-5-1", "opus-5-5", "sonnet-5-5", "opus-5")
 ]
-COUNT_TOKENS = "/v1/messages/count_tokens"
 THRESHOLD = {"type": "compact_20260112", "trigger": {"type": "input_tokens", "value": 1}}
 CLEARING = {"type": "clear_tool_uses_20250919", "trigger": {"type": "tool_uses", "value": 3}}
 
 
-@dataclass
-class Agent:
-    number: int
-    history: History
-    model: str
-    api_key: str
-    # The reporting beta, and `prefix_mismatch_behavior`.
-    beta: bool
-    behavior: str | None
-    buggy: bool
-    threaded: bool
-    stream: bool
-    end_user: str = ""
-    deploy: int = 1
-    # The reply that a thread can go on from, and how many messages the server then holds.
-    thread: tuple | None = None
-    failed_before: set = field(default_factory=set)
-    due_warnings: set = field(default_factory=set)
-
-
-class Driver:
-    """Runs agents, and collects what they sent."""
-
-    def __init__(self, rng, simulator):
-        self.rng = rng
-        self.simulator = simulator
-        self.sent = []
-
-    def chance(self, probability):
-        return self.rng.random() < probability
-
+class Driver(Client):
     def converse(self, agent, turns):
         for remaining in reversed(range(turns)):
             if remaining and self.chance(0.03):
@@ -219,72 +188,3 @@ class Driver:
             if self.chance(0.5):
                 del history.messages[:-1]
                 agent.thread = None
-
-    def send(self, agent, reply=None, path="/v1/messages", **fields):
-        history, simulator = agent.history, self.simulator
-        body = {
-            "model": agent.model,
-            "thinking": {"type": "adaptive"},
-            "cache_control": {"type": "ephemeral"},
-            **untagged(
-                {"tools": history.tools, "system": history.system, "messages": history.messages}
-            ),
-            **fields,
-        }
-        if path != COUNT_TOKENS:
-            body |= {"max_tokens": 1024, "stream": agent.stream}
-        if agent.behavior:
-            body["thinking"]["block_binding"] = {"prefix_mismatch_behavior": agent.behavior}
-        if self.chance(0.25):
-            reserialize(self.rng, body)
-        if agent.threaded and agent.thread:
-            body["thread"] = {"type": "continue", "previous_message_id": agent.thread[0]}
-            del body["tools"], body["system"], body["messages"][: agent.thread[1]]
-        elif agent.threaded:
-            body["thread"] = {"type": "create"}
-
-        simulator.clock.now += self.rng.choices([2, 400, 7 * 86_400], [96, 3, 1])[0]
-        simulator.responder = lambda _: reply
-        response = simulator.post(
-            body,
-            betas=[REPORTING_BETA] * agent.beta,
-            api_key=agent.api_key,
-            headers={"anthropic-user-profile-id": agent.end_user} if agent.end_user else {},
-            path=path,
-        )
-        mismatches = expected_mismatches(history, body, response, agent.failed_before)
-        warnings, tolerated = self.warnings(agent, response)
-        replica = f"agent-{self.rng.randrange(3)}"
-        capture = simulator.captures.pop()
-        self.sent.append(
-            Sent(
-                agent.number, replica, f"1.{agent.deploy}", capture, mismatches, warnings, tolerated
-            )
-        )
-        return response
-
-    def warnings(self, agent, response):
-        """An edit is latent where either model runs no check. A new one must be warned of."""
-        history = agent.history
-        model = family(response.message["model"] if response.message else agent.model)
-        latent = [
-            block
-            for _, block in history.thinking()
-            if not {model, family(block["_model"])} <= CHECKED and history.edits_before(block)
-        ]
-        tolerated = {"latent_mismatch"} if latent else set()
-        if "thinking_stripped" in agent.due_warnings and not (response.message and linkable(agent)):
-            return set(), tolerated | agent.due_warnings
-        new = [b for b in latent if "_returned" not in b and content_edits(history.edits_before(b))]
-        due = new and response.message and not response.failures and model not in CHECKED
-        return agent.due_warnings | (tolerated if due else set()), tolerated
-
-
-def linkable(agent):
-    """Whether the last reply can be told from all others without its thinking.
-
-    A thread's replies can't be by their text, since their requests hold only part of the history.
-    """
-    reply = next(turn for turn in reversed(agent.history.messages) if turn["role"] == "assistant")
-    last = reply["content"][-1]
-    return last["type"] == "tool_use" or not (agent.threaded or last["text"] == "OK")

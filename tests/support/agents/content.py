@@ -1,8 +1,8 @@
 """What random users and models say. Much of it repeats, as it does in real traffic."""
 
 from prefixwatch.simulator import redacted_thinking, text, thinking, tool_use
-from tests.support.agents.edits import fresh
 from tests.support.agents.history import History, message, tagged
+from tests.support.agents.targets import fresh
 from tests.support.simulated import tool
 
 GUIDE = "Follow the style guide.\n" * 90

@@ -1,5 +1,6 @@
 """One conversation, and each documented change to it with its answer worked out by hand."""
 
+import copy
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ def rich_chat(simulator, **options):
     tools = [tool("search"), tool("fetch"), tool("unused", defer_loading=True)]
     chat = Chat(simulator, tools=tools, system=[text("Be careful."), text("Day 1")], **options)
     chat.turn(
-        [text("Find the tides"), IMAGE, LINK],
+        copy.deepcopy([text("Find the tides"), IMAGE, LINK]),
         [thinking(), text("Looking."), tool_use("search", query="tides", limit=1)],
     )
     chat.turn(reply=[thinking("Found it."), text("High at six."), text("Low at noon.")])

@@ -1,8 +1,8 @@
 """Changes that break no binding: some to the stored history, some to how it is serialized."""
 
 from prefixwatch.simulator import text
-from tests.support.agents.edits import fresh, pick
 from tests.support.agents.history import message, tagged
+from tests.support.agents.targets import fresh, pick
 from tests.support.simulated import tool
 
 

@@ -3,7 +3,8 @@
 import random
 
 from prefixwatch.simulator import Account, Simulator
-from tests.support.agents.agent import MODELS, Agent, Driver
+from tests.support.agents.agent import MODELS, Driver
+from tests.support.agents.client import Agent
 from tests.support.agents.content import new_history
 from tests.support.simulated import Clock
 

@@ -1,0 +1,91 @@
+"""Which thinking blocks have other content before them than they were produced after."""
+
+from itertools import accumulate, pairwise
+
+from prefixwatch.core.fingerprints import bound_content, digest63, head_content
+from prefixwatch.processors.analysis.changes import content_changes, path_order
+from prefixwatch.processors.analysis.head_changes import tool_changes
+from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.origins import Origin, produced_history
+
+
+def edited_blocks(request: History, origins: dict[int, Origin], links: Links) -> Step[set[int]]:
+    """Positions among `origins`."""
+    edited = set(origins) - _same_digest(request, origins)
+    # Threads and compaction rightly change what is sent, so there the digest says nothing.
+    undecided = {
+        at: origins[at]
+        for at in sorted(edited)
+        if request.compactions or origins[at].producer.continues_thread
+    }
+    while undecided:
+        for at, differs in (yield from _compare_newest(request, undecided, links)).items():
+            del undecided[at]
+            if not differs:
+                edited.remove(at)
+    return edited | _loaded_tool_edited(request, origins)
+
+
+def _same_digest(history: History, origins: dict[int, Origin]) -> set[int]:
+    """The positions, given in order, at which the history is just what the producer's was."""
+    head = head_content(history.tools, history.system)
+    runs = [bound_content(history.blocks[a:b]) for a, b in pairwise([0, *origins])]
+    content, ends = head + b"".join(runs), list(accumulate(map(len, runs), initial=len(head)))
+    same = set()
+    for (at, (producer, reply)), end in zip(origins.items(), ends[1:], strict=True):
+        own = bound_content(reply)
+        prompt = content[: end - len(own)]
+        if content[len(prompt) : end] == own and digest63(prompt) == producer.bound_digest:
+            same.add(at)
+    return same
+
+
+def _compare_newest(
+    request: History, origins: dict[int, Origin], links: Links
+) -> Step[dict[int, bool]]:
+    """Whether the last block is edited, and the same of each block that shares its history.
+
+    One comparison serves them all, or a long kept tail would take quadratic time.
+    """
+    newest = max(origins)
+    link = request.blocks[newest].extra
+    producer = (yield from links.producers([link])).get(link)
+    produced = producer and (yield from produced_history(request, producer, links))
+    if not producer or not produced or (end := produced.position_of(link)) is None:
+        return {newest: False}
+    changes = content_changes(produced, end, request, newest)
+    if not changes:
+        first = None
+    elif changes[0].path.startswith("tools") and request.loaded_tools(newest):
+        return {newest: True}  # a deferred tool may not count for older blocks
+    else:
+        first = path_order(changes[0].path)
+
+    turns = (yield from links.thread(producer, request.thinking_links)) or []
+    in_thread = {turn.key for turn in [*turns, producer]}
+    there = {at: produced.thinking_links.get(request.blocks[at].extra, -1) for at in origins}
+    older = {
+        there[at]: origins[at] for at in sorted(origins, key=there.__getitem__) if there[at] >= 0
+    }
+    same = _same_digest(produced, older)
+    return {
+        at: first is not None and first <= path_order(request.items[at].path)
+        for at, origin in origins.items()
+        if there[at] in same or origin.producer.key in in_thread
+    } | {newest: bool(changes)}
+
+
+def _loaded_tool_edited(request: History, origins: dict[int, Origin]) -> set[int]:
+    """The blocks that follow a reference to a deferred tool which has changed since."""
+    loaded = request.loaded_tools(len(request.blocks))
+    if not loaded:
+        return set()
+    declared = {o.producer.tools: History(o.producer) for o in origins.values() if o.producer.tools}
+    suspect = {tools for tools, old in declared.items() if any(tool_changes(old, request, loaded))}
+    return {
+        at
+        for at, (producer, _) in origins.items()
+        if producer.tools in suspect
+        and any(tool_changes(declared[producer.tools], request, request.loaded_tools(at)))
+    }
