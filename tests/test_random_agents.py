@@ -22,7 +22,10 @@ POOL = 100
 POOLS = [range(start, min(start + POOL, CONVERSATIONS)) for start in range(0, CONVERSATIONS, POOL)]
 
 # Conversations in which fingerprints allow a second reading, as true as the planted one.
-AMBIGUOUS = {}
+AMBIGUOUS = {
+    # The first message and its text-only reply were both rewritten, as a summary would do.
+    5857: ("cause", "first_changed", "missing changes", "unplanted causes"),
+}
 
 # Capture files name no service, and only they have files and lines.
 NOT_SHARED = {"file", "line", "model", "request_id"} | {
@@ -49,7 +52,7 @@ def test_the_analysis_agrees_with_the_simulator_and_the_planted_edits(numbers):
     assert [d for d in found if d.about not in AMBIGUOUS.get(d.conversation, ())] == []
 
 
-@pytest.mark.parametrize("numbers", POOLS[: max(1, len(POOLS) // 3)], ids=str)
+@pytest.mark.parametrize("numbers", POOLS, ids=str)
 def test_audit_and_the_pipeline_agree_in_any_order(numbers, pipeline, database, tmp_path):
     rng, sent = random.Random(numbers.start), traffic(numbers)
 

@@ -14,7 +14,7 @@ Stretch = tuple[range, range]
 
 def stretches(old: Side, new: Side) -> list[Stretch]:
     found: list[Stretch] = []
-    for stretch in hunks(old.identities, new.identities):
+    for stretch in _from_the_end(old.identities, new.identities):
         _append(found, stretch, old, new)
     for at in range(len(found)):
         found[at] = _to_message_bounds(found, at, old, new)
@@ -23,6 +23,14 @@ def stretches(old: Side, new: Side) -> list[Stretch]:
     if found and _opens_with_compaction(found[0], old, new):
         found[0] = _past_compaction(found[0], old, new)
     return found
+
+
+def _from_the_end(old: list[int], new: list[int]) -> list[Stretch]:
+    """Of two copies of a block this matches the later, since the oldest turns get cut."""
+    return [
+        (range(len(old) - a.stop, len(old) - a.start), range(len(new) - b.stop, len(new) - b.start))
+        for a, b in reversed(list(hunks(old[::-1], new[::-1])))
+    ]
 
 
 def _append(found: list[Stretch], stretch: Stretch, old: Side, new: Side) -> None:
