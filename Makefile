@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := alerts collector core dashboards processors simulator
 
-.PHONY: install demo test lint format
+.PHONY: install demo test test-lts lint format
 
 install: .venv/installed
 
@@ -25,6 +25,16 @@ test-sdk1: install
 		'anthropic[bedrock]<2' pytest pytest-timeout
 	build/sdk1/bin/python -m pytest --noconftest -p tests.support.hooked -p tests.support.simulated \
 		tests/collector/test_hook.py tests/collector/test_surfaces.py
+
+# The tests that run SQL, again on the oldest engine supported: ClickHouse's LTS release.
+LTS := 26.3.0
+LTS_TESTS := tests/processors/store tests/app/test_serve.py
+test-lts: export PYTHONPATH := $(abspath build/chdb-$(LTS))
+test-lts: install
+	test -d $(PYTHONPATH) || $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps \
+		--target $(PYTHONPATH) chdb-core==$(LTS)
+	$(BIN)/python -c "import chdb; print(chdb.query('SELECT version()', 'TSV'))" | grep '^$(basename $(LTS))\.'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(LTS_TESTS)
 
 # mypy and import-linter read folders, so they get the packages linked together as installed.
 lint: install

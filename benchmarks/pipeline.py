@@ -89,14 +89,16 @@ def ingest(scenario: str, rounds: int, stored: int) -> None:
         cells = []
         for clock in ("stored", "analysed", "CPU"):
             taken = median(run[clock] for run in runs)
-            ratio = f"{median(r[clock] for r in seconds[reference]) / taken:.2f}x" if reference else ""
+            ratio = (
+                f"{median(r[clock] for r in seconds[reference]) / taken:.2f}x" if reference else ""
+            )
             cells.append(f"{clock} {size * count / taken:7,.0f}/s {ratio:6}")
         print(f"  {name:24}", *cells)
 
 
 def disk(live: int = 500) -> None:
     traffic, sent = Traffic(seed=2, live=live, broken=0.01, together=True), 0
-    print(f"\nDisk a request, over {live} whole conversations")
+    print(f"\nDisk a request, beside its span, over {live} whole conversations")
     with databases("disk") as [database], Pipeline(database) as pipeline:
         for _ in range(live * TURNS // 5000):
             batch = traffic.batch(5000)
@@ -111,8 +113,10 @@ def disk(live: int = 500) -> None:
             wait_for_merges(database)
             sizes = dict(database.tuples(query))
             total = sum(sizes.values())
-            parts = ", ".join(f"{name} {sizes[name] / live / TURNS:.0f}" for name in list(sizes)[:5])
-            print(f"  {stage:8} {total / live / TURNS:.0f} B, 1/{sent / total:.1f} of the span ({parts})")
+            parts = ", ".join(
+                f"{name} {sizes[name] / live / TURNS:.0f}" for name in list(sizes)[:5]
+            )
+            print(f"  {stage:8} {total / live / TURNS:.0f} B, 1/{sent / total:.1f} of it ({parts})")
             for table in sizes:
                 database.command(f"OPTIMIZE TABLE {table} FINAL")
 

@@ -6,7 +6,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prefixwatch.core.exchange import SPAN_FIELDS, Exchange
 from prefixwatch.processors.store.database import Database
 
-_TYPES = {int: "Int64", bool: "Bool", tuple[int, ...]: "Array(Int64)", tuple[str, ...]: "Array(String)"}
+_TYPES = {
+    int: "Int64",
+    bool: "Bool",
+    tuple[int, ...]: "Array(Int64)",
+    tuple[str, ...]: "Array(String)",
+}
 _FIELDS = msgspec.structs.fields(Exchange)
 _POSITIONS = {field.encode_name: position for position, field in enumerate(_FIELDS)}
 _DEFAULTS = list(msgspec.structs.astuple(Exchange(key=0)))

@@ -43,7 +43,9 @@ class Conversation:
         self._put(2 * turn + 1, [thinking, call])
         self.id = self.id or call.extra
         written = rng.randrange(300, 1500)
-        exchange = self._exchange(time_ns, (thinking.extra, call.extra), written) if time_ns else None
+        exchange = (
+            self._exchange(time_ns, (thinking.extra, call.extra), written) if time_ns else None
+        )
         self.thinking.append(thinking.extra)
         self.turn, self.cached = turn + 1, self.cached + written
         return exchange
@@ -74,7 +76,8 @@ class Conversation:
             messages=messages,
             reply=reply,
             bound_digest=digest63(self.head + b"".join(self.bound[:-1])),
-            prefix_digest=previous and digest63(self.head + b"".join(self.bound[:-2] + self.chain[:-2])),
+            prefix_digest=previous
+            and digest63(self.head + b"".join(self.bound[:-2] + self.chain[:-2])),
             full_digest=digest63(self.head + b"".join(self.bound + self.chain)),
             reply_links=links,
             previous_link=previous,
@@ -86,7 +89,9 @@ class Conversation:
 
     def _block(self, kind: int, flags: int, bits: int = 32) -> Block:
         rng = self.rng
-        return Block(kind, flags, rng.randrange(50, 4000), rng.randbytes(5), 0, rng.getrandbits(bits))
+        return Block(
+            kind, flags, rng.randrange(50, 4000), rng.randbytes(5), 0, rng.getrandbits(bits)
+        )
 
     def _put(self, index: int, blocks: list[Block]) -> None:
         self.packed[index : index + 1] = [fp.encode(blocks)]

@@ -19,7 +19,7 @@ from prefixwatch.core.otlp import (
 )
 from prefixwatch.processors.store.database import Database
 
-MAX_INSERT_MEMORY = 768 * 2**20
+MAX_INSERT_MEMORY = 512 * 2**20
 
 _SETTINGS = {
     "format_schema_source": "string",

@@ -80,6 +80,7 @@ class StoredPool:
             PREWHERE (conversation, time) IN ({places})
                 AND sighting IN {integers(place.sighting for place in wanted)}
             WHERE toDate(received) IN {integers(days)}
+                AND time IN {integers({place.time for place in wanted})}
         """)
         for time, sighting, *values in rows:
             fields = dict(zip(names, values, strict=True))

@@ -27,7 +27,10 @@ def served(tmp_path_factory):
 
 
 def spans_json(spans):
-    return b'{"resourceSpans":[{"scopeSpans":[{"scope":{"name":"prefixwatch"},"spans":[%s]}]}]}' % spans
+    return (
+        b'{"resourceSpans":[{"scopeSpans":[{"scope":{"name":"prefixwatch"},"spans":[%s]}]}]}'
+        % spans
+    )
 
 
 MANY = MAX_REQUEST_BYTES // 2 - 100
@@ -40,7 +43,11 @@ HOSTILE = {
     "empty JSON spans": (lambda: spans_json(b"{}," * (MANY // 2) + b"{}"), JSON, 413),
     "nested JSON": (lambda: b'{"a":' + b"[" * 10**6, JSON, 400),
     "nested scope": (lambda: nested(1, 2, 1, 3, 2, *[5, 1] * 2000, payload=b""), {}, 400),
-    "nested attribute, unread": (lambda: with_span(nested(9, 2, *[5, 1] * 2000, payload=b"")), {}, 200),
+    "nested attribute, unread": (
+        lambda: with_span(nested(9, 2, *[5, 1] * 2000, payload=b"")),
+        {},
+        200,
+    ),
 }
 
 

@@ -75,7 +75,8 @@ CREATE TABLE IF NOT EXISTS exchanges (
     conversation Int64
 )
 ENGINE = ReplacingMergeTree
-PARTITION BY toDate(received)
+-- Naming `time` here lets a lookup skip the parts that cannot hold it, unopened.
+PARTITION BY (toDate(received), toYear(time))
 ORDER BY (conversation, time, key, span_id)
 TTL toDateTime(received) + INTERVAL 30 DAY
 -- Small granules keep a lookup cheap. One file a part and few streams keep an insert cheap.
@@ -218,7 +219,6 @@ CREATE TABLE IF NOT EXISTS links (
     cached_tokens UInt32 CODEC(T64, LZ4)
 )
 ENGINE = ReplacingMergeTree
--- Naming `time` here lets a lookup among recent requests skip older parts unopened.
 PARTITION BY toYear(time)
 ORDER BY (kind, value, sighting, time, day)
 TTL day + INTERVAL 31 DAY

@@ -27,12 +27,12 @@ WHERE NOT adopted;
 
 -- A hook reports the running total of the spans that it had to drop.
 CREATE TABLE IF NOT EXISTS drop_totals (
-    time DateTime('UTC') DEFAULT now(),
+    time SimpleAggregateFunction(min, DateTime('UTC')) DEFAULT now(),
     service LowCardinality(String),
     instance String,
     total UInt64
 )
-ENGINE = MergeTree
+ENGINE = AggregatingMergeTree
 ORDER BY (service, instance, total)
 TTL time + INTERVAL 30 DAY
 SETTINGS materialize_ttl_recalculate_only = 1;

@@ -28,7 +28,9 @@ def test_every_field_of_an_exchange_comes_back(database):
 
     fields = msgspec.structs.fields(Exchange)
     values = {field.name: sample(number, field) for number, field in enumerate(fields)}
-    full = Exchange(**values | {"trace_id": "0a" * 15 + "00", "span_id": "00" * 7 + "01", "duration_ns": 5})
+    full = Exchange(
+        **values | {"trace_id": "0a" * 15 + "00", "span_id": "00" * 7 + "01", "duration_ns": 5}
+    )
     empty = Exchange(key=1)
     assert insert_requests(database, 1, [otlp([full, empty])]) == {}
     assert read_back(database, full.key, empty.key) == [full, empty]
