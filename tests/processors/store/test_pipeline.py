@@ -29,7 +29,7 @@ from tests.support.spans import exchanges_of, otlp
 
 @pytest.fixture(scope="module")
 def agents():
-    return [exchange_of(sent, number) for number, sent in enumerate(traffic(range(60)))]
+    return [exchange_of(sent) for sent in traffic(range(60))]
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def test_the_printed_schema_is_the_migrated_one(database):
     migrated = definitions(database)
     options = ["--database", database.name, "--retention-days", "90"]
     script = CliRunner().invoke(main, ["schema", *options]).output
-    database.command(f"DROP DATABASE {database.name} SYNC")
+    database.command(f"DROP DATABASE {database.name}")
     client = database.connect()
     for statement in script.split(";\n")[:-1] * 2:
         client.command(statement)
