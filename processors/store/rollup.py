@@ -1,41 +1,36 @@
-"""Sums `usage` by five-minute bucket.
+"""Sums `charges` by five-minute bucket.
 
 A bucket is computed afresh from rows without duplicates, so doing it again changes nothing. An
 incremental view would count each redelivery.
 """
 
-from prefixwatch.processors.store.database import Database, chunks, integers
+from collections.abc import Iterable
+
+from prefixwatch.processors.store.database import Database, chunks
+from prefixwatch.processors.store.pricing import add_missing_rates
 from prefixwatch.processors.store.sightings import supersede_extra_sightings
 from prefixwatch.processors.store.triage import Window
 
 BUCKET_SECONDS = 300
 
-_GROUPS = [
-    "service",
-    "version",
-    "model",
-    "tenant",
-    "tags",
-    "provider",
-    "regional",
-    "service_tier",
-    "speed",
-    "inference_geo",
-]
-_TOKENS = [
+_ADDED = [
     "input_tokens",
     "output_tokens",
     "cache_read_tokens",
     "cache_write_5m_tokens",
     "cache_write_1h_tokens",
     "web_searches",
+    "cost_usd",
+    "uncached_usd",
 ]
-_SUMS = {
-    "requests": "count()",
-    "failed": "countIf(NOT succeeded)",
-    "without_beta": "countIf(NOT reporting_beta)",
-    "behavior_unset": "countIf(mismatch_behavior = '')",
-} | {name: f"sum({name})" for name in _TOKENS}
+SUMS = {
+    "requests": "countIf(pass = 0)",
+    "failed": "countIf(pass = 0 AND NOT succeeded)",
+    "without_beta": "countIf(pass = 0 AND NOT reporting_beta)",
+    "behavior_unset": "countIf(pass = 0 AND mismatch_behavior = '')",
+    "unpriced_requests": "uniqExactIf(key, unpriced)",
+} | {name: f"sum({name})" for name in _ADDED}
+"""Each column of the rollup, from `charges`."""
 
 
 def roll_up(database: Database, window: Window) -> None:
@@ -43,21 +38,36 @@ def roll_up(database: Database, window: Window) -> None:
     times = supersede_extra_sightings(database, window)
     bucket = "toUInt32(toStartOfFiveMinutes(time))"
     touched = database.tuples(f"SELECT DISTINCT {bucket} FROM exchanges WHERE {window.sql}")
-    times.update(start for (start,) in touched)
-    columns = [*_GROUPS, *_SUMS]
+    sum_buckets(database, times.union(start for (start,) in touched))
+
+
+def sum_buckets(database: Database, times: Iterable[int]) -> None:
+    """Computes the bucket of each of these times, in seconds."""
+    columns = ["service", "version", "model", "tenant", "tags", *SUMS]
     for chunk in chunks(sorted({time - time % BUCKET_SECONDS for time in times}), 288):
-        # Superseded rows are dropped late, so that a bucket left with none other is emptied.
+        within = f"toStartOfFiveMinutes(time) IN {chunk}"
+        as_of = database.now()
+        add_missing_rates(database, within)
+        # The row of zeros empties a bucket whose requests have all been superseded.
         database.command(f"""
             INSERT INTO usage_buckets
-                (time, as_of, {", ".join(f"`groups.{name}`" for name in columns)})
-            SELECT bucket, fromUnixTimestamp64Micro({database.now()}),
-                {", ".join(f"groupArrayIf({name}, NOT superseded)" for name in columns)}
+                (by_label, time, as_of, {", ".join(f"`groups.{name}`" for name in columns)})
+            SELECT by_label, bucket, fromUnixTimestamp64Micro({as_of}),
+                {", ".join(f"groupArrayIf({name}, requests > 0)" for name in columns)}
             FROM (
-                SELECT toStartOfFiveMinutes(time) AS bucket, superseded, {", ".join(_GROUPS)},
-                    {", ".join(f"{total} AS {name}" for name, total in _SUMS.items())}
-                FROM usage FINAL
-                WHERE toStartOfFiveMinutes(time) IN {integers(chunk)}
+                SELECT by_label, bucket, service, version, model,
+                    if(by_label, s.tenant, '') AS tenant, if(by_label, s.tags, []) AS tags,
+                    {", ".join(f"sum(sum_{name}) AS {name}" for name in SUMS)}
+                FROM (
+                    SELECT toUInt32(toStartOfFiveMinutes(time)) AS bucket,
+                        service, version, model, tenant, tags,
+                        {", ".join(f"{total} AS sum_{name}" for name, total in SUMS.items())}
+                    FROM charges WHERE {within} GROUP BY ALL
+                    UNION ALL
+                    SELECT arrayJoin({chunk}), '', '', '', '', []{", 0" * len(SUMS)}
+                ) AS s
+                ARRAY JOIN [0, 1] AS by_label
                 GROUP BY ALL
             )
-            GROUP BY bucket
+            GROUP BY by_label, bucket
         """)

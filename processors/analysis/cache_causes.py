@@ -1,0 +1,125 @@
+"""Why a request missed the cache. The first cause that applies is the one named."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.fingerprints import THINKING_KINDS, URL_SOURCE, USER, Kind
+from prefixwatch.processors.analysis.cache_prompts import Pair
+from prefixwatch.processors.analysis.history import comparable
+
+FIVE_MINUTES, HOUR = 300, 3600
+LOOKBACK = 20
+
+# Where a capture does not say how long a response took, none is taken to be faster than this.
+_FASTEST_RESPONSE_SECONDS = 1
+_FORGETS_THINKING = re.compile(r"claude-(?:3-|haiku-4|sonnet-4(?:-[05])?$|opus-4(?:-[01])?$)")
+
+
+class Why(NamedTuple):
+    cause: str
+    detail: str = ""
+    first_changed: str | None = None
+    edit: str | None = None
+    parameter: str | None = None
+
+
+def seconds_between(earlier: Exchange, later: Exchange) -> float | None:
+    """From start to start, as a TTL counts. None where either has no time."""
+    return (later.time_ns - earlier.time_ns) / 1e9 if earlier.time_ns and later.time_ns else None
+
+
+def explain(new: Exchange, old: Exchange, pair: Pair | None) -> Why:
+    """`pair` is None where the two prompts cannot be compared."""
+    return next(_causes(new, old, pair))
+
+
+def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
+    gap = seconds_between(old, new)
+    if gap is not None and gap > FIVE_MINUTES and _ttl(old, pair) == "5m":
+        yield Why("ttl_expired", f"{gap / 60:.1f} minutes after a turn cached for 5")
+    if new.model != old.model:
+        yield Why("model_switched", f"from {old.model} to {new.model}")
+    for name in ("provider", "organization", "workspace"):
+        before, after = getattr(old, name), getattr(new, name)
+        if before and after and before != after:
+            yield Why("workspace_switched", f"{name} from {before} to {after}")
+    if pair:
+        yield from _edits(pair)
+    if comparable(old, new):
+        for name in sorted({p.partition("=")[0] for p in {*old.parameters} ^ {*new.parameters}}):
+            yield Why("parameter_changed", f"{name} differs from the last turn", parameter=name)
+    yield from _removed_thinking(new, old, pair)
+    if new.context_edits:
+        yield Why("context_edited", "the server's context editing cleared part of the history")
+    if pair:
+        if pair.newly_compacted():
+            yield Why("context_edited", "a compaction block replaced the history")
+        yield from _breakpoints(pair)
+    section, _, changed = new.cache_miss_reason.partition("_")
+    if changed == "changed" and section in ("tools", "system", "messages"):
+        yield Why("prefix_edited", "the API's diagnostics say so; fingerprints do not", section)
+    took = old.duration_ns / 1e9 or _FASTEST_RESPONSE_SECONDS
+    if gap is not None and gap < took and new.cache_read_tokens == old.cache_read_tokens:
+        yield Why("concurrent_write", "it began before the last turn's write could be read")
+    yield Why("unexplained", _suspects(new, old, pair))
+
+
+def _ttl(old: Exchange, pair: Pair | None) -> str:
+    written = "5m" if old.cache_write_5m_tokens or not old.cache_write_1h_tokens else "1h"
+    return (pair and pair.old.ttl) or old.automatic_cache or written
+
+
+def _edits(pair: Pair) -> Iterator[Why]:
+    if edit := pair.first_edit():
+        yield Why("prefix_edited", edit.detail, edit.path, edit.cause)
+    if (at := pair.first_moved_tool()) is not None:
+        yield Why("tools_reordered", "the same tools, in another order", pair.new.path(at))
+    if (at := pair.first_reordered_keys()) is not None:
+        yield Why("keys_reordered", "the same JSON, its keys in another order", pair.new.path(at))
+
+
+def _removed_thinking(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
+    if pair and (at := pair.first_removed_thinking()) is not None:
+        yield Why("thinking_removed", "cached thinking was not sent again", pair.old.path(at))
+    for path in sorted(_dropped(new) - _dropped(old), key=new.transformation_paths.index):
+        yield Why("thinking_removed", "the API dropped a thinking block", path)
+    if pair and _FORGETS_THINKING.match(new.model):
+        last = pair.new.history.items[-1]
+        is_question = last.role == USER and last.block.kind == Kind.TEXT
+        if is_question and any(b.kind in THINKING_KINDS for b in pair.old.blocks[: pair.old.end]):
+            yield Why("thinking_removed", f"{new.model} drops earlier thinking at a new question")
+
+
+def _dropped(exchange: Exchange) -> set[str]:
+    entries = zip(exchange.transformation_types, exchange.transformation_paths, strict=False)
+    return {path for kind, path in entries if kind == "thinking_dropped"}
+
+
+def _breakpoints(pair: Pair) -> Iterator[Why]:
+    request = pair.new.history.exchange
+    if not pair.old.breakpoints:
+        return  # something downstream sets them
+    distance = pair.distance_to_breakpoint(runs_count_once=request.provider == "anthropic")
+    if distance is None:
+        where = " as far on as the last turn's" if pair.new.breakpoints else ""
+        yield Why("no_breakpoint", f"the request has no breakpoint{where}")
+    elif distance >= LOOKBACK:
+        detail = f"the next breakpoint is {distance} blocks on, and each looks back {LOOKBACK}"
+        yield Why("lookback_exceeded", detail)
+
+
+def _suspects(new: Exchange, old: Exchange, pair: Pair | None) -> str:
+    suspects = []
+    if not pair and not new.continues_thread:
+        suspects.append("an edit, since the fingerprints cannot be compared")
+    if seconds_between(old, new) is None:
+        suspects.append("an expired entry, since the capture has no times")
+    if pair and any(block.flags & URL_SOURCE for block in pair.old.blocks):
+        suspects.append("a URL source whose bytes changed")
+    if pair and any(block.kind == Kind.UNPINNED_MCP_TOOLSET for block in pair.new.head):
+        suspects.append("unpinned MCP tools")
+    if betas := {*old.betas} ^ {*new.betas}:
+        suspects.append(f"changed betas ({', '.join(sorted(betas))})")
+    return "suspects: " + "; ".join([*suspects, "a gateway downstream", "an early eviction"])

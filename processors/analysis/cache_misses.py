@@ -1,0 +1,91 @@
+"""Whether a request read less than its predecessor left for it, and what that cost."""
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import CacheMiss
+from prefixwatch.core.fingerprints import RECORD_CHARS, Kind, decode
+from prefixwatch.processors.analysis.cache_causes import HOUR, explain, seconds_between
+from prefixwatch.processors.analysis.cache_fixes import fix_for
+from prefixwatch.processors.analysis.cache_prompts import Pair
+from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.origins import produced_history
+from prefixwatch.processors.prices.passes import (
+    Tokens,
+    iterations,
+    price_class,
+    price_day,
+    refused_outright,
+    top_level,
+)
+from prefixwatch.processors.prices.rates import rates_for
+from prefixwatch.processors.prices.totals import dollars
+
+_CLOCK_SKEW_SECONDS = 60
+_SEVERAL_PASSES = (Kind.SERVER_TOOL_USE, Kind.SERVER_TOOL_RESULT, Kind.COMPACTION)
+
+
+def cache_miss(
+    exchange: Exchange, request: History | None, predecessor: Exchange, links: Links
+) -> Step[CacheMiss | None]:
+    """`request` is None where the exchange's history cannot be read, or the server holds it."""
+    gap = seconds_between(predecessor, exchange)
+    if exchange.operation != "generate" or not exchange.succeeded:
+        return None
+    if gap is not None and not -_CLOCK_SKEW_SECONDS <= gap <= HOUR:
+        return None
+    left, used = _pass_that_left(predecessor), _pass_that_read(exchange)
+    if not left or not used or used.cache_read >= left.cached:
+        return None
+
+    earlier = request and (yield from produced_history(request, predecessor, links))
+    pair = Pair(earlier, request) if earlier and request else None
+    remaining = pair.remaining_share() if pair else 1
+    missed = min(round(left.cached * remaining) - used.cache_read, used.prompt - used.cache_read)
+    if missed <= 0:
+        return None
+    why = explain(exchange, predecessor, pair)
+    return CacheMiss(
+        **why._asdict(),
+        fix=fix_for(why.cause, why.edit),
+        missed_tokens=missed,
+        wasted_usd=_wasted(exchange, used, missed),
+        estimated=remaining < 1,
+        api_diagnosis=exchange.cache_miss_reason,
+    )
+
+
+def _pass_that_read(exchange: Exchange) -> Tokens | None:
+    """The usage of the one pass that began with the prompt as sent, if it is known."""
+    listed = [it for it in iterations(exchange) if it.in_top_level or it.kind == "compaction"]
+    if listed and (len(listed) > 1 or not listed[0].in_top_level):
+        return listed[0].tokens
+    return top_level(exchange) if listed or _had_one_pass(exchange) else None
+
+
+def _pass_that_left(exchange: Exchange) -> Tokens | None:
+    """The first pass over the context that its successor continues, so after any compaction."""
+    first = None
+    for iteration in iterations(exchange):
+        if iteration.kind == "compaction":
+            first = None
+        elif iteration.in_top_level and first is None:
+            first = iteration.tokens
+    return first or (top_level(exchange) if _had_one_pass(exchange) else None)
+
+
+def _had_one_pass(exchange: Exchange) -> bool:
+    whole = exchange.reply[: len(exchange.reply) // RECORD_CHARS * RECORD_CHARS]
+    return not exchange.web_searches and not any(
+        block.kind in _SEVERAL_PASSES for block in decode(whole)
+    )
+
+
+def _wasted(exchange: Exchange, used: Tokens, missed: int) -> float | None:
+    kind = price_class(exchange, exchange.model, used, refused_outright(exchange))
+    rates = rates_for(kind, price_day(exchange))
+    if rates is None:
+        return None
+    one_hour = min(missed, used.cache_write_1h)
+    five_minutes = min(missed - one_hour, used.cache_write_5m)
+    paid = Tokens(missed - one_hour - five_minutes, 0, 0, five_minutes, one_hour)
+    return dollars(rates.cost(paid) - missed * rates.cache_read)

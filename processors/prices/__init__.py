@@ -1,0 +1,1 @@
+"""What tokens cost. The rules are in docs/costs.md."""

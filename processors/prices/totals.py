@@ -1,0 +1,68 @@
+"""The totals of requests at hand. A report gets the same from ClickHouse."""
+
+from collections.abc import Iterable
+from math import fsum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import CacheMiss
+from prefixwatch.processors.prices.passes import passes, price_day
+from prefixwatch.processors.prices.rates import rates_for
+
+
+class Totals(Struct, kw_only=True):
+    requests: int = 0
+    cost_usd: float = 0.0
+    """Leaves out the tokens of models with no price."""
+    wasted_usd: float = 0.0
+    unpriced_requests: int = 0
+    cache_hit_rate: float = 0.0
+
+
+def dollars(amount: float) -> float:
+    """Drops the noise that the order of a sum leaves."""
+    return round(amount, 9)
+
+
+def share(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0
+
+
+def totals_of(exchanges: Iterable[Exchange], misses: Iterable[CacheMiss]) -> Totals:
+    """Outlines will do. Of several sightings of a request, the one nearest the API counts."""
+    counted: dict[int, _Request] = {}
+    for exchange in exchanges:
+        if exchange.operation == "generate":
+            request = _measure(exchange)
+            counted[exchange.key] = max(request, counted.get(exchange.key, request))
+    requests = counted.values()
+    return Totals(
+        requests=len(requests),
+        cost_usd=dollars(fsum(request.cost for request in requests)),
+        wasted_usd=dollars(fsum(miss.wasted_usd or 0 for miss in misses)),
+        unpriced_requests=sum(request.unpriced for request in requests),
+        cache_hit_rate=share(sum(r.read for r in requests), sum(r.prompt for r in requests)),
+    )
+
+
+class _Request(NamedTuple):
+    rank: tuple[bool, int, str]
+    cost: float
+    unpriced: bool
+    read: int
+    prompt: int
+
+
+def _measure(exchange: Exchange) -> _Request:
+    cost, unpriced, read, prompt = 0.0, False, 0, 0
+    for kind, tokens in passes(exchange):
+        if any(tokens):
+            rates = rates_for(kind, price_day(exchange))
+            cost += rates.cost(tokens) if rates else 0
+            unpriced |= rates is None
+            read += tokens.cache_read
+            prompt += tokens.prompt
+    rank = exchange.behind_gateway, exchange.time_ns, exchange.span_id
+    return _Request(rank, cost, unpriced, read, prompt)
