@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-_NAME = re.compile(r"(claude-[a-z0-9-]+?)(?:-latest|[-@]\d{8})?(?:-v\d+(?::\d+)?)?(?:@\w+)?$")
+_NAME = re.compile(r"(claude-[a-z0-9-]+?)(?:-latest|[-@]\d{8})?(?:-v\d+(?::\w+)*)?(?:@\w+)?$")
 _ARN = re.compile(r"arn:[\w-]*:[\w-]*:[\w-]*:\d*:")
 _MEDIUM_EFFORT = ("claude-opus-5-5", "claude-haiku-5-5")
 
