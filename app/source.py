@@ -1,5 +1,6 @@
 """Answers an API call from a running `serve`, a data folder or a ClickHouse server."""
 
+import os
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +12,10 @@ import urllib3
 from prefixwatch.api import ENDPOINTS, ApiError
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.prices import price_file
 from prefixwatch.processors.store.database import FolderInUse
 from prefixwatch.processors.store.heartbeats import abandoned
+from prefixwatch.processors.store.reprice import reprice
 from prefixwatch.processors.store.schema import applied_migrations, migrate
 from prefixwatch.storage import Storage, naming_database_errors
 
@@ -59,6 +62,8 @@ class Source:
                 # A `serve` that was killed leaves its address, and spans that it had not analysed.
                 self.storage.address_file.unlink(missing_ok=True)
                 migrate(database)
+                if os.environ.get(price_file.VARIABLE):
+                    reprice(database)
                 if abandoned(database, writer=0, silent_seconds=0):
                     with Pipeline(database) as pipeline:
                         pipeline.settle()

@@ -9,6 +9,7 @@ from platformdirs import user_data_path
 
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.analysis.model_rules import load_rules
+from prefixwatch.processors.prices.price_file import price_file
 from prefixwatch.processors.store.database import (
     DATABASE_ERRORS,
     DEFAULT_DATABASE,
@@ -16,6 +17,7 @@ from prefixwatch.processors.store.database import (
     open_folder,
     open_server,
 )
+from prefixwatch.processors.store.reprice import reprice
 from prefixwatch.processors.store.schema import migrate
 
 
@@ -41,12 +43,14 @@ class Storage:
 
     @contextmanager
     def open_for_processing(self, retention_days: int | None = None) -> Iterator[Database]:
-        """Migrated, and with the analysis's settings checked."""
+        """Migrated, at today's prices, and with the analysis's settings checked."""
         load_rules()
+        price_file()
         with ExitStack() as stack:
             with naming_database_errors():
                 database = stack.enter_context(self.open())
                 migrate(database, retention_days)
+                reprice(database)
             yield database
 
 

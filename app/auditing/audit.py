@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from prefixwatch.processors.analysis.links import order
 from prefixwatch.processors.analysis.pool import MemoryPool
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.analysis.routine import is_routine
+from prefixwatch.processors.prices.totals import Totals, totals_of
 
 # These fingerprints never leave the process, so their key need not be secret.
 _KEY = "audit"
@@ -51,15 +53,17 @@ class Audit:
     def failed(self) -> bool:
         return any(m.reason == PREFIX_MISMATCH for f in self.findings for m in f.mismatches)
 
+    @cached_property
+    def totals(self) -> Totals:
+        return totals_of(self.exchanges, (f.cache_miss for f in self.findings if f.cache_miss))
+
     def as_json(self) -> dict[str, Any]:
         found = self.findings
         return {
             "mismatches": [self._record(f, m) for f in found for m in f.mismatches],
             "warnings": [self._record(f, w) for f in found for w in f.warnings],
             "cache_misses": [self._record(f, f.cache_miss) for f in found if f.cache_miss],
-            "totals": {
-                "requests": len({e.key for e in self.exchanges if e.operation == "generate"})
-            },
+            "totals": msgspec.to_builtins(self.totals),
         }
 
     def _record(self, findings: Findings, finding: msgspec.Struct) -> dict[str, Any]:

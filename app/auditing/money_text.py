@@ -26,7 +26,10 @@ def cache_miss_lines(misses: Iterable[tuple[str, CacheMiss]]) -> Iterator[str]:
         yield f"{place}: cache miss: {first.cause}"
         yield from labelled(
             [
-                ("repeats", f"{len(repeats)} more, the last at {repeats[-1][0]}" if repeats else ""),
+                (
+                    "repeats",
+                    f"{len(repeats)} more, the last at {repeats[-1][0]}" if repeats else "",
+                ),
                 ("missed", f"{about}{tokens:,} tokens, {cost}"),
                 ("first changed", first.first_changed),
                 ("cause", " - ".join(filter(None, (first.edit, first.detail)))),

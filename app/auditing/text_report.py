@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from prefixwatch.auditing.audit import Audit
+from prefixwatch.auditing.money_text import cache_miss_lines, totals_lines
 from prefixwatch.auditing.text_diff import text_diff
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.jsonl import Source
@@ -46,6 +47,12 @@ def _lines(audit: Audit, reread: Reread) -> Iterator[str]:
             yield f"{_place(audit.sources[findings.exchange.key])}: warning: {warning.kind}"
             yield from warning_lines(warning)
             yield ""
+    yield from cache_miss_lines(
+        (_place(audit.sources[f.exchange.key]), f.cache_miss)
+        for f in audit.findings
+        if f.cache_miss
+    )
+    yield from totals_lines(audit.totals)
     result = audit.as_json()
     counts = [f"{name.replace('_', ' ')}: {len(result[name])}" for name in list(result)[:3]]
     yield ", ".join([f"requests: {result['totals']['requests']}", *counts])

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from prefixwatch.core.errors import SetupError
+from prefixwatch.processors.prices.price_file import real_model
 
 
 class Rules(msgspec.Struct, forbid_unknown_fields=True):
@@ -27,6 +28,7 @@ def load_rules() -> list[Rules]:
 @lru_cache(maxsize=1024)
 def runs_check(model: str) -> bool | None:
     """None for a model that no rule names."""
+    model = real_model(model)
     for rules in load_rules():
         if _matches(model, rules.checked):
             return True
@@ -37,6 +39,7 @@ def runs_check(model: str) -> bool | None:
 
 @lru_cache(maxsize=1024)
 def can_read(reader: str, producer: str) -> bool:
+    reader, producer = real_model(reader), real_model(producer)
     for rules in load_rules():
         if producer in rules.readers:
             return reader == producer or _matches(reader, rules.readers[producer])
@@ -45,7 +48,7 @@ def can_read(reader: str, producer: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def is_account_bound(model: str) -> bool:
-    return any(_matches(model, rules.account_bound) for rules in load_rules())
+    return any(_matches(real_model(model), rules.account_bound) for rules in load_rules())
 
 
 def _matches(model: str, patterns: list[str]) -> bool:

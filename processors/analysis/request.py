@@ -3,6 +3,7 @@
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.processors.analysis import faults
+from prefixwatch.processors.analysis.cache_misses import cache_miss
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.links import Links, Lookup, Step, order
 from prefixwatch.processors.analysis.mismatches import attribute
@@ -36,6 +37,8 @@ def analyse_request(sighting: Exchange) -> Step[Findings]:
         findings.stale |= verdict.reason == PREFIX_MISMATCH and verdict.outcome != "rejected"
     if request and generated(exchange) and not (predecessor and appends_to(exchange, predecessor)):
         findings.warnings += yield from faults.inferred(request, predecessor, links)
+    if predecessor:
+        findings.cache_miss = yield from cache_miss(exchange, request, predecessor, links)
     return findings
 
 

@@ -3,6 +3,7 @@
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.pool import By, Pool
 from prefixwatch.processors.analysis.request import appends_to
+from prefixwatch.processors.prices.passes import iterations
 
 
 def is_routine(exchange: Exchange, pool: Pool) -> bool:
@@ -17,4 +18,6 @@ def is_routine(exchange: Exchange, pool: Pool) -> bool:
         return False
     before = matches[0]
     left = before.cache_read_tokens + before.cache_write_5m_tokens + before.cache_write_1h_tokens
-    return not exchange.succeeded or exchange.cache_read_tokens >= left
+    # A later pass reads what the first had to write, so their sum can hide a miss.
+    read = iterations(exchange)[0].tokens.cache_read if exchange.iterations else left
+    return not exchange.succeeded or min(exchange.cache_read_tokens, read) >= left

@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime, time
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -36,7 +36,7 @@ def list_prices(model: str, day: date, prompt_tokens: int = 0) -> Prices | None:
     found = []
     for field in _FIELDS:
         # The oldest models have no cache, so nothing is read or written at these prices.
-        price = getattr(prices, field) or prices.input_mtok
+        price: Any = getattr(prices, field) or prices.input_mtok
         if tiers := getattr(price, "tiers", None):
             reached = [tier.price for tier in tiers if prompt_tokens > tier.start]
             price = reached[-1] if reached else price.base

@@ -53,7 +53,9 @@ def rates_for(kind: PriceClass, day: date) -> Rates | None:
         return Rates()
     percent = next((off.percent for off in reversed(file.discounts) if off.covers(*scope)), 0)
     paid = 1 - percent / 100
-    search = WEB_SEARCH_USD_PER_THOUSAND if not own or own.web_searches is None else own.web_searches
+    search = (
+        WEB_SEARCH_USD_PER_THOUSAND if not own or own.web_searches is None else own.web_searches
+    )
     factor = paid * _modifiers(kind, model) / 1e6
     return Rates._make([*(price * factor for price in prices), search * paid / 1e3])
 

@@ -70,7 +70,9 @@ def _not_routine(database: Database, fresh: str, earlier: str) -> list[tuple[int
     rows = database.tuples(f"""
         SELECT key, NOT reported AND p.sightings = 0
         FROM (
-            SELECT key, previous_link, continues_thread, cache_read_tokens,
+            SELECT key, previous_link, continues_thread,
+                if(empty(iterations), cache_read_tokens, least(cache_read_tokens,
+                    toInt64OrZero(splitByChar(',', iterations[1])[5]))) AS first_read,
                 toUInt32(prefix_digest) AS prefix, toUInt32(cityHash64(model)) AS model_hash,
                 status = 200 AND error_type = '' AS succeeded,
                 error_kind NOT IN ('', 'other') OR transformations > 0 AS reported
@@ -88,7 +90,7 @@ def _not_routine(database: Database, fresh: str, earlier: str) -> list[tuple[int
             p.sightings = 1
             AND (continues_thread OR prefix = p.digest)
             AND fresh.model_hash = p.model_hash
-            AND (NOT succeeded OR cache_read_tokens >= p.cached)
+            AND (NOT succeeded OR first_read >= p.cached)
         )
     """)
     return [(key, bool(orphan)) for key, orphan in rows]
