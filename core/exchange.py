@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 SCOPE = "prefixwatch"
 REPORTING_BETA = "thinking-binding-controls-2026-08-01"
+DROP_BLOCK, STRIP_THINKING = "drop_block", "strip_thinking"
 
 Operation = Literal["generate", "count_tokens", "stand_in"]
 """A `stand_in` is made up for the producer of a block whose response was not captured."""
@@ -59,7 +60,10 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     continues_thread: bool = field(default=False, name="prefixwatch.continues_thread")
     """The server holds the history: `messages` has only what follows `previous_link`'s reply."""
     recovery: str = field(default="", name="prefixwatch.recovery")
-    """What prefixwatch changed to get past a binding 400: drop_block or strip_thinking."""
+    """What prefixwatch changed to get past a binding 400: DROP_BLOCK or STRIP_THINKING.
+
+    With the second, the fingerprints are still of the caller's request, thinking included.
+    """
 
     # The response
     status: int = field(default=0, name="http.response.status_code")

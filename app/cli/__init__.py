@@ -11,6 +11,7 @@ COMMANDS = {
     "demo": "Run a buggy agent through the whole pipeline, with no API key.",
     "audit": "Find mismatches and cache misses in capture files.",
     "serve": "Receive spans, attribute mismatches and alert, all in one process.",
+    "proxy": "Watch clients in any language, through their base URL.",
     "mismatches": "List the mismatches that the pipeline has found.",
     "explain": "Show the edit behind an incident, and its fix.",
     "schema": "Print the ClickHouse DDL.",

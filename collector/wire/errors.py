@@ -40,7 +40,7 @@ _HEADER_FIELD = re.compile(
 
 def record_error(exchange: Exchange, reply: Object, aws_error_type: str) -> None:
     error = reply.get("error")
-    text = as_text(dig(error, "message") or reply.get("message") or reply.get("Message") or error)
+    text = _message(reply)
     nested = _NESTED_TYPE.search(text) if dig(error, "status") else None
     exchange.error_type = (
         (nested[1] if nested else "")
@@ -48,8 +48,7 @@ def record_error(exchange: Exchange, reply: Object, aws_error_type: str) -> None
         or as_label(aws_error_type.partition(":")[0])
         or str(exchange.status)
     )
-    text = text.replace("`", "")
-    kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(text)), None)
+    kind = error_kind(reply)
     if kind == "beta_missing" and REPORTING_BETA in exchange.betas:
         kind = None  # the API says the same when thinking is off
     if kind is None:
@@ -60,6 +59,17 @@ def record_error(exchange: Exchange, reply: Object, aws_error_type: str) -> None
         exchange.error_path = path[1]
     if kind == "binding":
         exchange.diagnosis = _diagnosis(text.partition(_BINDING)[2])
+
+
+def error_kind(reply: Object) -> ErrorKind | None:
+    text = _message(reply)
+    return next((kind for kind, pattern in _KINDS.items() if pattern.search(text)), None)
+
+
+def _message(reply: Object) -> str:
+    error = reply.get("error")
+    text = as_text(dig(error, "message") or reply.get("message") or reply.get("Message") or error)
+    return text.replace("`", "")
 
 
 def header_diagnosis(header: str) -> str:

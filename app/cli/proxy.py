@@ -1,0 +1,74 @@
+import logging
+import sys
+from contextlib import ExitStack, closing
+
+import click
+
+from prefixwatch.cli.options import setting, token
+from prefixwatch.collector.export.exporter import Exporter
+from prefixwatch.collector.proxy.server import proxying
+from prefixwatch.collector.proxy.upstream import Upstream
+from prefixwatch.collector.recovery import Recovery
+from prefixwatch.core.listen import Address, listen, local_url
+from prefixwatch.core.service import log_to_stderr, stop_signal
+
+log = logging.getLogger(__name__)
+
+
+@click.command("proxy")
+@setting("--upstream", metavar="URL", required=True, help="Such as https://api.anthropic.com.")
+@setting("--listen", "address", metavar="HOST:PORT", default="127.0.0.1:4319", show_default=True)
+@setting("--add-beta", is_flag=True, help="Have the API report the thinking that it drops.")
+@setting("--recover", is_flag=True, help="Retry a binding 400 once, without the stale thinking.")
+@setting("--recover-until", metavar="DATE", help="Recover, but only before this date (UTC).")
+@setting("--behind-gateway", is_flag=True, help="The client is a gateway, such as LiteLLM.")
+def command(
+    upstream: str,
+    address: str,
+    add_beta: bool,
+    recover: bool,
+    recover_until: str | None,
+    behind_gateway: bool,
+) -> None:
+    """Pass calls through to the upstream, and export a span for each, as the hook does.
+
+    Spans go to PREFIXWATCH_ENDPOINT. To listen on anything but loopback, set PREFIXWATCH_TOKEN,
+    which clients then send as X-Prefixwatch-Token.
+    """
+    log_to_stderr()
+    try:
+        recovery = Recovery(recover_until) if recover or recover_until else None
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--recover-until") from None
+    server = Upstream(upstream)
+    _tune_process()
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(Address.parse(address), token()))
+        url = local_url(listener)
+        sinks = [stack.enter_context(closing(Exporter())).submit]
+        stop = stop_signal()
+        with proxying(
+            listener,
+            server,
+            sinks,
+            token=token(),
+            add_beta=add_beta,
+            recovery=recovery,
+            behind_gateway=behind_gateway,
+        ):
+            log.info("Listening on %s, forwarding to %s", url, server.origin)
+            stop.wait()
+            log.info("Finishing the calls under way")
+
+
+def _tune_process() -> None:
+    # By default, the thread that builds spans could keep traffic waiting for 5 ms at a time.
+    sys.setswitchinterval(0.0002)
+    if sys.platform != "win32":
+        import resource
+
+        # Each stream takes two sockets, and a common default allows 1,024.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else hard
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
