@@ -136,7 +136,7 @@ def memo_megabytes():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=7)
     rounds = parser.parse_args().rounds
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:

@@ -74,20 +74,22 @@ class Builder:
         for custom_id, body in batch_requests(call.request_body) if batch_id else ():
             exchange, prompt = self._begin(call, route, read_request(route, body))
             size = _SUBMITTED_BYTES + 4 * exchange.length
-            _SUBMITTED.put(f"{batch_id}/{custom_id}", (exchange, prompt), size)
+            _SUBMITTED.put(f"{batch_id}/{custom_id}", (self, exchange, prompt), size)
 
     def _results(self, call: Call, route: Route) -> Iterator[Exchange]:
         for custom_id, status, reply in batch_results(call.response_body):
             name = f"{route.batch_id}/{custom_id}"
             # A process that did not submit the batch knows its cost but not its prompts.
-            submitted, prompt = _SUBMITTED.get(name) or self._begin(call, route, None)
-            exchange = copy(submitted)
-            exchange.status, exchange.span_id = status, call.span_id
+            # One that did may have used another key, which the reply must share.
+            builder, begun, prompt = _SUBMITTED.get(name) or (self, *self._begin(call, route, None))
+            exchange = copy(begun)
+            exchange.status = status
+            exchange.trace_id, exchange.span_id = call.trace_id, call.span_id
             record_outcome(exchange, call.response_headers, reply)
             # The header's id names the download, which every result shares.
             exchange.request_id = as_label(reply.get("request_id"))
             exchange.service_tier = "batch"
-            yield self._end(exchange, prompt, reply, name)
+            yield builder._end(exchange, prompt, reply, name)
 
 
 def is_batch_results(call: Call) -> bool:

@@ -5,9 +5,11 @@ groups, so encoded pieces can be cached, joined and sliced without decoding.
 """
 
 import struct
-from base64 import b64decode, b64encode
+from base64 import b64decode
+from binascii import b2a_base64
 from collections.abc import Iterable
 from enum import IntEnum
+from itertools import starmap
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -80,7 +82,7 @@ class Block(NamedTuple):
 
 
 def encode(blocks: Iterable[Block]) -> str:
-    return b64encode(b"".join([RECORD.pack(*block) for block in blocks])).decode()
+    return b2a_base64(b"".join(starmap(RECORD.pack, blocks)), newline=False).decode()
 
 
 def decode(packed: str) -> list[Block]:
@@ -121,7 +123,7 @@ def chain_content(blocks: Iterable[Block]) -> bytes:
         [
             block.extra.to_bytes(8) + block.digest
             for block in blocks
-            if block.kind in THINKING_KINDS or (block.kind == Kind.TEXT and block.flags & IGNORED)
+            if block.kind in THINKING_KINDS or (block.flags & IGNORED and block.kind == Kind.TEXT)
         ]
     )
 

@@ -1,6 +1,7 @@
 """The record of each tool, system block and content block."""
 
 from base64 import b64encode
+from functools import partial
 from hashlib import blake2s
 from typing import Any
 
@@ -34,8 +35,15 @@ _KINDS = {
     "fallback": Kind.FALLBACK,
     "connector_text": Kind.CONNECTOR_TEXT,
 }
+_CALL_FIELDS = {"type", "id", "name", "input"}
 _DIGITS = b"0123456789"
 _RECORD_FLAGS = 0xFF
+
+# A history never seen before runs this code once a block, where looking up an enum's member and
+# calling a named tuple's constructor both show.
+_TEXT, _THINKING = Kind.TEXT, Kind.THINKING
+_TOOL_USE, _TOOL_RESULT = Kind.TOOL_USE, Kind.TOOL_RESULT
+_block = partial(tuple.__new__, Block)
 
 sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -52,7 +60,24 @@ class Digester:
 
     def text(self, text: str, flags: int) -> Block:
         data = text.strip().encode()
-        return self._record(Kind.TEXT, flags if data else flags | IGNORED, data)
+        return self._record(_TEXT, flags if data else flags | IGNORED, data)
+
+    def plain(self, block: Any, flags: int) -> Block | None:
+        """A short cut for the commonest blocks, where they are canonical as they stand."""
+        kind = block.get("type") if type(block) is dict else None
+        if kind == "tool_result":
+            content = block.get("content")
+            if len(block) == 3 and content and type(content) is str and block.get("tool_use_id"):
+                return self._record(_TOOL_RESULT, flags, sorted_json(block))
+        elif kind == "thinking":
+            if len(block) == 3 and "thinking" in block and "signature" in block:
+                return self._thinking(_THINKING, flags, block)
+        elif kind == "text":
+            if len(block) == 2 and type(block.get("text")) is str:
+                return self.text(block["text"], flags)
+        elif kind == "tool_use" and block.keys() == _CALL_FIELDS and None not in block.values():
+            return self._call(_TOOL_USE, flags, block)
+        return None
 
     def content(self, canonical: Canonical, flags: int) -> Block:
         block = canonical.value
@@ -61,21 +86,18 @@ class Digester:
         kind = _KINDS.get(name) or (
             Kind.SERVER_TOOL_RESULT if name.endswith("_tool_result") else Kind.OTHER
         )
-        if kind == Kind.TEXT and type(block.get("text", "")) is str:
-            text = block.get("text", "")
+        if name == "text" and type(text := block.get("text", "")) is str:
             if block.keys() <= {"type", "text"}:
                 return self.text(text, flags)
             cited = self._record(kind, flags, sorted_json({**block, "text": text.strip()}))
             return cited._replace(size=len(text.strip().encode()))
         if kind in THINKING_KINDS:
-            data = as_text(block.get("thinking")).encode()
-            return self._linked(kind, flags, data, 0, block.get("signature") or block.get("data"))
+            return self._thinking(kind, flags, block)
         if kind in TOOL_CALL_KINDS:
-            order = self._order(block.get("input"))
-            return self._linked(kind, flags, sorted_json(block), order, block.get("id"))
-        if kind == Kind.TOOL_RESULT and canonical.flags & (HAS_IMAGE | HAS_DOCUMENT):
+            return self._call(kind, flags, block)
+        if name == "tool_result" and canonical.flags & (HAS_IMAGE | HAS_DOCUMENT):
             kind = Kind.TOOL_RESULT_WITH_MEDIA
-        elif kind == Kind.COMPACTION and "content" not in block:
+        elif name == "compaction" and "content" not in block:
             flags |= IGNORED
         return self._record(kind, flags, sorted_json(block))
 
@@ -96,11 +118,19 @@ class Digester:
 
     def _record(self, kind: int, flags: int, data: bytes, order: int = 0) -> Block:
         masked = int.from_bytes(self.digest(data.translate(None, _DIGITS))[-4:])
-        return Block(kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, masked)
+        return _block((kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, masked))
+
+    def _thinking(self, kind: int, flags: int, block: Object) -> Block:
+        data = as_text(block.get("thinking")).encode()
+        return self._linked(kind, flags, data, 0, block.get("signature") or block.get("data"))
+
+    def _call(self, kind: int, flags: int, block: Object) -> Block:
+        order = self._order(block.get("input"))
+        return self._linked(kind, flags, sorted_json(block), order, block.get("id"))
 
     def _linked(self, kind: int, flags: int, data: bytes, order: int, name: Any) -> Block:
-        link = link_id(name) if as_text(name) else 0
-        return Block(kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, link)
+        link = link_id(name) if name and type(name) is str else 0
+        return _block((kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, link))
 
     def _order(self, value: Any) -> int:
         keys: list[str] = []

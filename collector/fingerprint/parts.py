@@ -5,7 +5,8 @@ An agent resends its whole history on every turn, so only the newest messages ar
 
 import re
 from collections.abc import Callable
-from itertools import repeat
+from itertools import compress, count, repeat
+from operator import not_
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -36,19 +37,15 @@ _MEMO = Memo(max_bytes=40_000_000)
 _ENTRY_BYTES = 520
 _BLOCK_BYTES = 200
 
+_PLAIN_FIELDS = {"role", "content"}
 _ROLES = {name: role for role, name in ROLE_NAMES.items()}
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
 
 
-class Message(NamedTuple):
-    packed: str
-    bound: bytes
-    chain: bytes
-    role: int
-    last_thinking: int
-    first_call: int
-    traits: int
-    """The flags of `Canonical`, for all its blocks."""
+Message = tuple[str, bytes, bytes, int, int, int, int]
+"""Its packed records, bound content, chain content, role, last thinking link, first tool call's
+link, and the flags of `Canonical`. A plain tuple, which the garbage collector stops tracking.
+"""
 
 
 class Section(NamedTuple):
@@ -69,12 +66,12 @@ class Parts:
     def messages(self, sources: list[Raw], from_converse: bool) -> list[Message]:
         keys = list(map(xxh3_128_digest, sources, repeat(self._seed + from_converse)))
         found: list[Any] = list(map(_MEMO.recent.get, keys))
-        for index in [index for index, message in enumerate(found) if message is None]:
+        for index in compress(count(), map(not_, found)):
             message = _MEMO.get(keys[index])
             if message is None:
                 source = parse(sources[index])
                 message = self.message(converse.message(source) if from_converse else source)
-            _MEMO.put(keys[index], message, _ENTRY_BYTES + 2 * len(message.packed))
+            _MEMO.put(keys[index], message, _ENTRY_BYTES + 2 * len(message[0]))
             found[index] = message
         return found
 
@@ -87,14 +84,15 @@ class Parts:
     def message(self, source: Any) -> Message:
         fields = as_object(source)
         role = _ROLES.get(as_text(fields.get("role")), 0)
-        blocks, traits, references = self._content(fields.get("content"), role)
-        if fields.keys() - {"role", "content"}:
-            extra = Canonical({**fields, "role": None, "content": None}).value
-            if extra:
-                blocks.append(self._digester.message_fields(extra, role))
-        blocks += [marker(Kind.TOOL_REFERENCE, role, link_id(name)) for name in references]
-        first = blocks[0] if blocks else marker(Kind.EMPTY_MESSAGE, role)
-        blocks[:1] = [first._replace(flags=first.flags | STARTS_MESSAGE)]
+        blocks, traits, references = self._content(fields.get("content"), role, STARTS_MESSAGE)
+        flags = role if blocks else role | STARTS_MESSAGE
+        if not fields.keys() <= _PLAIN_FIELDS and (
+            extra := Canonical({**fields, "role": None, "content": None}).value
+        ):
+            blocks.append(self._digester.message_fields(extra, flags))
+        for name in references:
+            blocks.append(marker(Kind.TOOL_REFERENCE, role, link_id(name)))
+        blocks = blocks or [marker(Kind.EMPTY_MESSAGE, flags)]
 
         last_thinking = first_call = 0
         for block in blocks:
@@ -103,17 +101,23 @@ class Parts:
             elif block.kind in TOOL_CALL_KINDS:
                 first_call = first_call or block.extra
         bound, chain = bound_content(blocks), chain_content(blocks)
-        return Message(encode(blocks), bound, chain, role, last_thinking, first_call, traits)
+        return encode(blocks), bound, chain, role, last_thinking, first_call, traits
 
-    def _content(self, content: Any, role: int) -> tuple[list[Block], int, list[str]]:
+    def _content(self, content: Any, role: int, first: int) -> tuple[list[Block], int, list[str]]:
+        """The records, the flags of `Canonical`, and the tools loaded. `first` flags the first."""
+        flags = role | first
         if type(content) is str:
-            return [self._digester.text(content, role | PLAIN_STRING)], 0, []
+            return [self._digester.text(content, flags | PLAIN_STRING)], 0, []
         blocks, traits, references = [], 0, []
         for item in _items(content):
-            canonical = Canonical(item if type(item) is dict else {"value": item})
-            blocks.append(self._digester.content(canonical, role))
-            traits |= canonical.flags
-            references += canonical.references
+            block = self._digester.plain(item, flags)
+            if block is None:
+                canonical = Canonical(item if type(item) is dict else {"value": item})
+                block = self._digester.content(canonical, flags)
+                traits |= canonical.flags
+                references += canonical.references
+            blocks.append(block)
+            flags = role
         return blocks, traits, references
 
     def _section(self, source: Raw, seed: int, make: Callable[[Any], Section]) -> Section:
@@ -133,7 +137,7 @@ class Parts:
         return Section(encode(blocks), blocks, labels)
 
     def _system(self, source: Any) -> Section:
-        blocks, _, _ = self._content(source, SYSTEM)
+        blocks, _, _ = self._content(source, SYSTEM, 0)
         texts = [source] if type(source) is str else [dig(x, "text") for x in _items(source)]
         labels = ",".join(self._digester.lines(as_text(text)) for text in texts)
         return Section(encode(blocks), blocks, labels)

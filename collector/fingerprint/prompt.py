@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from prefixwatch.collector.fingerprint.blocks import Digester
 from prefixwatch.collector.fingerprint.parameters import cache_parameters
-from prefixwatch.collector.fingerprint.parts import Message, Parts
+from prefixwatch.collector.fingerprint.parts import Parts
 from prefixwatch.collector.wire.request import ConverseRequest, Request
 from prefixwatch.collector.wire.values import Object, as_list, as_text, dig
 from prefixwatch.core.exchange import Exchange
@@ -48,7 +48,7 @@ class Fingerprinter:
         tools, system = self._parts.tools(request.tools), self._parts.system(request.system)
         messages = self._parts.messages(request.messages, type(request) is ConverseRequest)
         packed, bound, chain, roles, thinking, calls, traits = (
-            zip(*messages, strict=True) if messages else [()] * len(Message._fields)
+            zip(*messages, strict=True) if messages else [()] * 7
         )
         head = head_content(tools.blocks, system.blocks)
         whole_head = head + deferred_content(tools.blocks)
@@ -82,12 +82,13 @@ class Fingerprinter:
         links = []
         if content := as_list(reply.get("content")):
             message = self._parts.message({"role": "assistant", "content": content})
-            bound = prompt.bound + message.bound
-            exchange.reply = message.packed
-            exchange.length += len(message.packed)
-            exchange.full_digest = digest63(prompt.head + bound + prompt.chain + message.chain)
-            links = [link for _, link in _thinking(message.packed) if link]
-            links.append(message.first_call or digest63(bound))
+            packed, bound, chain, _, _, first_call, _ = message
+            bound = prompt.bound + bound
+            exchange.reply = packed
+            exchange.length += len(packed)
+            exchange.full_digest = digest63(prompt.head + bound + prompt.chain + chain)
+            links = [link for _, link in _thinking(packed) if link]
+            links.append(first_call or digest63(bound))
             exchange.conversation = exchange.conversation or links[-1]
         if prompt.threaded and (message_id := as_text(reply.get("id"))):
             links.append(link_id(message_id))

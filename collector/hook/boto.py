@@ -95,8 +95,8 @@ class _Tee:
         self._copy(bytes(memoryview(buffer)[:count]))
         return count
 
-    def readlines(self, *args: Any) -> Any:
-        lines = self._reading(self._raw.readlines, *args)
+    def readlines(self, *args: Any) -> list[bytes]:
+        lines: list[bytes] = self._reading(self._raw.readlines, *args)
         self._copy(b"".join(lines))
         return lines
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -11,7 +12,7 @@ from prefixwatch.collector.builder import Builder, Call, read_content, span_attr
 from prefixwatch.collector.captures.jsonl import read_captures
 from prefixwatch.collector.export.spans import encode_span
 from prefixwatch.collector.wire.values import as_list, parse
-from prefixwatch.core.exchange import REPORTING_BETA, Exchange
+from prefixwatch.core.exchange import REPORTING_BETA, SPAN_FIELDS, Exchange
 from prefixwatch.core.fingerprints import decode, link_id
 from prefixwatch.core.models import model_name
 from tests.support.wire import ASK, MESSAGE, sse, stream_events
@@ -256,3 +257,9 @@ def test_any_value_anywhere_still_gives_a_span(recordings):
 )
 def test_model_names(model_id, name):
     assert model_name(model_id) == name
+
+
+def test_every_attribute_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "span-attributes.md").read_text()
+    names = set(Exchange.__struct_encode_fields__) - set(SPAN_FIELDS)
+    assert {name for name in names if f"`{name}`" not in page} == set()

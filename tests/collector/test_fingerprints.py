@@ -14,6 +14,7 @@ from prefixwatch.core.fingerprints import Kind, decode
 MARK = {"cache_control": {"type": "ephemeral"}}
 CALL = {"type": "tool_use", "id": "t1", "name": "look", "input": {"a": 1, "b": 2}}
 TOOL = {"name": "look", "input_schema": {"type": "object", "properties": {"a": {}, "b": {}}}}
+THOUGHT = {"type": "thinking", "thinking": "Hmm", "signature": "c2ln"}
 IMAGE = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
 
 
@@ -47,6 +48,7 @@ def linked(url):
         (said("Hi"), said([text("Hi", citations=None)], clear_at="never", output_config={})),
         (said([CALL]), said([CALL | {"input": {"b": 2.0, "a": 1}, "caller": {"type": "direct"}}])),
         (said([result("ok")]), said([result([text("ok", **MARK)], is_error=False)])),
+        (said([THOUGHT, CALL]), said([THOUGHT | MARK, CALL | MARK])),
         (said([result("")]), said([result(None)])),
         (said([linked("https://a/?sig=1")]), said([linked("https://a/?sig=2")])),
         (said([text("Hi")]), said([text("Hi"), {"type": "compaction", "content": None}])),

@@ -30,6 +30,7 @@ AWS = {"aws_access_key": "fake", "aws_secret_key": "fake", "aws_region": "us-eas
 PROFILE = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc"
 BEDROCK_ID = "us.anthropic.claude-opus-5-5"
 SURFACES = {
+    "aws": (anthropic.AnthropicAWS, AWS | {"workspace_id": "wrkspc_1"}, "claude-opus-5-5"),
     "bedrock": (anthropic.AnthropicBedrock, AWS, BEDROCK_ID),
     "mantle": (anthropic.AnthropicBedrockMantle, AWS, "anthropic.claude-opus-5-5"),
     "vertex": (
@@ -93,6 +94,7 @@ def platform(name, seen):
 @pytest.mark.parametrize(
     ("name", "provider", "regional"),
     [
+        ("aws", "anthropic.aws", False),
         ("bedrock", "aws.bedrock", True),
         ("mantle", "aws.bedrock", True),
         ("vertex", "gcp.vertex_ai", False),
