@@ -76,4 +76,10 @@ class CacheMiss(Struct, kw_only=True):
     edit: str | None = None
     parameter: str | None = None
     detail: str = ""
+    also: str | None = None
+    """For `ttl_expired`, a cause that would have made it miss all the same."""
     api_diagnosis: str = ""
+    # Of the whole request
+    cost_usd: float = 0.0
+    prompt_tokens: int = 0
+    cache_read_tokens: int = 0

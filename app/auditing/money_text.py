@@ -33,6 +33,7 @@ def cache_miss_lines(misses: Iterable[tuple[str, CacheMiss]]) -> Iterator[str]:
                 ("missed", f"{about}{tokens:,} tokens, {cost}"),
                 ("first changed", first.first_changed),
                 ("cause", " - ".join(filter(None, (first.edit, first.detail)))),
+                ("and also", first.also),
                 ("the API says", first.api_diagnosis),
                 ("fix", first.fix),
             ]

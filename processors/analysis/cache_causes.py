@@ -23,6 +23,7 @@ class Why(NamedTuple):
     first_changed: str | None = None
     edit: str | None = None
     parameter: str | None = None
+    also: str | None = None
 
 
 def seconds_between(earlier: Exchange, later: Exchange) -> float | None:
@@ -32,13 +33,14 @@ def seconds_between(earlier: Exchange, later: Exchange) -> float | None:
 
 def explain(new: Exchange, old: Exchange, pair: Pair | None) -> Why:
     """`pair` is None where the two prompts cannot be compared."""
-    return next(_causes(new, old, pair))
+    why, gap = next(_causes(new, old, pair)), seconds_between(old, new)
+    if gap is None or gap <= FIVE_MINUTES or _ttl(old, pair) != "5m":
+        return why
+    also = None if why.cause in ("unexplained", "concurrent_write") else why.edit or why.cause
+    return Why("ttl_expired", f"{gap / 60:.1f} minutes after a turn cached for 5", also=also)
 
 
 def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
-    gap = seconds_between(old, new)
-    if gap is not None and gap > FIVE_MINUTES and _ttl(old, pair) == "5m":
-        yield Why("ttl_expired", f"{gap / 60:.1f} minutes after a turn cached for 5")
     if new.model != old.model:
         yield Why("model_switched", f"from {old.model} to {new.model}")
     for name in ("provider", "organization", "workspace"):
@@ -60,6 +62,7 @@ def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
     section, _, changed = new.cache_miss_reason.partition("_")
     if changed == "changed" and section in ("tools", "system", "messages"):
         yield Why("prefix_edited", "the API's diagnostics say so; fingerprints do not", section)
+    gap = seconds_between(old, new)
     took = old.duration_ns / 1e9 or _FASTEST_RESPONSE_SECONDS
     if gap is not None and gap < took and new.cache_read_tokens == old.cache_read_tokens:
         yield Why("concurrent_write", "it began before the last turn's write could be read")

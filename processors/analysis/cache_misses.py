@@ -18,7 +18,7 @@ from prefixwatch.processors.prices.passes import (
     top_level,
 )
 from prefixwatch.processors.prices.rates import rates_for
-from prefixwatch.processors.prices.totals import dollars
+from prefixwatch.processors.prices.totals import bill, dollars
 
 _CLOCK_SKEW_SECONDS = 60
 _SEVERAL_PASSES = (Kind.SERVER_TOOL_USE, Kind.SERVER_TOOL_RESULT, Kind.COMPACTION)
@@ -43,7 +43,7 @@ def cache_miss(
     missed = min(round(left.cached * remaining) - used.cache_read, used.prompt - used.cache_read)
     if missed <= 0:
         return None
-    why = explain(exchange, predecessor, pair)
+    why, whole = explain(exchange, predecessor, pair), bill(exchange)
     return CacheMiss(
         **why._asdict(),
         fix=fix_for(why.cause, why.edit),
@@ -51,6 +51,9 @@ def cache_miss(
         wasted_usd=_wasted(exchange, used, missed),
         estimated=remaining < 1,
         api_diagnosis=exchange.cache_miss_reason,
+        cost_usd=dollars(whole.cost),
+        prompt_tokens=whole.prompt,
+        cache_read_tokens=whole.read,
     )
 
 

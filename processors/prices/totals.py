@@ -32,10 +32,10 @@ def share(part: float, whole: float) -> float:
 
 def totals_of(exchanges: Iterable[Exchange], misses: Iterable[CacheMiss]) -> Totals:
     """Outlines will do. Of several sightings of a request, the one nearest the API counts."""
-    counted: dict[int, _Request] = {}
+    counted: dict[int, Bill] = {}
     for exchange in exchanges:
         if exchange.operation == "generate":
-            request = _measure(exchange)
+            request = bill(exchange)
             counted[exchange.key] = max(request, counted.get(exchange.key, request))
     requests = counted.values()
     return Totals(
@@ -47,15 +47,16 @@ def totals_of(exchanges: Iterable[Exchange], misses: Iterable[CacheMiss]) -> Tot
     )
 
 
-class _Request(NamedTuple):
+class Bill(NamedTuple):
     rank: tuple[bool, int, str]
+    """Of the sightings of a request, the highest counts."""
     cost: float
     unpriced: bool
     read: int
     prompt: int
 
 
-def _measure(exchange: Exchange) -> _Request:
+def bill(exchange: Exchange) -> Bill:
     cost, unpriced, read, prompt = 0.0, False, 0, 0
     for kind, tokens in passes(exchange):
         if any(tokens):
@@ -65,4 +66,4 @@ def _measure(exchange: Exchange) -> _Request:
             read += tokens.cache_read
             prompt += tokens.prompt
     rank = exchange.behind_gateway, exchange.time_ns, exchange.span_id
-    return _Request(rank, cost, unpriced, read, prompt)
+    return Bill(rank, cost, unpriced, read, prompt)

@@ -40,6 +40,10 @@ CREATE TABLE IF NOT EXISTS findings (
     estimated Bool,
     edit LowCardinality(String),
     parameter LowCardinality(String),
+    also LowCardinality(String),
+    cost_usd Float64,
+    prompt_tokens Int64,
+    cache_read_tokens Int64,
     finding String COMMENT 'The whole finding as JSON' CODEC(ZSTD(1)),
     INDEX by_key key TYPE bloom_filter(0.001) GRANULARITY 1,
     INDEX by_incident incident TYPE bloom_filter(0.001) GRANULARITY 1
@@ -84,6 +88,7 @@ CREATE VIEW IF NOT EXISTS cache_misses AS
 SELECT
     time, ingested, key, service, version, model, tenant, tags, trace_id, request_id,
     conversation, conversation_id, cause, first_changed, place, edit, parameter, detail, fix,
-    api_diagnosis, missed_tokens, wasted_usd, estimated, finding
+    api_diagnosis, missed_tokens, wasted_usd, estimated, also,
+    cost_usd, prompt_tokens, cache_read_tokens, finding
 FROM findings FINAL
 WHERE type = 'cache_miss' AND NOT deleted;

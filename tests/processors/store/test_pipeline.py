@@ -16,6 +16,7 @@ from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.pool import MemoryPool
 from prefixwatch.processors.analysis.routine import is_routine
 from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.prices.passes import passes
 from prefixwatch.processors.store import analyst
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.reprocess import reprocess
@@ -57,13 +58,13 @@ def stored(database):
 
 def totals(database):
     [rolled] = database.tuples("SELECT sum(requests), sum(output_tokens) FROM usage_rollup")
-    assert database.tuples("SELECT count(), sum(output_tokens) FROM requests") == [rolled]
+    assert database.tuples("SELECT count(), sum(output_tokens) FROM request_costs") == [rolled]
     return rolled
 
 
 def expected_totals(exchanges):
     requests = [exchange for exchange in exchanges if exchange.operation == "generate"]
-    return len(requests), sum(exchange.output_tokens for exchange in requests)
+    return len(requests), sum(t.output for exchange in requests for _, t in passes(exchange))
 
 
 def deliveries(exchanges, seed, count):

@@ -1,0 +1,120 @@
+"""A report. Field names are the JSON that users get; docs/reports.md explains each."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from prefixwatch.processors.prices.totals import Totals
+
+
+class Measures(Totals, kw_only=True):
+    reachable_hit_rate: float = 0.0
+    """The hit rate if every missed token had been read."""
+    cache_misses: int = 0
+    missed_tokens: int = 0
+    prompt_tokens: int = 0
+    cache_read_tokens: int = 0
+
+
+class Group(Measures, kw_only=True):
+    group: dict[str, str]
+    """Its value for each of `Report.by`. Requests that did not miss have the cause `none`."""
+
+
+class Period(Measures, kw_only=True):
+    start: datetime
+
+
+class Cause(Struct, kw_only=True):
+    cause: str
+    cache_misses: int
+    missed_tokens: int
+    wasted_usd: float | None
+    """None where none of the misses has a price."""
+
+
+class Fix(Cause, kw_only=True):
+    """The misses of one service that one change would end."""
+
+    service: str
+    edit: str
+    parameter: str
+    first_changed: str
+    """Of the latest miss, as are `detail` and `request_id`."""
+    detail: str
+    request_id: str
+    fix: str
+    since_version: str
+    """The deploy of the first such miss that is stored, even if before the report's range."""
+    first_seen: datetime
+    last_version: str
+    last_seen: datetime
+
+
+class Opportunity(Struct, kw_only=True):
+    """An estimate, which is never counted as waste."""
+
+    kind: Literal["no_breakpoint", "under_minimum", "system_varies", "writes_never_read"]
+    service: str
+    version: str
+    model: str
+    tokens: int
+    saving_usd: float | None
+    detail: str
+    fix: str
+
+
+class TtlAdvice(Struct, kw_only=True):
+    """What a service's cached tokens would have cost under each TTL."""
+
+    service: str
+    current: Literal["5m", "1h", "mixed"]
+    cheaper: Literal["5m", "1h"]
+    cost_5m_usd: float
+    cost_1h_usd: float
+    difference_usd: float
+    gaps_5m_to_1h: float
+    """The share of gaps between turns that only the longer TTL outlasts."""
+
+
+class PerRequest(Struct, kw_only=True):
+    version: str
+    requests: int
+    cost_usd: float | None
+    """None where no request has a price."""
+    wasted_usd: float | None
+    cache_misses: float
+    prompt_tokens: float
+    cache_hit_rate: float
+    reachable_hit_rate: float
+
+
+class Comparison(Struct, kw_only=True):
+    service: str
+    before: PerRequest
+    after: PerRequest
+
+
+class Report(Struct, kw_only=True):
+    totals: Measures
+    since: datetime | None = None
+    until: datetime | None = None
+    filters: dict[str, str] = {}
+    by: list[str] = []
+    groups: list[Group] = []
+    """The dearest first, after any `day`."""
+    truncated: bool = False
+    """There are more groups than the limit."""
+    step_seconds: int = 86400
+    timeline: list[Period] = []
+    """Oldest first. Periods with no request are left out."""
+    causes: list[Cause] = []
+    fixes: list[Fix] = []
+    """The most waste first."""
+    opportunities: list[Opportunity] = []
+    ttl: list[TtlAdvice] = []
+    sampled_share: float = 1.0
+    """Of conversations, from which opportunities and gaps were estimated."""
+    comparison: list[Comparison] = []
+    unpriced_models: list[str] = []
