@@ -14,7 +14,7 @@ from prefixwatch.processors.store.database import DATABASE_ERRORS, Database, chu
 from prefixwatch.processors.store.findings import save_findings
 from prefixwatch.processors.store.pool import StoredPool
 
-BATCH = 1000
+BATCH = 500
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,9 @@ class Analyst:
         """Returns the keys whose answer was overtaken while it was being worked out."""
         as_of, pool = self._database.now(), StoredPool(self._database)
         requests = [found[0] for found in pool.fetch(By.KEY, keys, outline=False).values()]
+        # Nearly every analysis asks for these, and one query costs less than one a round.
+        likely = {link for e in requests for link in (e.previous_link, e.failing_link) if link}
+        pool.fetch(By.REPLY, likely, outline=False)
         results = self._isolating_errors(requests, pool)
         save_findings(self._database, results, as_of)
         if any(result.mismatches or result.warnings for result in results):
@@ -83,6 +86,7 @@ def _overtaken(awaiting: Awaiting, pool: StoredPool) -> set[int]:
     Whichever way the two interleave, one of them sees the other.
     """
     keys: set[int] = set()
+    pool.look_again()
     for by in By:
         values = [value for kind, value in awaiting if kind == by]
         for value, sightings in pool.fetch(by, values, outline=True).items():

@@ -1,7 +1,7 @@
 """The analysis's view of the stored exchanges."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, get_origin
 
 import msgspec
@@ -28,6 +28,8 @@ class StoredPool:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._located: dict[By, dict[int, list[Location]]] = defaultdict(dict)
+        self._days: set[int] = set()
         self._whole: dict[Location, Exchange] = {}
         self._outlines: dict[Location, Exchange] = {}
         self._sightings: dict[tuple[int, str], int] = {}
@@ -37,15 +39,16 @@ class StoredPool:
     def fetch(
         self, by: By, values: Collection[int], outline: bool
     ) -> Mapping[int, Sequence[Exchange]]:
-        located, days = self._locate(by, values)
+        located = self._located[by]
+        self._locate(by, [value for value in values if value not in located])
         known = self._outlines if outline else self._whole
-        missing = {place for places in located.values() for place in places if place not in known}
+        missing = {place for value in values for place in located[value] if place not in known}
         for chunk in chunks(missing, 4000):
-            self._read(chunk, days, outline)
+            self._read(chunk, outline)
         found = {}
         for value in values:
             # A link can be visible a moment before its exchange is.
-            sightings = {at.sighting: known[at] for at in located.get(value, ()) if at in known}
+            sightings = {at.sighting: known[at] for at in located[value] if at in known}
             if sightings:
                 found[value] = list(sightings.values())
             self.seen.setdefault((by, value), len(sightings))
@@ -55,10 +58,13 @@ class StoredPool:
         """The `sighting` column of an exchange that this pool has returned."""
         return self._sightings[exchange.key, exchange.span_id]
 
-    def _locate(self, by: By, values: Iterable[int]) -> tuple[dict[int, list[Location]], set[int]]:
-        """The sightings that have each value, and the days on which they were received."""
-        located: dict[int, list[Location]] = defaultdict(list)
-        days = set()
+    def look_again(self) -> None:
+        """Makes later lookups see what has been stored since."""
+        self._located.clear()
+
+    def _locate(self, by: By, values: Sequence[int]) -> None:
+        located = self._located[by]
+        located.update({value: [] for value in values})
         limit = f"LIMIT {MAX_MATCHES + 1} BY value" if by == By.REPLY else ""
         for chunk in chunks(values):
             for value, sighting, conversation, times, received in self._database.tuples(f"""
@@ -68,10 +74,9 @@ class StoredPool:
                 GROUP BY value, sighting, conversation {limit}
             """):
                 located[value] += [Location(conversation, time, sighting) for time in times]
-                days.update(received)
-        return located, days
+                self._days.update(received)
 
-    def _read(self, wanted: Sequence[Location], days: Iterable[int], outline: bool) -> None:
+    def _read(self, wanted: Sequence[Location], outline: bool) -> None:
         names = [field.name for field in _FIELDS if not (outline and field.name in PROMPT_FIELDS)]
         places = ",".join({f"({place.conversation},{place.time})" for place in wanted})
         rows = self._database.tuples(f"""
@@ -79,7 +84,7 @@ class StoredPool:
             FROM exchanges
             PREWHERE (conversation, time) IN ({places})
                 AND sighting IN {integers(place.sighting for place in wanted)}
-            WHERE toDate(received) IN {integers(days)}
+            WHERE toDate(received) IN {integers(self._days)}
                 AND time IN {integers({place.time for place in wanted})}
         """)
         for time, sighting, *values in rows:
