@@ -9,6 +9,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from prefixwatch.alerts.snoozes import Snooze, active_snoozes, group_of, save_snooze
 from prefixwatch.core.times import parse_time
 from prefixwatch.processors.analysis.outline import format_outline
 from prefixwatch.processors.store import incidents
@@ -58,14 +59,35 @@ def incident(database: Database, parameters: Mapping[str, str]) -> dict[str, Any
     return record | {"outline": format_outline(outline)}
 
 
+def snoozes(database: Database, _: Mapping[str, str]) -> dict[str, Any]:
+    return {"snoozes": active_snoozes(database)}
+
+
+def snooze(database: Database, parameters: Mapping[str, str]) -> dict[str, Any]:
+    """Takes `until`, and labels. `group_of` stands for the labels of that incident's group."""
+    labels = dict(parameters)
+    if wanted := labels.pop("group_of", None):
+        labels = group_of(database, incident(database, {"incident": wanted})["incident"]) | labels
+    try:
+        until = parse_time(labels.pop("until", ""), ahead=True)
+        save_snooze(database, Snooze(labels, until))
+    except ValueError as error:
+        raise ApiError(400, f"Cannot snooze: {error}.") from error
+    return snoozes(database, {})
+
+
 ENDPOINTS: dict[str, Endpoint] = {
+    "/api/snoozes": snoozes,
     "/api/mismatches": mismatches,
     "/api/incidents/{incident}": incident,
 }
+UPDATES: dict[str, Endpoint] = {"/api/snoozes": snooze}
+"""They take PUT, which a page from another site cannot make a browser send."""
 
 
 def add_api(app: web.Application, database: Database) -> None:
     app.add_routes([web.get(path, _handler(call, database)) for path, call in ENDPOINTS.items()])
+    app.add_routes([web.put(path, _handler(call, database)) for path, call in UPDATES.items()])
 
 
 def _handler(endpoint: Endpoint, database: Database) -> Handler:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from prefixwatch.alerts.notifier import Notifier
+from prefixwatch.alerts.runbook import add_runbooks
+from prefixwatch.alerts.settings import Alerting
 from prefixwatch.api import add_api
 from prefixwatch.collector.receiver import add_receiver
-from prefixwatch.core.errors import SetupError
 from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.service import application, serving
 from prefixwatch.processors.pipeline import Pipeline
@@ -30,25 +31,23 @@ def run_server(
     address: str = "127.0.0.1:0",
     *,
     token: str | None = None,
-    webhook: str | None = None,
+    alerting: Alerting | None = None,
     retention_days: int | None = None,
 ) -> Iterator[Server]:
     """Serves from background threads. Leaving it analyses, and tries to notify, all it accepted."""
-    if webhook and not webhook.startswith(("http://", "https://")):
-        raise SetupError("The webhook should be a URL that begins with http:// or https://.")
     metrics = CollectorRegistry()
     ProcessCollector(registry=metrics)
     with ExitStack() as stack:
         listener = stack.enter_context(listen(Address.parse(address), token))
         url = local_url(listener)
         database = stack.enter_context(storage.open_for_processing(retention_days))
-        notifier = stack.enter_context(Notifier(database, webhook, url)) if webhook else None
-        wake = notifier.wake if notifier else lambda: None
-        pipeline = stack.enter_context(Pipeline(database, metrics, wake))
+        notifier = stack.enter_context(Notifier(database, alerting or Alerting(), url))
+        pipeline = stack.enter_context(Pipeline(database, metrics, notifier.wake))
 
         app = application(token, metrics, pipeline.health)
         add_receiver(app, pipeline.store, metrics)
         add_api(app, database)
+        add_runbooks(app)
         stack.enter_context(serving(app, listener))
         if database.embedded:
             storage.address_file.write_text(url)

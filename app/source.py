@@ -2,14 +2,15 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
 
-from prefixwatch.api import ENDPOINTS, ApiError
+from prefixwatch.api import ENDPOINTS, UPDATES, ApiError
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.prices import price_file
@@ -32,29 +33,36 @@ class Source:
 
     def get(self, path: str, **parameters: str | None) -> Any:
         """`path` is a key of ENDPOINTS. The answer is plain JSON data, whichever way it came."""
+        return self._call("GET", path, parameters)
+
+    def put(self, path: str, parameters: Mapping[str, str | None]) -> Any:
+        """`path` is a key of UPDATES."""
+        return self._call("PUT", path, parameters)
+
+    def _call(self, method: str, path: str, parameters: Mapping[str, str | None]) -> Any:
         given = {name: value for name, value in parameters.items() if value is not None}
         if self.server:
-            return self._ask(self.server, path, given)
+            return self._ask(self.server, method, path, given)
         if self.storage.clickhouse:
-            return self._read(path, given)
+            return self._read(method, path, given)
         if not (self.storage.folder / "clickhouse").is_dir():
             if self.storage.data:
                 raise SetupError(
                     f"{self.storage.data} is not a data folder of `prefixwatch serve`."
                 )
-            return self._ask(LOCAL_SERVER, path, given)
+            return self._ask(LOCAL_SERVER, method, path, given)
         deadline = time.monotonic() + FOLDER_WAIT_SECONDS
         while True:
             try:
-                return self._read(path, given)
+                return self._read(method, path, given)
             except FolderInUse:
                 if self.storage.address_file.exists():
-                    return self._ask(self.storage.address_file.read_text(), path, given)
+                    return self._ask(self.storage.address_file.read_text(), method, path, given)
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
 
-    def _read(self, path: str, parameters: dict[str, str]) -> Any:
+    def _read(self, method: str, path: str, parameters: dict[str, str]) -> Any:
         with naming_database_errors(), self.storage.open() as database:
             if not applied_migrations(database):
                 raise SetupError(f"prefixwatch has stored nothing in database {database.name}.")
@@ -68,20 +76,19 @@ class Source:
                     with Pipeline(database) as pipeline:
                         pipeline.settle()
             try:
-                answer = ENDPOINTS[path](database, parameters)
+                answer = (UPDATES if method == "PUT" else ENDPOINTS)[path](database, parameters)
             except ApiError as error:
                 raise SetupError(str(error)) from error
             return msgspec.json.decode(msgspec.json.encode(answer))
 
-    def _ask(self, server: str, path: str, parameters: dict[str, str]) -> Any:
+    def _ask(self, server: str, method: str, path: str, parameters: dict[str, str]) -> Any:
         query = {name: value for name, value in parameters.items() if f"{{{name}}}" not in path}
         path = path.format_map({name: quote(value, safe="") for name, value in parameters.items()})
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         try:
             response = urllib3.request(
-                "GET",
-                server.rstrip("/") + path,
-                fields=query,
+                method,
+                f"{server.rstrip('/')}{path}?{urlencode(query)}",
                 headers=headers,
                 retries=False,
                 timeout=60,

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def parse_time(text: str) -> datetime:
-    """A time ago, such as 7d, or an ISO 8601 time, in UTC unless it says. Raises ValueError."""
-    if ago := re.fullmatch(r"(\d{1,5})([smhdw])", text):
-        return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+def parse_time(text: str, ahead: bool = False) -> datetime:
+    """A time ago or ahead, such as 7d, or ISO 8601, in UTC unless it says. Raises ValueError."""
+    if span := re.fullmatch(r"(\d{1,5})([smhdw])", text):
+        distance = timedelta(**{_UNITS[span[2]]: int(span[1])})
+        return datetime.now(UTC) + (distance if ahead else -distance)
     try:
         time = datetime.fromisoformat(text)
     except ValueError:

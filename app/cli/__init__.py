@@ -14,6 +14,7 @@ COMMANDS = {
     "proxy": "Watch clients in any language, through their base URL.",
     "mismatches": "List the mismatches that the pipeline has found.",
     "explain": "Show the edit behind an incident, and its fix.",
+    "snooze": "Keep the notifier quiet about a group of alerts until a date.",
     "schema": "Print the ClickHouse DDL.",
     "simulate": "Run a local Messages API that enforces binding and caching.",
 }

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import prefixwatch
+from prefixwatch.alerts.settings import Alerting
 from prefixwatch.core.service import stop_signal
 from prefixwatch.demo.agents import DEPLOYS, run_deploy
 from prefixwatch.demo.webhook import webhook
@@ -29,7 +30,7 @@ def command(keep: bool) -> None:
         storage = Storage(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         pager = stack.enter_context(webhook(notifications))
         # Leaving the server finishes its analysis and sends the last notifications.
-        with run_server(storage, webhook=pager) as server:
+        with run_server(storage, alerting=Alerting(webhook=pager)) as server:
             _run_agents(server.url)
         _show_findings(Source(storage), notifications)
         if keep:

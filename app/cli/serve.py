@@ -2,6 +2,8 @@ import logging
 
 import click
 
+from prefixwatch.alerts.settings import Alerting
+from prefixwatch.cli.alert_options import alert_options
 from prefixwatch.cli.options import retention_option, setting, storage_options, token
 from prefixwatch.core.service import log_to_stderr, stop_signal
 from prefixwatch.server import run_server
@@ -12,17 +14,17 @@ log = logging.getLogger(__name__)
 
 @click.command("serve")
 @setting("--listen", metavar="HOST:PORT", default="127.0.0.1:4318", show_default=True)
-@setting("--webhook", metavar="URL", help="Where to post alerts.")
+@alert_options
 @storage_options
 @retention_option
-def command(listen: str, webhook: str | None, storage: Storage, retention_days: int | None) -> None:
+def command(listen: str, alerting: Alerting, storage: Storage, retention_days: int | None) -> None:
     """Receive spans, name the edit behind each mismatch, and alert.
 
     To listen on anything but loopback, set PREFIXWATCH_TOKEN.
     """
     log_to_stderr()
     with run_server(
-        storage, listen, token=token(), webhook=webhook, retention_days=retention_days
+        storage, listen, token=token(), alerting=alerting, retention_days=retention_days
     ) as server:
         stop = stop_signal()
         place = "ClickHouse" if storage.clickhouse else storage.folder

@@ -24,6 +24,8 @@ _AGES = {
     "usage_buckets": "toDateTime(as_of)",
     "heartbeats": "toDateTime(time)",
     "drop_totals": "time",
+    "openings": "toDateTime(ingested)",
+    "notifications": "toDateTime(time)",
 }
 
 

@@ -5,6 +5,7 @@ import socket
 import pytest
 from click.testing import CliRunner
 
+from prefixwatch.alerts.settings import Alerting
 from prefixwatch.cli import main
 from prefixwatch.core.errors import SetupError
 from prefixwatch.server import run_server
@@ -75,7 +76,7 @@ def test_what_was_acknowledged_survives_sigkill(tmp_path, simulator, webhook):
         process.kill()
     assert cli("mismatches", "--data", data).count("system_rerendered") == 5
 
-    with run_server(Storage(data), webhook=webhook.url) as server:
+    with run_server(Storage(data), alerting=Alerting(webhook=webhook.url)) as server:
         post(server.url, otlp(exchanges))
         server.pipeline.settle()
         assert server.database.tuples("SELECT sum(requests) FROM usage_rollup") == [(15,)]
@@ -85,12 +86,12 @@ def test_what_was_acknowledged_survives_sigkill(tmp_path, simulator, webhook):
 def test_the_webhook_is_retried_across_a_restart_and_then_left_alone(storage, webhook, simulator):
     spans = otlp(edited_system(simulator))
     webhook.status = 500
-    with run_server(storage, webhook=webhook.url) as server:
+    with run_server(storage, alerting=Alerting(webhook=webhook.url)) as server:
         post(server.url, spans)
         eventually(lambda: webhook.refused)
     webhook.status = 200
     for _ in range(2):
-        with run_server(storage, webhook=webhook.url) as server:
+        with run_server(storage, alerting=Alerting(webhook=webhook.url)) as server:
             post(server.url, spans)
     [alert] = webhook.alerts
     assert alert["fingerprint"] == webhook.refused[0]["alerts"][0]["fingerprint"]

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import urllib3
 
+from prefixwatch.alerts.settings import Alerting
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.server import run_server
 from prefixwatch.storage import Storage
@@ -39,7 +40,7 @@ def pipeline(database):
 @pytest.fixture
 def server(storage, webhook):
     """`serve`, in this process, alerting to the `webhook` fixture."""
-    with run_server(storage, webhook=webhook.url) as server:
+    with run_server(storage, alerting=Alerting(webhook=webhook.url)) as server:
         yield server
 
 

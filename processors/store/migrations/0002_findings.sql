@@ -45,6 +45,7 @@ CREATE TABLE IF NOT EXISTS findings (
     prompt_tokens Int64,
     cache_read_tokens Int64,
     finding String COMMENT 'The whole finding as JSON' CODEC(ZSTD(1)),
+    INDEX by_ingested ingested TYPE minmax GRANULARITY 1,
     INDEX by_key key TYPE bloom_filter(0.001) GRANULARITY 1,
     INDEX by_incident incident TYPE bloom_filter(0.001) GRANULARITY 1
 )

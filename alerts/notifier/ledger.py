@@ -1,0 +1,70 @@
+"""What one contact has been told. It is kept in ClickHouse, so that a restart repeats nothing."""
+
+from typing import Any
+
+import msgspec
+
+from prefixwatch.alerts.rule import Rule
+from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.findings import timestamp
+
+SAVE_SECONDS = 600
+
+
+class Told(msgspec.Struct):
+    """The last notification about a group."""
+
+    time: float = 0
+    fingerprints: set[str] = set()
+    """Of every alert that fired then."""
+    total: int = 0
+    """How many incidents the group had ever had."""
+    streak: int = 0
+    """Alerts announced since the group was last calm."""
+    wait: float = 0
+    """Seconds before the next notification may go."""
+    alerts: list[dict[str, Any]] = []
+    """As they were sent, where they will have to be resolved."""
+
+
+class Ledger:
+    def __init__(self, database: Database, contact: str, rules: tuple[Rule, ...]) -> None:
+        self._database, self._contact = database, contact
+        self.told: dict[str, dict[str, Told]] = {rule.name: {} for rule in rules}
+        """By rule and group."""
+        self._load("true")
+        saved = database.tuples(
+            "SELECT rule, time FROM notified_until FINAL WHERE contact = {contact:String}",
+            contact=contact,
+        )
+        now = database.now() / 1e6
+        self.until = dict.fromkeys(self.told, now) | {r: time.timestamp() for r, time in saved}
+        """When each rule last owed the contact nothing."""
+        self._saved = 0.0
+
+    def refresh(self, rule: Rule) -> None:
+        """Another processor may have notified meanwhile."""
+        if not self._database.embedded:
+            self._load(f"rule = '{rule.name}'")
+
+    def record(self, rule: Rule, group: str, told: Told) -> None:
+        self.told[rule.name][group] = told
+        row = {"group_key": group, "state": msgspec.json.encode(told).decode()}
+        self._database.insert("notifications", [self._row(rule.name, told.time) | row])
+
+    def save(self, now: float) -> None:
+        if now - self._saved >= SAVE_SECONDS:
+            rows = [self._row(rule, time) for rule, time in self.until.items()]
+            self._database.insert("notified_until", rows)
+            self._saved = now
+
+    def _row(self, rule: str, time: float) -> dict[str, str]:
+        return {"contact": self._contact, "rule": rule, "time": timestamp(int(time * 1e6))}
+
+    def _load(self, condition: str) -> None:
+        for rule, group, state in self._database.tuples(
+            "SELECT rule, group_key, state FROM notifications FINAL "
+            f"WHERE contact = {{contact:String}} AND {condition}",
+            contact=self._contact,
+        ):
+            self.told.setdefault(rule, {})[group] = msgspec.json.decode(state, type=Told)

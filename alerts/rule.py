@@ -1,0 +1,85 @@
+"""What an alert rule is. Grafana and the notifier run the same ones."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from prefixwatch.processors.analysis.model_rules import load_rules
+from prefixwatch.processors.store.database import checked_name
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+_QUERIES = Environment(
+    loader=PackageLoader("prefixwatch.alerts", "queries"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    name: str
+    severity: Literal["critical", "warning", "info"]
+    query: str
+    """A file in queries/. Each row is an alert: a positive `value`, and otherwise strings."""
+    condition: str = ""
+    """For a query that several rules share."""
+    labels: tuple[str, ...]
+    """The columns that identify an alert. A row with new ones notifies."""
+    group_by: tuple[str, ...] = ()
+    annotations: Mapping[str, str] = field(hash=False)
+    """Text with `{column}` in it. It may change without notifying."""
+    window: int
+    """Seconds that the query looks back."""
+    every: int = MINUTE
+    pending: int = 0
+    """Seconds that a row must last before it fires."""
+    events: bool = False
+    """It reports things that happened, and none may be missed. Others report a state."""
+
+    @property
+    def slug(self) -> str:
+        return re.sub(r"\B([A-Z])", r"-\1", self.name).lower()
+
+    @property
+    def prompt(self) -> bool:
+        """The notifier runs it whenever there are new findings."""
+        return self.every < MINUTE
+
+    @property
+    def resolves(self) -> bool:
+        """An event that leaves the window has not been put right, so nobody is told that it has."""
+        return not self.events and self.severity != "info"
+
+    @property
+    def reminder(self) -> int | None:
+        """Seconds after which a group that still fires is notified again."""
+        return None if self.severity == "info" else DAY
+
+    def sql(self, database: str, waste_per_hour: float) -> str:
+        """With the time macros of Grafana's ClickHouse plugin still in it."""
+        return _QUERIES.get_template(f"{self.query}.sql").render(
+            database=checked_name(database),
+            condition=self.condition,
+            waste_per_hour=waste_per_hour,
+            runs_check=_runs_check(),
+        )
+
+
+def _runs_check() -> str:
+    """model_rules.runs_check, as SQL."""
+    cases = [
+        f"match(model, '^({'|'.join(map(_regex, patterns))})\\\\z'), {verdict}"
+        for rules in load_rules()
+        for patterns, verdict in ((rules.checked, "true"), (rules.unchecked, "false"))
+        if patterns
+    ]
+    return f"multiIf({', '.join(cases)}, false)"
+
+
+def _regex(pattern: str) -> str:
+    wildcards = {"*": ".*", "?": ".", "[!": "[^"}
+    return re.sub(r"\[!|[^\w\[\]-]", lambda match: wildcards.get(match[0], "."), pattern)

@@ -1,0 +1,42 @@
+"""What users can set about alerts."""
+
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from prefixwatch.core.errors import SetupError
+
+WASTE_PER_HOUR = 10.0
+PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
+
+
+@dataclass(frozen=True)
+class Alerting:
+    """A webhook's URL is often its secret, so none is ever shown."""
+
+    webhook: str | None = field(default=None, repr=False)
+    slack: str | None = field(default=None, repr=False)
+    pagerduty_key: str | None = field(default=None, repr=False)
+    pagerduty_url: str = PAGERDUTY_URL
+    public_url: str | None = None
+    waste_per_hour: float = WASTE_PER_HOUR
+
+    def __post_init__(self) -> None:
+        for name in ("webhook", "slack", "pagerduty_url", "public_url"):
+            if url := getattr(self, name):
+                check_url(url, f"--{name.replace('_', '-')}")
+
+    @property
+    def contacts(self) -> dict[str, str]:
+        """The secret of each kind of contact that is set."""
+        secrets = {"webhook": self.webhook, "slack": self.slack, "pagerduty": self.pagerduty_key}
+        return {kind: secret for kind, secret in secrets.items() if secret}
+
+
+def check_url(url: str, setting: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or url.split() != [url]:
+        raise SetupError(f"{setting} should be a URL that begins with http:// or https://.")

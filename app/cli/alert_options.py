@@ -1,0 +1,50 @@
+"""Options of the commands that notify, or that set Grafana up to."""
+
+import functools
+import os
+from typing import Any
+
+import click
+
+from prefixwatch.alerts.settings import PAGERDUTY_URL, WASTE_PER_HOUR, Alerting
+from prefixwatch.cli.options import Function, setting
+
+waste_option = setting(
+    "--waste-per-hour",
+    type=click.FloatRange(0, 1e9),
+    metavar="USD",
+    default=WASTE_PER_HOUR,
+    show_default=True,
+    help="Warn when one service's cache misses cost more.",
+)
+pagerduty_url_option = setting(
+    "--pagerduty-url",
+    metavar="URL",
+    default=PAGERDUTY_URL,
+    help="PagerDuty's Events API, if not the US one. To page, set PREFIXWATCH_PAGERDUTY_KEY.",
+)
+
+
+def contact_options(command: Function) -> Function:
+    """Passes `alerting: Alerting`."""
+
+    @setting("--webhook", metavar="URL", help="Where to post alerts.")
+    @setting("--slack", metavar="URL", help="A Slack incoming webhook to post alerts to.")
+    @pagerduty_url_option
+    @waste_option
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> Any:
+        names = ("webhook", "slack", "pagerduty_url", "waste_per_hour", "public_url")
+        given = {name: options.pop(name, None) for name in names}
+        key = os.environ.get("PREFIXWATCH_PAGERDUTY_KEY", "").strip()
+        return command(alerting=Alerting(pagerduty_key=key, **given), **options)
+
+    return wrapper
+
+
+def alert_options(command: Function) -> Function:
+    """The same, for a command that runs the notifier."""
+    public_url = setting(
+        "--public-url", metavar="URL", help="Where people reach `serve`, for links in alerts."
+    )
+    return public_url(contact_options(command))

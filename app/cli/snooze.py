@@ -1,0 +1,37 @@
+import click
+
+from prefixwatch.cli.options import source_options
+from prefixwatch.finding_text import printable
+from prefixwatch.source import Source
+
+
+@click.command("snooze")
+@click.argument("targets", nargs=-1, metavar="[INCIDENT | LABEL=VALUE...]")
+@click.option("--until", metavar="TIME", help="A date in UTC, or a time ahead such as 2h or 7d.")
+@click.option("--end", is_flag=True, help="End the snooze now.")
+@source_options
+def command(targets: tuple[str, ...], until: str | None, end: bool, source: Source) -> None:
+    """Keep the notifier quiet about an incident's group, or about alerts with these labels.
+
+    Mismatches are still stored and counted. With no arguments, it lists the snoozes.
+    In Grafana, use a silence.
+
+    \b
+      prefixwatch snooze 3f9a1c --until 2027-02-01
+      prefixwatch snooze alertname=CacheWaste service=batch --until 7d
+    """
+    if not (targets or until or end):
+        answer = source.get("/api/snoozes")
+    elif bool(until) == end:
+        raise click.UsageError("Give either --until or --end.")
+    else:
+        pairs = (target if "=" in target else f"group_of={target}" for target in targets)
+        labels = dict(pair.split("=", 1) for pair in pairs)
+        if len(labels) < len(targets):
+            raise click.UsageError("Name one incident at most, and each label once.")
+        answer = source.put("/api/snoozes", labels | {"until": until or "0s"})
+    for snooze in answer["snoozes"]:
+        shown = " ".join(f"{name}={value}" for name, value in snooze["labels"].items())
+        click.echo(printable(f"Until {snooze['until'][:16].replace('T', ' ')} UTC: {shown}"))
+    if not answer["snoozes"]:
+        click.echo("Nothing is snoozed.")
