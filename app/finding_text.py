@@ -50,6 +50,7 @@ def mismatch_lines(mismatch: Mismatch) -> list[str]:
             ("first changed", mismatch.first_changed),
             ("cause", " - ".join(filter(None, (mismatch.cause, mismatch.detail)))),
             ("edited by", mismatch.edited_by),
+            ("recovered by", mismatch.recovery),
             ("also changed", ", ".join(others)),
             ("the API says", mismatch.api_diagnosis),
             ("fix", mismatch.fix),

@@ -11,13 +11,14 @@ from xxhash import xxh3_128
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.fingerprint.memo import Memo
 from prefixwatch.collector.fingerprint.prompt import Fingerprinter, Prompt
+from prefixwatch.collector.wire import litellm
 from prefixwatch.collector.wire.batches import batch_requests, batch_results
 from prefixwatch.collector.wire.outcome import record_outcome
 from prefixwatch.collector.wire.reply import read_reply
 from prefixwatch.collector.wire.request import Request, in_messages_shape, read_request
 from prefixwatch.collector.wire.routes import Route, find_route
 from prefixwatch.collector.wire.values import Object, as_label, as_list, as_text, dig
-from prefixwatch.core.exchange import SPAN_FIELDS, Exchange
+from prefixwatch.core.exchange import SPAN_FIELDS, STRIP_THINKING, Exchange
 from prefixwatch.core.fingerprints import link_id
 from prefixwatch.core.models import model_name, without_account
 
@@ -50,8 +51,12 @@ class Builder:
             self._submit(call, route, as_text(reply.get("id")))
             return []
         exchange, prompt = self._begin(call, route, read_request(route, call.request_body))
+        if call.recovery == STRIP_THINKING:
+            # The API judged the stripped request, and the fingerprints are of the caller's.
+            reply.pop("input_transformations", None)
         record_outcome(exchange, call.response_headers, reply)
-        return [self._end(exchange, prompt, reply, exchange.request_id or _identity(call))]
+        name = litellm.shared_id(call, reply) or exchange.request_id or _identity(call)
+        return [self._end(exchange, prompt, reply, name)]
 
     def _begin(
         self, call: Call, route: Route, request: Request | None
@@ -132,7 +137,7 @@ def _describe(call: Call, route: Route, request: Request) -> Exchange:
         service=call.service,
         version=call.version,
         operation="count_tokens" if route.action == "count_tokens" else "generate",
-        behind_gateway=call.behind_gateway,
+        behind_gateway=call.behind_gateway or litellm.sent_by_litellm(call),
         tenant=call.tenant,
         tags=call.tags,
         conversation_id=call.conversation_id,

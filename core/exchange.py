@@ -36,7 +36,10 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     version: str = ""
 
     key: int = field(name="prefixwatch.request.key")
-    """Link id of the request id, else of the span id, else of the capture. It counts once."""
+    """Link id of the request id, else of the span id, else of the capture. It counts once.
+
+    On either side of LiteLLM, the message id comes first.
+    """
     operation: Operation = field(default="generate", name="prefixwatch.operation")
     behind_gateway: bool = field(default=False, name="prefixwatch.behind_gateway")
     """Seen between a gateway and the API, so this is the request as the API got it."""

@@ -45,6 +45,8 @@ class Mismatch(Struct, kw_only=True):
     api_place: str = ""
     edited_by: Literal["", "caller", "gateway"] = ""
     """Known where the call was seen on both sides of a gateway."""
+    recovery: str = ""
+    """What prefixwatch changed so that this request would pass."""
     producer_key: int = 0
     producer_request_id: str = ""
     producer_service: str = ""

@@ -20,7 +20,7 @@ MAX_BODY_BYTES = 256 * 1024 * 1024
 """The API's limit for a Message Batch. For one message it is 32 MB."""
 MAX_HELD_BYTES = 1024 * 1024 * 1024
 
-_KEPT_HEADERS = ("anthropic-beta", "anthropic-version")
+_KEPT_HEADERS = ("anthropic-beta", "anthropic-version", "user-agent")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-")
 _WARNING_SECONDS = 60
 

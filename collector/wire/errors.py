@@ -9,6 +9,7 @@ _BINDING = "The block is bound to a different conversation"
 _PATH = r"messages\.\d{1,7}(?:\.content\.\d{1,7})?"
 _FAILING_PATH = re.compile(rf"({_PATH}):")
 _NESTED_TYPE = re.compile(r'"type": ?"([a-z_]{1,40}_error)"')
+_NESTED_ID = re.compile(r'"request_id": ?"(req_\w{1,80})"')
 
 # Matched with the backticks taken out, as some gateways do.
 _KINDS: dict[ErrorKind, re.Pattern[str]] = {
@@ -48,6 +49,9 @@ def record_error(exchange: Exchange, reply: Object, aws_error_type: str) -> None
         or as_label(aws_error_type.partition(":")[0])
         or str(exchange.status)
     )
+    # A gateway may answer under no id, or its own, and quote the API's error.
+    if quoted := _NESTED_ID.search(text):
+        exchange.request_id = quoted[1]
     kind = error_kind(reply)
     if kind == "beta_missing" and REPORTING_BETA in exchange.betas:
         kind = None  # the API says the same when thinking is off

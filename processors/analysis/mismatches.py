@@ -42,6 +42,7 @@ def attribute(
         api_diagnosis=diagnosis.text,
         api_cause=diagnosis.cause,
         api_place=diagnosis.place,
+        recovery=exchange.recovery,
     )
     if producer:
         mismatch.producer_key = producer.key

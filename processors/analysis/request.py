@@ -2,10 +2,10 @@
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
-from prefixwatch.processors.analysis import faults
+from prefixwatch.processors.analysis import faults, gateway
 from prefixwatch.processors.analysis.cache_misses import cache_miss
 from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Links, Lookup, Step, order
+from prefixwatch.processors.analysis.links import Links, Lookup, Step
 from prefixwatch.processors.analysis.mismatches import attribute
 from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.analysis.result import Findings
@@ -20,8 +20,12 @@ def appends_to(exchange: Exchange, predecessor: Exchange) -> bool:
 
 def analyse_request(sighting: Exchange) -> Step[Findings]:
     sightings = (yield Lookup(By.KEY, [sighting.key])).get(sighting.key) or [sighting]
-    # The sighting nearest the API is the request that was judged.
-    exchange = max(sightings, key=lambda other: (other.behind_gateway, order(other)))
+    findings = yield from _analyse(gateway.nearest(sightings))
+    yield from gateway.join_caller(findings, sightings)
+    return findings
+
+
+def _analyse(exchange: Exchange) -> Step[Findings]:
     links = Links(exchange)
     links.awaits.add((By.KEY, exchange.key))
     findings = Findings(exchange, warnings=faults.refused(exchange), awaits=links.awaits)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from prefixwatch.core.findings import Mismatch
+from prefixwatch.processors.analysis.gateway import nearest
 from prefixwatch.processors.analysis.outline import Row, incident_outline
 from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.store.database import Database
@@ -82,8 +83,7 @@ def describe_incident(database: Database, incident: str) -> tuple[Record, list[R
     sightings = pool.fetch(By.KEY, [key], outline=False).get(key)
     outline = []
     if sightings and mismatch.first_changed:
-        exchange = max(sightings, key=lambda e: (e.behind_gateway, e.time_ns, e.span_id))
-        outline = incident_outline(exchange, mismatch, pool)
+        outline = incident_outline(nearest(sightings), mismatch, pool)
     return _records(database, rows)[0], outline
 
 

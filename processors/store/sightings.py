@@ -1,16 +1,23 @@
 """Counts a request once when it was seen more than once, as on both sides of a gateway."""
 
-from prefixwatch.processors.analysis.links import order
+from typing import Any
+
+from prefixwatch.processors.analysis.gateway import caller_labels, caller_of, nearest
 from prefixwatch.processors.analysis.pool import By
-from prefixwatch.processors.store.database import Database, chunks
+from prefixwatch.processors.store.database import Database, chunks, integers
 from prefixwatch.processors.store.pool import StoredPool
 from prefixwatch.processors.store.triage import Window
 
+_RELABELLED, _SUPERSEDED = 1, 2
+
+Row = dict[str, Any]
+
 
 def supersede_extra_sightings(database: Database, window: Window) -> set[int]:
-    """Returns the times, in seconds, of the `usage` rows that no longer count.
+    """Keeps the usage seen nearest the API, under the caller's labels.
 
-    Of two processors that store sightings at once, the one that looks last sees both.
+    Returns the times, in seconds, of the `usage` rows that have changed. Of two processors that
+    store sightings at once, the one that looks last sees both.
     """
     repeated = database.tuples(f"""
         SELECT value, groupUniqArray((toUInt32(time), sighting)) AS rows FROM links
@@ -19,17 +26,36 @@ def supersede_extra_sightings(database: Database, window: Window) -> set[int]:
     """)
     times = set()
     for chunk in chunks(repeated):
-        rows, pool, superseded = dict(chunk), StoredPool(database), []
+        rows, pool, revised = dict(chunk), StoredPool(database), []
+        labels = {}
         for key, sightings in pool.fetch(By.KEY, rows, outline=True).items():
-            chosen = pool.sighting(max(sightings, key=lambda e: (e.behind_gateway, order(e))))
-            stored = set(map(pool.sighting, sightings))
+            counted = nearest(sightings)
+            chosen, stored = pool.sighting(counted), set(map(pool.sighting, sightings))
             # A span with no time of its own gets a new one with each delivery.
             own = [row for row in sorted(rows[key]) if row[1] == chosen]
             others = [row for row in rows[key] if row[1] != chosen and row[1] in stored]
-            superseded += [
-                {"time": time, "key": key, "sighting": sighting, "superseded": 1}
+            revised += [
+                {"time": time, "key": key, "sighting": sighting, "revision": _SUPERSEDED}
                 for time, sighting in own[1:] + others
             ]
-        database.insert("usage", superseded)
-        times |= {row["time"] for row in superseded}
+            if own and (caller := caller_of(sightings)):
+                labels[own[0][0], key, chosen] = caller_labels(counted, caller)
+        revised += _relabelled(database, labels) if labels else []
+        database.insert("usage", revised)
+        times |= {row["time"] for row in revised}
     return times
+
+
+def _relabelled(database: Database, labels: dict[tuple[int, int, int], Row]) -> list[Row]:
+    """`labels` is by time, key and sighting."""
+    rows = database.rows(f"""
+        SELECT * EXCEPT (time, day), toUInt32(time) AS second FROM usage FINAL
+        WHERE time IN {integers({time for time, _, _ in labels})}
+            AND key IN {integers(key for _, key, _ in labels)} AND revision < {_SUPERSEDED}
+    """)
+    revised = []
+    for row in rows:
+        time = row.pop("second")
+        if found := labels.get((time, row["key"], row["sighting"])):
+            revised.append(row | found | {"time": time, "revision": _RELABELLED})
+    return revised

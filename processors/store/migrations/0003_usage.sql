@@ -1,10 +1,11 @@
 -- The countable part of each generation attempt, in time order. Where a request has several
--- sightings, all but one are overwritten by a `superseded` row, which no redelivery can undo.
+-- sightings, all but one are overwritten by a superseded row, and that one by a row with the
+-- caller's labels. No redelivery can undo either.
 CREATE TABLE IF NOT EXISTS usage (
     time DateTime('UTC') CODEC(Delta, ZSTD(1)),
     key Int64,
     sighting UInt32,
-    superseded UInt8,
+    revision UInt8 COMMENT '0 as seen, 1 relabelled, 2 superseded',
     day Date DEFAULT today(),
     conversation Int64,
     conversation_id String,
@@ -31,7 +32,7 @@ CREATE TABLE IF NOT EXISTS usage (
     refused Bool,
     stop_category LowCardinality(String)
 )
-ENGINE = ReplacingMergeTree(superseded)
+ENGINE = ReplacingMergeTree(revision)
 ORDER BY (time, key, sighting)
 TTL day + INTERVAL 31 DAY
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
@@ -51,7 +52,7 @@ FROM exchanges AS e
 WHERE operation = 'generate';
 
 CREATE VIEW IF NOT EXISTS requests AS
-SELECT * EXCEPT (sighting, superseded, day) FROM usage FINAL WHERE NOT superseded;
+SELECT * EXCEPT (sighting, revision, day) FROM usage FINAL WHERE revision < 2;
 
 -- USD a token, for each price class and day that has been seen. Python works them out: see
 -- processors/store/pricing.py.

@@ -161,8 +161,8 @@ def test_a_request_counts_once_however_often_it_is_seen(database, pipeline, simu
     feed(pipeline, callers + timeless + uncounted, gateway, callers + timeless)
     assert totals(database) == expected_totals(gateway + timeless)
     by_service = "SELECT service, sum(requests) FROM usage_rollup GROUP BY ALL ORDER BY ALL"
-    assert database.tuples(by_service) == [("agent", 1), ("gateway", 3)]
-    assert database.tuples("SELECT service FROM mismatches") == [("gateway",)]
+    assert database.tuples(by_service) == [("agent", 4)]
+    assert database.tuples("SELECT service FROM mismatches") == [("agent",)]
 
 
 def test_the_work_of_a_dead_processor_is_taken_over(shared, simulator):
