@@ -21,6 +21,7 @@ import click
 from benchmarks.pipeline_baseline import PlainLoop
 from benchmarks.pipeline_traffic import TURNS, Traffic
 from benchmarks.pipeline_volume import fill, wait_for_merges
+from prefixwatch import api
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import Database, chunks
 from prefixwatch.processors.store.schema import migrate
@@ -83,6 +84,7 @@ def ingest(scenario: str, rounds: int, stored: int) -> None:
         right = "SELECT count() FROM mismatches WHERE cause = 'tool_results_rewritten'"
         if empty.tuples(right) != [(traffic.mismatches,)]:
             raise click.ClickException("the pipeline's findings are not the planted ones")
+        reads = _read_times(full) if stored else {}
 
     print(f"\n{broken:.0%} broken, batches of {size:,}, {len(batches[0]) // size:,} B a span")
     for (name, runs), reference in zip(seconds.items(), [None, *seconds], strict=False):
@@ -94,6 +96,19 @@ def ingest(scenario: str, rounds: int, stored: int) -> None:
             )
             cells.append(f"{clock} {size * count / taken:7,.0f}/s {ratio:6}")
         print(f"  {name:24}", *cells)
+    for name, taken in reads.items():
+        print(f"  {name:24} {median(taken):.0f} ms, slowest of {len(taken)} {max(taken):.0f} ms")
+
+
+def _read_times(database: Database) -> dict[str, list[float]]:
+    milliseconds = defaultdict(list)
+    recent = "SELECT DISTINCT incident FROM mismatches ORDER BY time DESC LIMIT 20"
+    for (incident,) in database.tuples(recent):
+        for name, endpoint in (("explain", api.incident), ("/api/mismatches", api.mismatches)):
+            began = time.perf_counter()
+            endpoint(database, {"incident": incident} if name == "explain" else {})
+            milliseconds[name].append((time.perf_counter() - began) * 1000)
+    return milliseconds
 
 
 def disk(live: int = 500) -> None:

@@ -6,6 +6,7 @@ settled for many inserts together. docs/storage.md says why no crash or race cha
 
 import logging
 import secrets
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -72,6 +73,9 @@ class Pipeline:
         lag.set_function(lambda: self.lag_seconds)
 
     def __enter__(self) -> Self:
+        # While the analysis runs, each read and write of the other threads waits this long for
+        # the GIL. At Python's usual 5 ms they would do little else.
+        sys.setswitchinterval(0.0005)
         self._thread.start()
         return self
 

@@ -1,6 +1,7 @@
 """The connection to ClickHouse: embedded in a data folder, or a server."""
 
 import fcntl
+import logging
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -129,6 +130,8 @@ def open_server(url: str, name: str | None = None) -> Iterator[Database]:
         send_receive_timeout=120,
         tz_mode="aware",
     )
+    # It warns of each failed attempt, and raises too.
+    logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
     name = name or parts.path.strip("/") or DEFAULT_DATABASE
     with closing(Database(connect, name, embedded=False)) as database:
         yield database

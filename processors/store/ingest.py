@@ -33,7 +33,7 @@ _SETTINGS = {
 }
 _SPANS, _WRITER, _SERVICE, _VERSION = 2, 1000, 1001, 1002
 _MEMORY_LIMIT_EXCEEDED = 241
-_PIECE_BYTES = 2**18
+_PIECE_BYTES = 2**22
 
 
 def insert_requests(
@@ -99,10 +99,13 @@ def _insert(database: Database, writer: int, groups: Sequence[SpanGroup]) -> Non
 
 
 def _pieces(parts: Sequence[bytes | memoryview]) -> Generator[bytes]:
-    """Small enough to stay in the CPU's cache. Joining them would cost a tenth of the insert."""
-    for part in parts:
-        for start in range(0, len(part), _PIECE_BYTES):
-            yield bytes(part[start : start + _PIECE_BYTES])
+    """One big piece costs a page fault every 4 KB, and each small one a wait for the GIL."""
+    start = size = 0
+    for end, part in enumerate(parts, 1):
+        size += len(part)
+        if size >= _PIECE_BYTES or end == len(parts):
+            yield b"".join(parts[start:end])
+            start, size = end, 0
 
 
 def _rewritten(group: SpanGroup) -> SpanGroup:

@@ -2,12 +2,14 @@ import random
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.store.ingest import insert_requests
 from prefixwatch.processors.store.pool import StoredPool
-from tests.support.incidents import healthy
+from tests.support.incidents import edited_system, healthy
+from tests.support.server import feed
 from tests.support.spans import otlp, otlp_message, set_attributes, with_span
 
 
@@ -85,6 +87,19 @@ def test_no_damage_to_a_request_blocks_the_pipeline(database, pipeline, simulato
     pipeline.store([*damaged, otlp([Exchange(key=1)])])
     pipeline.settle()
     assert read_back(database, 1)
+
+
+@pytest.mark.parametrize("extreme", [2**63 - 1, -(2**63)])
+def test_no_extreme_number_blocks_the_pipeline(database, pipeline, simulator, extreme):
+    exchanges = []
+    for field in msgspec.structs.fields(Exchange):
+        if field.type is int and (extreme > 0 or not field.name.endswith("_ns")):
+            first, second, failing = edited_system(simulator, cache_control={"type": "ephemeral"})
+            odd = {"duration_ns": 0, field.name: extreme}
+            exchanges += [first, replace(second, **odd), replace(failing, **odd)]
+    feed(pipeline, exchanges + edited_system(simulator, service="sound"))
+    query = "SELECT cause FROM mismatches WHERE service = 'sound'"
+    assert database.tuples(query) == [("system_rerendered",)]
 
 
 def test_drops_are_counted_once(database):
