@@ -1,17 +1,17 @@
 """Runs calls through the span builder and the analysis, in this process."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from prefixwatch.collector.builder import Builder, Call
-from prefixwatch.collector.captures.jsonl import Source
-from prefixwatch.collector.wire.routes import find_route
+from prefixwatch.collector.call import Call
+from prefixwatch.collector.captures.exchanges import Captured
+from prefixwatch.collector.captures.source import Source
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.findings import PREFIX_MISMATCH
+from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.links import order
 from prefixwatch.processors.analysis.pool import MemoryPool
@@ -19,35 +19,27 @@ from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.analysis.routine import is_routine
 from prefixwatch.processors.prices.totals import Totals, totals_of
 
-# These fingerprints never leave the process, so their key need not be secret.
-_KEY = "audit"
+KEY = "audit"
+"""These fingerprints never leave the process, so their key need not be secret."""
+
+
+def find(exchanges: list[Exchange]) -> list[Findings]:
+    """For each request that has any, oldest first."""
+    pool = MemoryPool(exchanges)
+    found = analyse((x for x in exchanges if not is_routine(x, pool)), pool)
+    found = [f for f in found if f.mismatches or f.warnings or f.cache_miss]
+    return sorted(found, key=lambda findings: order(findings.exchange))
 
 
 @dataclass
 class Audit:
-    pool: MemoryPool = field(default_factory=MemoryPool)
-    exchanges: list[Exchange] = field(default_factory=list)
-    sources: dict[int, Source] = field(default_factory=dict)
-    """By request key."""
-    findings: list[Findings] = field(default_factory=list)
-    claude_calls: int = 0
+    captured: Captured
+    findings: list[Findings]
 
     @classmethod
     def of(cls, calls: Iterable[tuple[Source, Call]]) -> "Audit":
-        audit, builder, seen = cls(), Builder(_KEY), set()
-        for position, (source, call) in enumerate(calls):
-            if call.identity in seen:
-                continue
-            seen.add(call.identity)
-            audit.claude_calls += find_route(call.method, call.url) is not None
-            call.span_id = f"{position:016x}"
-            for exchange in builder.build(call):
-                audit.exchanges.append(exchange)
-                audit.pool.add(exchange)
-                audit.sources.setdefault(exchange.key, source)
-        unusual = (exchange for exchange in audit.exchanges if not is_routine(exchange, audit.pool))
-        audit.findings = sorted(analyse(unusual, audit.pool), key=lambda f: order(f.exchange))
-        return audit
+        captured = Captured(calls, KEY)
+        return cls(captured, find(captured.exchanges))
 
     @property
     def failed(self) -> bool:
@@ -55,7 +47,24 @@ class Audit:
 
     @cached_property
     def totals(self) -> Totals:
-        return totals_of(self.exchanges, (f.cache_miss for f in self.findings if f.cache_miss))
+        misses = (f.cache_miss for f in self.findings if f.cache_miss)
+        return totals_of(self.captured.exchanges, misses)
+
+    def source(self, findings: Findings) -> Source:
+        return self.captured.source(findings.exchange)
+
+    def producer(self, mismatch: Mismatch) -> Source | None:
+        producer = self.captured.request(mismatch.producer_key)
+        return self.captured.source(producer) if producer else None
+
+    def incidents(self) -> list[list[tuple[Source, Mismatch]]]:
+        """The requests of each incident. A new edit under an old incident stands on its own."""
+        groups: dict[tuple[str, ...], list[tuple[Source, Mismatch]]] = {}
+        for findings in self.findings:
+            for mismatch in findings.mismatches:
+                group = groups.setdefault((mismatch.incident, *mismatch.changes), [])
+                group.append((self.source(findings), mismatch))
+        return list(groups.values())
 
     def as_json(self) -> dict[str, Any]:
         found = self.findings
@@ -68,7 +77,8 @@ class Audit:
 
     def _record(self, findings: Findings, finding: msgspec.Struct) -> dict[str, Any]:
         exchange = findings.exchange
-        record: dict[str, Any] = self.sources[exchange.key]._asdict() | msgspec.to_builtins(finding)
-        if producer := self.sources.get(record.pop("producer_key", 0)):
+        record: dict[str, Any] = self.source(findings)._asdict() | msgspec.to_builtins(finding)
+        record.pop("producer_key", None)
+        if isinstance(finding, Mismatch) and (producer := self.producer(finding)):
             record |= {"producer_file": producer.file, "producer_line": producer.line}
         return record | {"model": exchange.model, "request_id": exchange.request_id}

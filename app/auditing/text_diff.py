@@ -1,12 +1,16 @@
 """Shows the text that differs at a changed place, from the two calls themselves."""
 
 import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from difflib import unified_diff
-from typing import Any
+from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
 
 from prefixwatch.collector.builder import Call, read_content
+from prefixwatch.collector.captures.source import Source
 from prefixwatch.core.findings import Change
 
 _CONTEXT_CHARS = 60
@@ -15,12 +19,36 @@ _MAX_LINES = 14
 _MAX_COMPARED_LINES = 500  # difflib takes quadratic time
 
 
-def text_diff(change: Change, producer: Call, failing: Call) -> list[str]:
-    produced, reply = read_content(producer)
-    if isinstance(messages := produced.get("messages"), list):
-        messages.append({"role": "assistant", "content": reply.get("content")})
-    old = _text(_at(produced, change.produced_path)) if change.produced_path else ""
-    new = "" if change.removed else _text(_at(read_content(failing)[0], change.path))
+Reread = Callable[[Collection[Source]], Iterable[tuple[Source, Call]]]
+"""An audit keeps fingerprints only, so the few calls to show are read again."""
+
+
+class Edit(NamedTuple):
+    change: Change
+    producer: Source
+    failing: Source
+
+
+def text_diffs(edits: Sequence[Edit], reread: Reread) -> Iterator[list[str]]:
+    """The lines for each edit. Of each call, only the text at the changed places is kept."""
+    paths: dict[Source, set[str | None]] = defaultdict(set)
+    for change, producer, failing in edits:
+        paths[producer].add(change.produced_path)
+        paths[failing].add(change.path)
+    texts = {}
+    for source, call in reread(paths):
+        request, reply = read_content(call)
+        if isinstance(messages := request.get("messages"), list):
+            messages.append({"role": "assistant", "content": reply.get("content")})
+            for path in paths[source]:
+                with suppress(RecursionError):
+                    texts[source, path] = _text(_at(request, path)) if path else ""
+    for change, producer, failing in edits:
+        old, new = texts.get((producer, change.produced_path)), texts.get((failing, change.path))
+        yield [] if old is None or new is None else _diff(old, "" if change.removed else new)
+
+
+def _diff(old: str, new: str) -> list[str]:
     before, after = _around_change(old, new)
     lines = [line for line in unified_diff(before, after, n=1, lineterm="") if line[:2] != "@@"][2:]
     shown = [line if len(line) <= _MAX_CHARS else f"{line[:_MAX_CHARS]}..." for line in lines]

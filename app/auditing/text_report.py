@@ -1,62 +1,49 @@
 """An audit for people: each incident once, with the text that differs."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator
 
 from prefixwatch.auditing.audit import Audit
 from prefixwatch.auditing.money_text import cache_miss_lines, totals_lines
-from prefixwatch.auditing.text_diff import text_diff
-from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.jsonl import Source
-from prefixwatch.core.findings import Mismatch
+from prefixwatch.auditing.text_diff import Edit, Reread, text_diffs
 from prefixwatch.finding_text import labelled, mismatch_lines, printable, warning_lines
 
-Reread = Callable[[Collection[Source]], Mapping[Source, Call]]
-"""An audit keeps fingerprints only, so the few calls to show are read again."""
+MAX_DIFFS = 100
 
 
 def text_report(audit: Audit, reread: Reread) -> str:
-    return printable("\n".join(_lines(audit, reread)))
+    found = audit.findings
+    misses = [(str(audit.source(f)), f.cache_miss) for f in found if f.cache_miss]
+    counts = (
+        f"requests: {audit.totals.requests}, "
+        f"mismatches: {sum(len(f.mismatches) for f in found)}, "
+        f"warnings: {sum(len(f.warnings) for f in found)}, cache misses: {len(misses)}"
+    )
+    lines = [*finding_lines(audit, reread), *cache_miss_lines(misses), *totals_lines(audit.totals)]
+    return printable("\n".join([*lines, counts]))
 
 
-def _lines(audit: Audit, reread: Reread) -> Iterator[str]:
-    # A new edit under an old incident is shown on its own.
-    incidents: dict[tuple[str, ...], list[tuple[Source, Mismatch]]] = defaultdict(list)
-    for findings in audit.findings:
-        for mismatch in findings.mismatches:
-            source = audit.sources[findings.exchange.key]
-            incidents[mismatch.incident, *mismatch.changes].append((source, mismatch))
-    firsts = [requests[0] for requests in incidents.values()]
-    producers = {audit.sources[m.producer_key] for _, m in firsts if m.first_changed}
-    calls = reread(producers | {source for source, m in firsts if m.first_changed})
-
-    for (source, mismatch), *repeats in incidents.values():
-        producer = audit.sources.get(mismatch.producer_key)
-        yield f"{_place(source)}: {mismatch.reason}, incident {mismatch.incident}"
-        again = f"{len(repeats)} more, the last at {_place(repeats[-1][0])}" if repeats else None
-        yield from labelled([("produced at", producer and _place(producer)), ("repeats", again)])
+def finding_lines(audit: Audit, reread: Reread) -> Iterator[str]:
+    """Of the mismatches and warnings. They are not yet `printable`."""
+    incidents = audit.incidents()
+    edits = {
+        number: Edit(change, producer, source)
+        for number, ((source, mismatch), *_) in enumerate(incidents[:MAX_DIFFS])
+        for change in mismatch.edits
+        if change.path == mismatch.first_changed and (producer := audit.producer(mismatch))
+    }
+    diffs = dict(zip(edits, text_diffs(list(edits.values()), reread), strict=True))
+    for number, ((source, mismatch), *repeats) in enumerate(incidents):
+        producer = audit.producer(mismatch)
+        again = f"{len(repeats)} more, the last at {repeats[-1][0]}" if repeats else None
+        yield f"{source}: {mismatch.reason}, incident {mismatch.incident}"
+        yield from labelled([("produced at", producer and str(producer)), ("repeats", again)])
         yield from mismatch_lines(mismatch)
-        for edit in mismatch.edits:
-            if producer and edit.path == mismatch.first_changed:
-                yield from (
-                    f"    {line}" for line in text_diff(edit, calls[producer], calls[source])
-                )
+        yield from (f"    {line}" for line in diffs.get(number, ()))
         yield ""
+    if len(incidents) > MAX_DIFFS:
+        yield f"The text that differs is shown for the first {MAX_DIFFS} incidents only.\n"
     for findings in audit.findings:
         for warning in findings.warnings:
-            yield f"{_place(audit.sources[findings.exchange.key])}: warning: {warning.kind}"
+            yield f"{audit.source(findings)}: warning: {warning.kind}"
             yield from warning_lines(warning)
             yield ""
-    yield from cache_miss_lines(
-        (_place(audit.sources[f.exchange.key]), f.cache_miss)
-        for f in audit.findings
-        if f.cache_miss
-    )
-    yield from totals_lines(audit.totals)
-    result = audit.as_json()
-    counts = [f"{name.replace('_', ' ')}: {len(result[name])}" for name in list(result)[:3]]
-    yield ", ".join([f"requests: {result['totals']['requests']}", *counts])
-
-
-def _place(source: Source) -> str:
-    return f"{source.file}:{source.line}"

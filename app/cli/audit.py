@@ -1,43 +1,50 @@
-from collections.abc import Collection, Iterator
-from pathlib import Path
+import gc
+import json
 
 import click
-import msgspec
 
+from prefixwatch.auditing.annotations import annotations
 from prefixwatch.auditing.audit import Audit
-from prefixwatch.auditing.text_report import text_report
-from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.jsonl import Problem, Source, read_captures
-from prefixwatch.finding_text import printable
+from prefixwatch.cli.reading import files_argument, input_problems, progress, report_input
+from prefixwatch.collector.captures.files import CaptureFiles
+from prefixwatch.core.errors import SetupError
 
 
 @click.command()
-@click.argument(
-    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
-)
+@files_argument
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@click.option("--github", is_flag=True, help="Also write GitHub Actions annotations.")
 @click.pass_context
-def command(ctx: click.Context, files: tuple[Path, ...], as_json: bool) -> None:
+def command(ctx: click.Context, files: tuple[str, ...], as_json: bool, github: bool) -> None:
     """Find mismatches and cache misses in capture files, with no server.
 
-    Exits with 0 when clean, 1 on a prefix_binding_mismatch and 2 on bad input.
+    FILES are JSON Lines, JSON, HAR or VCR cassettes, gzipped or not; folders of them; or - for
+    standard input. Exits with 0 when clean, 1 on a prefix_binding_mismatch and 2 on bad input.
     """
-    problems: set[Problem] = set()
+    # Nearly all that an audit makes lives until it ends, so the collector would only rescan it.
+    if gc.isenabled():
+        gc.disable()
+        ctx.call_on_close(gc.enable)
+    inputs = ctx.with_resource(CaptureFiles(files))
+    try:
+        with progress() as show:
+            audit = Audit.of(inputs.calls(show))
+        problems = input_problems(inputs, audit.captured)
+        if as_json:
+            errors = [source._asdict() | {"message": message} for source, message in problems]
+            skipped = inputs.skipped + audit.captured.skipped
+            click.echo(json.dumps(audit.as_json() | {"skipped": skipped, "errors": errors}))
+        else:
+            from prefixwatch.auditing.text_report import text_report  # slow to import
 
-    def calls() -> Iterator[tuple[Source, Call]]:
-        for entry in (entry for file in files for entry in read_captures(file)):
-            if isinstance(entry, Problem):
-                problems.add(entry)
-            else:
-                yield entry
-
-    def reread(sources: Collection[Source]) -> dict[Source, Call]:
-        return {source: call for source, call in calls() if source in sources} if sources else {}
-
-    audit = Audit.of(calls())
-    click.echo(msgspec.json.encode(audit.as_json()) if as_json else text_report(audit, reread))
-    for (file, line), message in sorted(problems):
-        click.echo(printable(f"Error: {file}:{line}: {message}"), err=True)
-    if not audit.claude_calls:
-        click.echo("Error: no Claude request was found.", err=True)
-    ctx.exit(2 if problems or not audit.claude_calls else int(audit.failed))
+            click.echo(text_report(audit, inputs.reread))
+    except SetupError as error:
+        if as_json:
+            errors = [{"file": "", "line": 0, "message": str(error)}]
+            click.echo(json.dumps(Audit.of([]).as_json() | {"skipped": 0, "errors": errors}))
+        raise
+    # The runner reads both streams, and this one leaves JSON alone.
+    for line in annotations(audit, problems) if github else ():
+        click.echo(line, err=as_json)
+    report_input(inputs, audit.captured)
+    ctx.exit(2 if problems else int(audit.failed))

@@ -9,7 +9,7 @@ from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES
 from prefixwatch.processors.analysis.changes import block_changes
 from prefixwatch.processors.analysis.fixes import CAUSE_FIXES, WARNING_FIXES
 from prefixwatch.processors.analysis.history import History, comparable
-from prefixwatch.processors.analysis.links import Links, Step
+from prefixwatch.processors.analysis.links import Links, Step, order
 from prefixwatch.processors.analysis.model_rules import can_read, runs_check
 from prefixwatch.processors.analysis.origins import produced_history
 
@@ -73,9 +73,12 @@ def _modified(request: History, predecessor: Exchange) -> Iterator[Fault]:
 
 def _latent(request: History, links: Links) -> Step[list[Fault]]:
     """Judged by the newest block, so that each edit warns once and not on every later turn."""
-    at, model = request.thinking[-1], request.exchange.model
-    link = request.blocks[at].extra
-    producer = (yield from links.producers([link])).get(link)
+    model = request.exchange.model
+    for at in reversed(request.thinking):
+        link = request.blocks[at].extra
+        producer = (yield from links.producers([link])).get(link)
+        if not (producer and _is_own_stand_in(producer, request.exchange)):
+            break
     if (
         not producer
         or not can_read(model, producer.model)
@@ -95,6 +98,10 @@ def _latent(request: History, links: Links) -> Step[list[Fault]]:
         )
         for change in changes[:1]
     ]
+
+
+def _is_own_stand_in(producer: Exchange, exchange: Exchange) -> bool:
+    return producer.operation == "stand_in" and order(producer) == order(exchange)
 
 
 def _fault(kind: str, path: str | None, detail: str) -> Fault:

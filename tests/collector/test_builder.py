@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from prefixwatch.collector.builder import Builder, Call, read_content, span_attributes
-from prefixwatch.collector.captures.jsonl import read_captures
+from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.collector.export.spans import encode_span
 from prefixwatch.collector.wire.values import as_list, parse
 from prefixwatch.core.exchange import REPORTING_BETA, SPAN_FIELDS, Exchange
@@ -47,7 +47,7 @@ def thought(name):
 def recorded(recordings):
     builder = Builder("key")
     return {
-        path.stem: [x for _, call in read_captures(path) for x in builder.build(call)]
+        path.stem: [x for _, call in CaptureFiles([str(path)]).calls() for x in builder.build(call)]
         for path in recordings.glob("*.jsonl")
     }
 
@@ -230,7 +230,7 @@ def test_any_value_anywhere_still_gives_a_span(recordings):
         return [spoiled(item) for item in value] if isinstance(value, list) else value
 
     for path in sorted(recordings.glob("*.jsonl")):
-        for _, call in read_captures(path) if "batch" not in path.name else ():
+        for _, call in CaptureFiles([str(path)]).calls() if "batch" not in path.name else ():
             sent, received = (parse(body) for body in (call.request_body, call.response_body))
             for _ in range(3):
                 assert build(spoiled(sent), spoiled(received), call.status, url=call.url).key

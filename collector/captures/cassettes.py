@@ -1,0 +1,106 @@
+"""Reads the YAML cassettes of vcrpy, Ruby's VCR and go-vcr, one interaction at a time."""
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+import yaml
+from yaml.composer import Composer
+from yaml.constructor import SafeConstructor
+
+from prefixwatch.collector.captures.source import BadEntry, Entry, NotACapture
+
+# Aliases may make a file this many times larger, and by this many characters however small it is.
+_MAX_GROWTH = 100
+_FREE_CHARS = 1_000_000
+
+
+class _Composer(Composer):
+    """Takes its events from libyaml, whose own composer overflows the stack on deep nesting."""
+
+    def __init__(self, loader: Any) -> None:
+        super().__init__()
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+
+class _Constructor(SafeConstructor):
+    """Makes only what JSON can hold. Any other tag is read as plain data, and never run."""
+
+    def binary(self, node: yaml.ScalarNode) -> dict[str, str]:
+        return {"base64_string": node.value}
+
+    def plain(self, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            return self.construct_mapping(node, deep=True)
+        if isinstance(node, yaml.SequenceNode):
+            return self.construct_sequence(node, deep=True)
+        return node.value
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:binary", _Constructor.binary)
+_Constructor.add_constructor("!binary", _Constructor.binary)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.plain)
+_Constructor.add_constructor(None, _Constructor.plain)  # type: ignore[arg-type]
+
+
+def yaml_entries(chunks: Iterator[bytes]) -> Iterator[Entry]:
+    number = expanded = 0
+    try:
+        for node in _interactions(chunks):
+            expanded += _size(node, {})
+            if expanded > _FREE_CHARS + _MAX_GROWTH * node.end_mark.index:
+                raise BadEntry(f"YAML aliases make it over {_MAX_GROWTH} times its size")
+            number += 1
+            yield number, _as_json(node)
+    except NotACapture as error:
+        yield 0, error
+    except BadEntry as error:
+        yield number + 1, error
+    except RecursionError:
+        yield number + 1, BadEntry("it is nested too deeply, or contains itself")
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or getattr(error, "reason", "bad text")
+        place = f" (line {mark.line + 1} of the file)" if mark else ""
+        yield number + 1, BadEntry(f"it is cut off or not valid YAML: {problem}{place}")
+
+
+def _interactions(chunks: Iterator[bytes]) -> Iterator[Any]:
+    stream: Any = SimpleNamespace(read=lambda _size: next(chunks, b""))
+    events: Any = _Composer(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(stream))
+    while events.check_event(yaml.StreamStartEvent, yaml.DocumentStartEvent):
+        events.get_event()
+    if isinstance(events.get_event(), yaml.MappingStartEvent):
+        while not events.check_event(yaml.MappingEndEvent):
+            name = events.compose_node(None, None).value
+            if name in ("interactions", "http_interactions") and events.check_event(
+                yaml.SequenceStartEvent
+            ):
+                events.get_event()
+                while not events.check_event(yaml.SequenceEndEvent):
+                    yield events.compose_node(None, None)
+                return
+            events.compose_node(None, None)
+    raise NotACapture("it is YAML, but has no `interactions` as a VCR cassette does")
+
+
+def _size(node: yaml.Node, known: dict[int, int]) -> int:
+    """In characters, with aliases written out."""
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
+    if id(node) not in known:
+        mapping = isinstance(node, yaml.MappingNode)
+        children = [child for pair in node.value for child in pair] if mapping else node.value
+        known[id(node)] = 1 + sum([_size(child, known) for child in children])
+    return known[id(node)]
+
+
+def _as_json(node: yaml.Node) -> bytes | BadEntry:
+    try:
+        return msgspec.json.encode(_Constructor().construct_document(node))
+    except (yaml.YAMLError, ValueError, TypeError, LookupError, OverflowError):
+        return BadEntry("it has a YAML key or value that JSON cannot hold")

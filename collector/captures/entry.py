@@ -1,0 +1,170 @@
+"""Reads one entry as a call. The formats name the same things differently, so one shape has all."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from prefixwatch.collector.call import Call
+from prefixwatch.collector.captures.bodies import body_bytes, from_base64, unwrapped
+from prefixwatch.collector.captures.source import BadEntry, NotACapture
+from prefixwatch.collector.wire.routes import find_route
+from prefixwatch.collector.wire.values import UNREADABLE, as_list, as_text, dig, repair
+
+_NONE = Raw()
+_LAST_SECOND = 2**32  # the year 2106
+
+
+class _Request(Struct, gc=False):
+    method: str | None = None
+    url: str | None = None
+    uri: str | None = None  # VCR
+    headers: dict[str, Any] | list[Any] | None = None
+    body: Raw = _NONE
+    body_base64: str | None = None
+    parsed_body: Raw = _NONE  # VCR with pydantic-ai's serializer
+    post_data: Any = field(default=None, name="postData")  # HAR
+
+
+class _Response(Struct, gc=False):
+    status: Any = None
+    status_code: Any = None  # vcrpy with httpx, before version 8
+    code: Any = None  # go-vcr
+    headers: dict[str, Any] | list[Any] | None = None
+    body: Raw = _NONE
+    body_base64: str | None = None
+    parsed_body: Raw = _NONE
+    content: Any = None  # HAR, and beside status_code
+
+
+class Labels(Struct, gc=False, omit_defaults=True):
+    """What our own recorders know of a call beyond HTTP. The names are those of `Call`."""
+
+    duration_ns: int = 0
+    error: str = ""
+    provider: str = ""
+    identity: str = ""
+    service: str = ""
+    version: str = ""
+    conversation_id: str = ""
+    tenant: str = ""
+    tags: tuple[str, ...] = ()
+    behind_gateway: bool = False
+    recovery: str = ""
+
+
+class _Entry(Struct, gc=False):
+    request: _Request | None = None
+    response: _Response | None = None
+    time: Any = None
+    started: Any = field(default=None, name="startedDateTime")  # HAR, whose `time` is a duration
+    recorded_at: Any = None  # Ruby's VCR
+    prefixwatch: Labels | None = None
+    messages: Raw = _NONE  # a bare request body
+
+
+_decode = msgspec.json.Decoder(_Entry).decode
+
+
+def read_call(data: bytes | memoryview) -> Call | None:
+    """None for traffic that is not Claude's. Raises BadEntry."""
+    entry = _parse(data)
+    request = entry.request
+    if request is None:
+        if not entry.messages:
+            raise NotACapture("it has neither `request.body` nor `messages`")
+        return Call(time_ns=_time_ns(entry.time), request_body=bytes(data))
+
+    url = request.url or request.uri or ""
+    method = request.method or ("GET" if url.endswith("/results") else "POST")
+    labels = msgspec.structs.asdict(entry.prefixwatch) if entry.prefixwatch else {}
+    if not find_route(method, url):
+        return None
+    call = Call(method=method, url=url, **labels)
+    call.time_ns = _time_ns(entry.started or entry.recorded_at or entry.time)
+    call.request_headers = headers = _headers(request.headers)
+    call.request_body = _body(request, request.post_data, headers)
+    if response := entry.response:
+        call.response_headers = headers = _headers(response.headers)
+        call.response_body = _body(response, response.content, headers)
+        call.status = _status(response, bool(call.response_body))
+    return call
+
+
+def _parse(data: bytes | memoryview) -> _Entry:
+    try:
+        return _decode(data)
+    except UNREADABLE as first:
+        error = first
+    if not isinstance(error, msgspec.ValidationError):
+        with suppress(*UNREADABLE):
+            return _decode(repair(bytes(data)))
+    if isinstance(error, RecursionError):
+        raise BadEntry("it is nested too deeply")
+    if isinstance(error, msgspec.ValidationError):
+        raise NotACapture(f"it is not a capture: {error}")
+    raise BadEntry("it is cut off" if "truncated" in str(error) else str(error))
+
+
+def _body(message: _Request | _Response, wrapped: Any, headers: dict[str, str]) -> bytes | Raw:
+    if message.body_base64:
+        return from_base64(message.body_base64, headers)
+    return body_bytes(message.parsed_body or message.body, headers) or unwrapped(wrapped, headers)
+
+
+def _status(response: _Response, has_body: bool) -> int:
+    """0 where no response was captured."""
+    given = dig(response.status, "code") or response.status_code or response.code or response.status
+    if given is None:
+        return 200 if has_body else 0
+    with suppress(ValueError):
+        if -1 <= (status := int(float(str(given).partition(" ")[0][:5]))) < 1000:
+            return max(status, 0)  # browsers write -1 or 0 for an aborted request
+    raise BadEntry("`response.status` is not an HTTP status")
+
+
+def _headers(given: dict[str, Any] | list[Any] | None) -> dict[str, str]:
+    pairs = given.items() if isinstance(given, dict) else map(_pair, given or ())
+    headers: dict[str, str] = {}
+    for name, value in pairs:
+        if type(value) is not str:
+            value = ",".join(map(as_text, as_list(value)))
+        name = name.lower()
+        # A repeated beta adds to the list. Any other header that is read has one value.
+        joins = name == "anthropic-beta" and name in headers
+        headers[name] = f"{headers[name]},{value}" if joins else value
+    return headers
+
+
+def _pair(header: Any) -> tuple[str, Any]:
+    match header:
+        case {"name": str(name), "value": value} | [str(name), value]:
+            return name, value
+        case str():
+            name, _, value = header.partition(":")
+            return name, value.strip()
+    return "", ""
+
+
+def _time_ns(value: Any) -> int:
+    if value in (None, ""):
+        return 0
+    with suppress(ValueError, TypeError, OverflowError):
+        if 0 <= (seconds := _seconds(value)) < _LAST_SECOND:
+            return round(seconds * 1e6) * 1000
+    raise BadEntry(f"its time, {str(value)[:40]!r}, is not ISO 8601 or a Unix time since 1970")
+
+
+def _seconds(value: Any) -> float:
+    """A number may be in seconds or any thousandth of them. A time with no zone is in UTC."""
+    if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
+        try:
+            time = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
+        except ValueError:
+            time = parsedate_to_datetime(value)
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    number = float(value)
+    return next((x for unit in (1, 1e3, 1e6, 1e9) if (x := number / unit) < _LAST_SECOND), -1)

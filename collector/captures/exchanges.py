@@ -1,0 +1,133 @@
+"""Turns captured calls into exchanges: each request once, however often and however it was saved."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from sys import intern
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+from xxhash import xxh3_128
+
+from prefixwatch.collector.builder import Builder, is_batch_results
+from prefixwatch.collector.call import Call
+from prefixwatch.collector.captures.source import Problem, Source
+from prefixwatch.collector.captures.stand_ins import stand_ins
+from prefixwatch.collector.fingerprint.blocks import sorted_json
+from prefixwatch.collector.wire.values import UNREADABLE, parse
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.fingerprints import link_id
+
+_MESSAGE_ID = re.compile(rb"msg_\w+")
+_CLAUDE_URL = re.compile(r"^$|/v1/messages|anthropic|/model/")
+_PROMPT = ("messages", "system", "tools")
+
+_members = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+class Captured:
+    """An exchange's `span_id` is the position of its call, in hex."""
+
+    def __init__(self, calls: Iterable[tuple[Source, Call]], key: bytes | str) -> None:
+        self.exchanges: list[Exchange] = []
+        """With stand-ins for producers whose responses were not captured."""
+        self.problems: list[Problem] = []
+        self.skipped = 0
+        """Calls to other APIs that happen to have a path like Claude's."""
+        self._sources: list[Source] = []
+        self._first: dict[int, Exchange] = {}
+        self._seen: set[tuple[int, int, bool]] = set()
+        builder = Builder(key)
+        for source, call in self._results_last(calls):
+            for exchange in builder.build(call):
+                if is_batch_results(call):
+                    self._add(exchange)
+                elif not exchange.messages and not _CLAUDE_URL.search(call.url):
+                    self.skipped += 1
+                elif problem := _problem(call, exchange):
+                    self.problems.append(Problem(source, problem))
+                else:
+                    self._identify(call, exchange)
+                    self._add(exchange)
+        for exchange in stand_ins(self.exchanges):
+            self._add(exchange)
+
+    @property
+    def claude_calls(self) -> int:
+        return len(self._sources) - self.skipped - len(self.problems)
+
+    def request(self, key: int) -> Exchange | None:
+        return self._first.get(key)
+
+    def source(self, exchange: Exchange) -> Source:
+        return self._sources[int(exchange.span_id, 16) - 1]
+
+    def _results_last(self, calls: Iterable[tuple[Source, Call]]) -> Iterator[tuple[Source, Call]]:
+        results = []
+        for source, call in calls:
+            self._sources.append(source)
+            call.span_id = f"{len(self._sources):016x}"
+            if is_batch_results(call):
+                results.append((source, call))
+            else:
+                yield source, call
+        yield from results
+
+    def _identify(self, call: Call, exchange: Exchange) -> None:
+        named = self._first.get(exchange.key, exchange)
+        # A mock or a scrubber may give every response one id, but a request has only one reply.
+        reused = named.reply != exchange.reply and named.messages != exchange.messages
+        if reused or not (exchange.request_id or call.identity):
+            key = link_id(_content_digest(call, exchange))
+            if exchange.conversation == exchange.key:
+                exchange.conversation = key
+            exchange.key = key
+
+    def _add(self, exchange: Exchange) -> None:
+        first = self._first.setdefault(exchange.key, exchange)
+        if first is not exchange:
+            # Both sides of a gateway may have captured the request, each as it saw it.
+            sighting = _sighting(exchange)
+            if sighting == _sighting(first) or sighting in self._seen:
+                return
+            self._seen.add(sighting)
+        self.exchanges.append(_compacted(exchange))
+
+
+def _sighting(exchange: Exchange) -> tuple[int, int, bool]:
+    return exchange.key, exchange.bound_digest, exchange.behind_gateway
+
+
+def _problem(call: Call, exchange: Exchange) -> str:
+    if exchange.error_type:
+        return ""  # perhaps for the very reason that the request cannot be read
+    if not call.request_body:
+        return "the request's body was not captured"
+    if not exchange.messages and not exchange.continues_thread:
+        return "the request's body is cut off, is not JSON or has no `messages`"
+    return ""
+
+
+def _content_digest(call: Call, exchange: Exchange) -> str:
+    """Of what a capture says, not of how it is spelled. Fingerprints stand for the bulk."""
+    # Left out: what depends on the call's place in a file, or on how finely a format tells time.
+    said = replace(exchange, key=0, span_id="", conversation=0, time_ns=exchange.time_ns // 10**6)
+    digest = xxh3_128(msgspec.msgpack.encode(said))
+    if ids := _MESSAGE_ID.findall(call.response_body):
+        digest.update(min(ids))
+    else:
+        with suppress(*UNREADABLE):
+            members = _members(call.request_body).items()
+            digest.update(sorted_json({k: parse(v) for k, v in members if k not in _PROMPT}))
+    return digest.hexdigest()
+
+
+def _compacted(exchange: Exchange) -> Exchange:
+    """All are held at once, so equal strings are shared."""
+    exchange.model, exchange.request_model = intern(exchange.model), intern(exchange.request_model)
+    exchange.organization = intern(exchange.organization)
+    exchange.workspace = intern(exchange.workspace)
+    exchange.stop_reason = intern(exchange.stop_reason)
+    exchange.service_tier = intern(exchange.service_tier)
+    return exchange

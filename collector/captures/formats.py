@@ -1,0 +1,84 @@
+"""Cuts a file into its entries, whichever way it was saved."""
+
+import codecs
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
+from io import BufferedIOBase
+from itertools import chain
+
+from prefixwatch.collector.captures.bodies import GZIP_MAGIC
+from prefixwatch.collector.captures.json_stream import CONTAINER, json_entries
+from prefixwatch.collector.captures.source import MAX_ENTRY_BYTES, TOO_LARGE, BadEntry, Entry
+
+_CHUNK_BYTES = 2**20
+_HEAD_BYTES = 2**16
+_NOT_BLANK = re.compile(rb"\S")
+_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
+# The first line leaves its object open, and the next one does not begin another.
+_LAID_OUT = re.compile(rb"\s*\{(?:[^\r\n]*[{\[,])?[ \t]*[\r\n]\s*[^{\s]")
+_NO_LINE_FEEDS = re.compile(rb"\{[^\r\n]*\r+\{")
+_CASSETTE = re.compile(rb"^(?:http_)?interactions:", re.MULTILINE)
+_YAML_NAME = re.compile(r"\.ya?ml(\.gz)?$", re.IGNORECASE)
+
+
+def read_entries(file: BufferedIOBase, name: str) -> Iterator[Entry]:
+    """`file` must be seekable. A failure to read it comes last, after all that could be read."""
+    failures: list[Exception] = []
+    chunks = _as_utf8(_chunks(file, failures))
+    first = next(chunks, b"")
+    head, chunks = first[:_HEAD_BYTES], chain([first], chunks)
+    if any(start.match(head) for start in (_ARRAY, CONTAINER, _LAID_OUT, _NO_LINE_FEEDS)):
+        yield from json_entries(chunks)
+    elif _CASSETTE.search(head) or _YAML_NAME.search(name):
+        from prefixwatch.collector.captures.cassettes import yaml_entries  # slow to import
+
+        yield from yaml_entries(chunks)
+    elif b"\0\0" in head[:32]:
+        yield 0, BadEntry("it is a binary file. Only gzip is unpacked: pipe in anything else")
+    else:
+        yield from _lines(chunks)
+    for failure in failures:
+        yield 0, BadEntry(f"it cannot be read to its end: {failure}")
+
+
+def _chunks(file: BufferedIOBase, failures: list[Exception]) -> Iterator[bytes]:
+    try:
+        file.seek(0)
+        packed = file.read(2) == GZIP_MAGIC
+        file.seek(0)
+        stream = gzip.GzipFile(fileobj=file, mode="rb") if packed else file
+        yield from iter(partial(stream.read1, _CHUNK_BYTES), b"")
+    except (OSError, EOFError, zlib.error) as error:
+        failures.append(error)
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(chunks, b"")
+    encoding, chunks = json.detect_encoding(first), chain([first], chunks)
+    if encoding == "utf-8":
+        return chunks
+    return map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[Entry]:
+    """Most lines are views of their chunk, so their bytes are never copied."""
+    number = size = 0
+    pieces: list[memoryview] = []
+    for chunk in chain(chunks, [b"\n"]):
+        view, start = memoryview(chunk), 0
+        while (end := chunk.find(b"\n", start)) >= 0:
+            number += 1
+            line = b"".join([*pieces, view[start:end]]) if pieces else view[start:end]
+            if size > MAX_ENTRY_BYTES:
+                yield number, BadEntry(TOO_LARGE)
+            elif _NOT_BLANK.search(line):
+                yield number, line
+            pieces, size, start = [], 0, end + 1
+        size += len(chunk) - start
+        pieces.append(view[start:])
+        if size > MAX_ENTRY_BYTES:
+            pieces.clear()
