@@ -38,7 +38,8 @@ def finding_lines(audit: Audit, reread: Reread) -> Iterator[str]:
         yield f"{source}: {mismatch.reason}, incident {mismatch.incident}"
         yield from labelled([("produced at", producer and str(producer)), ("repeats", again)])
         yield from mismatch_lines(mismatch)
-        yield from (f"    {line}" for line in diffs.get(number, ()))
+        # The bar keeps a CI runner from taking a line of a prompt for a command.
+        yield from (f"  | {line}" for line in diffs.get(number, ()))
         yield ""
     if len(incidents) > MAX_DIFFS:
         yield f"The text that differs is shown for the first {MAX_DIFFS} incidents only.\n"

@@ -21,7 +21,7 @@ files_argument = click.argument("files", nargs=-1, required=True, type=click.Pat
 
 @contextmanager
 def progress() -> Iterator[Callable[[int, int], None]]:
-    """Silent at first. Then one line that updates on a terminal, and a line now and then in a log."""
+    """Silent at first. Then one line that updates on a terminal, or one now and then in a log."""
     terminal = sys.stderr.isatty()
     due = time.monotonic() + (QUIET_SECONDS if terminal else LOG_SECONDS)
     shown = ""
@@ -48,7 +48,7 @@ def input_problems(files: CaptureFiles, captured: Captured) -> list[Problem]:
 
 
 def report_input(files: CaptureFiles, captured: Captured) -> None:
-    lines = [f"Skipped {name}: it holds no captures." for name in files.other_files]
+    lines = [f"Skipped {Source(name, 0)}: it holds no captures." for name in files.other_files]
     if skipped := files.skipped + captured.skipped:
         lines.append(f"Skipped requests that are not calls to Claude: {skipped}.")
     problems = input_problems(files, captured)

@@ -14,15 +14,15 @@ from prefixwatch.collector.wire.values import as_text, parse
 
 GZIP_MAGIC = b"\x1f\x8b"
 
-# VCR's object around a body. No request or reply of the API begins with these names.
-_WRAPPED = re.compile(rb'\{\s*"(?:string|base64_string|encoding)"|null$')
+# A string, null, or VCR's object around a body. No request or reply begins with these names.
+_WRAPPED = re.compile(rb'"|null|\{\s*"(?:string|base64_string|encoding)"')
 # JSON, SSE, an AWS event stream or nothing: recorders decompress and yet keep the header.
 _READABLE = re.compile(rb"\s*(?:[{\[]\s*[\"{\]}]|event:|data:|:|\0\0|$)")
 
 
 def body_bytes(body: Raw, headers: Mapping[str, str]) -> Body:
     """Of a member that holds the body as JSON, as a string, or in VCR's wrapper."""
-    if memoryview(body)[:1] == b'"' or _WRAPPED.match(body):
+    if _WRAPPED.match(body):
         return unwrapped(parse(body), headers)
     return body
 

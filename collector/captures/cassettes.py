@@ -40,11 +40,12 @@ class _Constructor(SafeConstructor):
             return self.construct_sequence(node, deep=True)
         return node.value
 
-
-_Constructor.add_constructor("tag:yaml.org,2002:binary", _Constructor.binary)
-_Constructor.add_constructor("!binary", _Constructor.binary)
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.plain)
-_Constructor.add_constructor(None, _Constructor.plain)  # type: ignore[arg-type]
+    yaml_constructors = SafeConstructor.yaml_constructors | {
+        "tag:yaml.org,2002:binary": binary,
+        "!binary": binary,
+        "tag:yaml.org,2002:timestamp": plain,
+        None: plain,
+    }
 
 
 def yaml_entries(chunks: Iterator[bytes]) -> Iterator[Entry]:

@@ -106,6 +106,8 @@ def _parse(data: bytes | memoryview) -> _Entry:
         raise BadEntry("it is nested too deeply")
     if isinstance(error, msgspec.ValidationError):
         raise NotACapture(f"it is not a capture: {error}")
+    if "trailing characters" in str(error):
+        raise BadEntry("more follows its JSON value; put each exchange on a line of its own")
     raise BadEntry("it is cut off" if "truncated" in str(error) else str(error))
 
 

@@ -1,4 +1,4 @@
-"""Turns captured calls into exchanges: each request once, however often and however it was saved."""
+"""Turns captured calls into exchanges: each request once, however it was saved."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -20,7 +20,6 @@ _NOT_BLANK = re.compile(rb"\S")
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 # The first line leaves its object open, and the next one does not begin another.
 _LAID_OUT = re.compile(rb"\s*\{(?:[^\r\n]*[{\[,])?[ \t]*[\r\n]\s*[^{\s]")
-_NO_LINE_FEEDS = re.compile(rb"\{[^\r\n]*\r+\{")
 _CASSETTE = re.compile(rb"^(?:http_)?interactions:", re.MULTILINE)
 _YAML_NAME = re.compile(r"\.ya?ml(\.gz)?$", re.IGNORECASE)
 
@@ -31,7 +30,7 @@ def read_entries(file: BufferedIOBase, name: str) -> Iterator[Entry]:
     chunks = _as_utf8(_chunks(file, failures))
     first = next(chunks, b"")
     head, chunks = first[:_HEAD_BYTES], chain([first], chunks)
-    if any(start.match(head) for start in (_ARRAY, CONTAINER, _LAID_OUT, _NO_LINE_FEEDS)):
+    if any(start.match(head) for start in (_ARRAY, CONTAINER, _LAID_OUT)):
         yield from json_entries(chunks)
     elif _CASSETTE.search(head) or _YAML_NAME.search(name):
         from prefixwatch.collector.captures.cassettes import yaml_entries  # slow to import
@@ -40,7 +39,7 @@ def read_entries(file: BufferedIOBase, name: str) -> Iterator[Entry]:
     elif b"\0\0" in head[:32]:
         yield 0, BadEntry("it is a binary file. Only gzip is unpacked: pipe in anything else")
     else:
-        yield from _lines(chunks)
+        yield from _lines(chunks, b"\r" if b"\n" not in first and b"\r{" in first else b"\n")
     for failure in failures:
         yield 0, BadEntry(f"it cannot be read to its end: {failure}")
 
@@ -50,8 +49,9 @@ def _chunks(file: BufferedIOBase, failures: list[Exception]) -> Iterator[bytes]:
         file.seek(0)
         packed = file.read(2) == GZIP_MAGIC
         file.seek(0)
-        stream = gzip.GzipFile(fileobj=file, mode="rb") if packed else file
-        yield from iter(partial(stream.read1, _CHUNK_BYTES), b"")
+        # `read1`, because `read` would lose what it had unpacked of a file that is cut off.
+        read = gzip.GzipFile(fileobj=file, mode="rb").read1 if packed else file.read
+        yield from iter(partial(read, _CHUNK_BYTES), b"")
     except (OSError, EOFError, zlib.error) as error:
         failures.append(error)
 
@@ -64,13 +64,13 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     return map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[Entry]:
+def _lines(chunks: Iterable[bytes], newline: bytes) -> Iterator[Entry]:
     """Most lines are views of their chunk, so their bytes are never copied."""
     number = size = 0
     pieces: list[memoryview] = []
-    for chunk in chain(chunks, [b"\n"]):
+    for chunk in chain(chunks, [newline]):
         view, start = memoryview(chunk), 0
-        while (end := chunk.find(b"\n", start)) >= 0:
+        while (end := chunk.find(newline, start)) >= 0:
             number += 1
             line = b"".join([*pieces, view[start:end]]) if pieces else view[start:end]
             if size > MAX_ENTRY_BYTES:

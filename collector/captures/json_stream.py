@@ -46,7 +46,9 @@ class _Reader:
             while mark := self._peek():
                 if mark == "[":
                     yield from self._items()
-                elif CONTAINER.match(self._text[self._at : self._at + _LOOKAHEAD].encode("latin-1")):
+                elif CONTAINER.match(
+                    self._text[self._at : self._at + _LOOKAHEAD].encode("latin-1")
+                ):
                     yield from self._members()
                 else:
                     yield from self._entry()

@@ -14,7 +14,8 @@ class Source(NamedTuple):
     """From 1. The entry's number where a format has no lines, and 0 for the file as a whole."""
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}" if self.line else self.file
+        name = self.file.replace("\n", "\\n")
+        return f"{name}:{self.line}" if self.line else name
 
 
 class Problem(NamedTuple):

@@ -1,4 +1,4 @@
-"""Where responses were not captured, the first request that carries a block stands for its producer.
+"""Where no response was captured, the first request that carries a block stands for its producer.
 
 Stand-ins are made only for the blocks of requests that do more than append, so a healthy capture
 needs none.
@@ -54,17 +54,21 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
         appends = known is None or (
             known in first and first[known].prefix == xxh3_64_intdigest(records[: ends[known]])
         )
-        if not appends and _lacks_response(exchange):
-            wanted.update(ends)
         for link in ends.keys() - first.keys() - produced:
             prefix = xxh3_64_intdigest(records[: ends[link]]) if appends else 0
             first[link] = _First(exchange, prefix)
+        if not appends or _reports_failure(exchange):
+            wanted.update(
+                link
+                for link in ends.keys() - produced - wanted
+                if _lacks_response(exchange) or _lacks_response(first[link].carrier)
+            )
 
     carried: dict[str, tuple[Exchange, set[int]]] = {}
-    for link in wanted - produced:
+    for link in wanted:
         carrier = first[link].carrier
         # The API refused a block of this one, so it shows how none was produced.
-        if carrier.transformations <= 0 and not carrier.error_kind:
+        if not _reports_failure(carrier):
             carried.setdefault(carrier.span_id, (carrier, set()))[1].add(link)
     return [made for _, pair in sorted(carried.items()) for made in _made_from(*pair)]
 
@@ -73,6 +77,10 @@ def _lacks_response(exchange: Exchange) -> bool:
     return exchange.operation == "generate" and not (
         exchange.reply or exchange.stop_reason or exchange.error_type
     )
+
+
+def _reports_failure(exchange: Exchange) -> bool:
+    return exchange.transformations > 0 or exchange.error_kind == "binding"
 
 
 def _thinking(exchange: Exchange) -> tuple[memoryview, dict[int, int]]:

@@ -96,7 +96,9 @@ def _message(headers: Mapping[str, str], body: Body) -> dict[str, Any]:
         return {"headers": kept, "body_base64": b64encode(data).decode()}
     try:
         # In valid JSON a line break can only be layout.
-        value = Raw(bytes(msgspec.json.decode(data, type=Raw)).replace(b"\n", b"").replace(b"\r", b""))
+        value = Raw(
+            bytes(msgspec.json.decode(data, type=Raw)).replace(b"\n", b"").replace(b"\r", b"")
+        )
     except UNREADABLE:
         return {"headers": kept, "body": text}
     return {"headers": kept, "body": value}

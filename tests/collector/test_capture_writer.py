@@ -1,0 +1,80 @@
+import json
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from prefixwatch.collector.call import Call
+from prefixwatch.collector.captures.files import CaptureFiles
+from prefixwatch.collector.captures.writer import CaptureWriter
+from prefixwatch.collector.wire.reply import response_bytes
+
+BODY = b'{"model":"claude-fable-5-2","messages":[{"role":"user","content":"Hi"}]}'
+
+
+def read(path):
+    files = CaptureFiles([str(path)])
+    return [call for _, call in files.calls()], files.problems
+
+
+@pytest.mark.parametrize("body", [b'{"id":"msg_1"}', b"event: ping\ndata: {}\n\n", b"\0\0\1\xff"])
+def test_a_call_is_read_back_as_it_was(tmp_path, body):
+    call = Call(time_ns=1_798_884_000_123_456_000, duration_ns=5, request_body=BODY, status=200)
+    call.response_body, call.tenant, call.tags, call.identity = body, "acme", ("a=b",), "x"
+    CaptureWriter(tmp_path / "new/calls.jsonl")(call)
+    [back], problems = read(tmp_path / "new/calls.jsonl")
+    back.request_body = bytes(back.request_body)
+    back.response_body = response_bytes(back.response_body)
+    assert (back, problems) == (call, [])
+
+
+def test_no_credential_is_written_and_the_file_is_private(tmp_path):
+    path = tmp_path / "calls.jsonl"
+    path.touch(0o644)
+    headers = dict.fromkeys(["authorization", "x-api-key", "cookie", "x-gateway-pass"], "SECRET")
+    body = json.loads(BODY) | {"mcp_servers": [{"name": "a", "authorization_token": "SECRET"}]}
+    for request in (body, {"requests": [{"params": body}]}):
+        CaptureWriter(path)(
+            Call(
+                url="https://me:SECRET@gateway.test/v1/messages?key=SECRET",
+                request_headers=headers | {"anthropic-beta": "b"},
+                request_body=json.dumps(request, indent=1).encode(),
+                status=200,
+                response_headers=headers,
+            )
+        )
+    assert "SECRET" not in path.read_text()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert [call.url for call in read(path)[0]] == ["https://gateway.test/v1/messages"] * 2
+
+
+def test_threads_and_processes_share_a_file(tmp_path):
+    write = CaptureWriter(tmp_path / "calls.jsonl")
+    calls = [Call(request_body=BODY.replace(b"Hi", b"x" * 100_000))] * 20
+
+    def from_threads():
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(write, calls))
+
+    workers = [multiprocessing.get_context("fork").Process(target=from_threads) for _ in range(3)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    written, problems = read(tmp_path / "calls.jsonl")
+    assert (len(written), problems) == (60, [])
+
+
+def test_a_line_left_half_written_spoils_no_other(tmp_path):
+    (tmp_path / "calls.jsonl").write_text('{"request": {"bo')
+    CaptureWriter(tmp_path / "calls.jsonl")(Call(request_body=BODY))
+    written, [problem] = read(tmp_path / "calls.jsonl")
+    assert (len(written), problem.source.line) == (1, 1)
+
+
+def test_a_path_that_cannot_be_written_warns_once(tmp_path, caplog):
+    write = CaptureWriter(tmp_path)
+    write(Call(request_body=BODY))
+    write(Call(request_body=BODY))
+    [record] = caplog.records
+    assert "cannot write captures" in record.getMessage()
