@@ -1,0 +1,61 @@
+"""Cuts an OTLP request into Kafka records, each an OTLP request of its own, without decoding it."""
+
+from collections.abc import Iterator
+
+from prefixwatch.core.exchange import SCOPE
+from prefixwatch.core.otlp import SpanGroup, TooLarge, span_groups, spans_of, varint
+
+Parts = list[bytes | memoryview]
+
+_FRAMING_BYTES = 64
+"""More than the tags, lengths and scope around one resource's spans."""
+_SPAN_FRAMING_BYTES = 5
+
+
+def to_records(request: bytes, limit: int) -> tuple[list[bytes], TooLarge | None]:
+    """Records of at most `limit` bytes, and an error if a span fits in none. Raises BadRequest.
+
+    Other scopes are left out: their spans may hold prompts.
+    """
+    records: list[Parts] = []
+    room, problem = 0, None
+    for group in span_groups(request):
+        for parts in _resource_spans(group, limit):
+            size = sum(map(len, parts))
+            if size > limit:
+                problem = TooLarge(
+                    f"one span has {size:,} bytes, and Kafka takes {limit:,}; "
+                    "raise the topic's max.message.bytes"
+                )
+                continue
+            if size > room:
+                records.append([])
+                room = limit
+            records[-1] += parts
+            room -= size
+    return [b"".join(parts) for parts in records], problem
+
+
+def _resource_spans(group: SpanGroup, limit: int) -> Iterator[Parts]:
+    resource = _field(1, [group.resource.SerializeToString()])
+    room = limit - sum(map(len, resource)) - _FRAMING_BYTES
+    for scope_spans in [[group.scope_spans]] if len(group.scope_spans) <= room else _cut(group, room):
+        yield _field(1, resource + _field(2, scope_spans))
+
+
+def _cut(group: SpanGroup, room: int) -> Iterator[Parts]:
+    scope = _field(1, _field(1, [SCOPE.encode()]))
+    spans: Parts = []
+    used = 0
+    for span in spans_of(group):
+        size = len(span) + _SPAN_FRAMING_BYTES
+        if spans and used + size > room:
+            yield scope + spans
+            spans, used = [], 0
+        spans += (b"\x12" + varint(len(span)), span)
+        used += size
+    yield scope + spans
+
+
+def _field(number: int, parts: Parts) -> Parts:
+    return [varint(number << 3 | 2) + varint(sum(map(len, parts))), *parts]

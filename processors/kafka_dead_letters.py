@@ -1,0 +1,105 @@
+"""Records that cannot be read: set aside with their reason, listed, and sent back."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import KafkaTimeoutError, MessageSizeTooLargeError
+
+from prefixwatch.core.kafka import CONNECT_SECONDS, DELIVERY_SECONDS, Kafka
+
+_REASON = "prefixwatch.reason"
+
+
+class DeadLetter(NamedTuple):
+    origin: str
+    """TOPIC/PARTITION/OFFSET."""
+    time: datetime
+    reason: str
+    value: bytes
+    """Empty if the record did not fit in the dead-letter topic."""
+
+
+def set_aside(kafka: Kafka, records: Sequence[tuple[Any, str]]) -> None:
+    """Takes consumer records with their reasons. Durable once it returns. Raises KafkaError."""
+    with _producer(kafka) as producer:
+        sent = [_send(producer, kafka, record, record.value, reason) for record, reason in records]
+        for future, (record, reason) in zip(sent, records, strict=True):
+            try:
+                future.get(DELIVERY_SECONDS)
+            except MessageSizeTooLargeError:
+                reason += "; too large to copy, so read it at its origin"
+                _send(producer, kafka, record, b"", reason).get(DELIVERY_SECONDS)
+
+
+def waiting(kafka: Kafka) -> Iterator[DeadLetter]:
+    """Those that have not been replayed."""
+    with closing(_consumer(kafka)) as consumer:
+        yield from _read(consumer, kafka)
+
+
+def replay(kafka: Kafka) -> int:
+    """Puts them back on the span topic. One that still cannot be read is set aside again."""
+    count = 0
+    with closing(_consumer(kafka)) as consumer, _producer(kafka) as producer:
+        for letter in _read(consumer, kafka):
+            if letter.value:
+                producer.send(kafka.topic, letter.value).get(DELIVERY_SECONDS)
+                count += 1
+        consumer.commit(timeout_ms=CONNECT_SECONDS * 1000)
+    return count
+
+
+def _send(producer: Any, kafka: Kafka, record: Any, value: bytes, reason: str) -> Any:
+    origin = f"{record.topic}/{record.partition}/{record.offset}"
+    headers = [(_REASON, reason.encode())]
+    return producer.send(kafka.dead_letters, value, origin.encode(), headers)
+
+
+@contextmanager
+def _producer(kafka: Kafka) -> Iterator[Any]:
+    # Compressed, since the record may have come that way. One a batch, so that each fails alone.
+    producer = kafka.producer(
+        compression_type="zstd", batch_size=0, max_request_size=2**31 - 1
+    )
+    try:
+        yield producer
+    finally:
+        producer.close(timeout=DELIVERY_SECONDS)
+
+
+def _consumer(kafka: Kafka) -> Any:
+    return KafkaConsumer(
+        **kafka.client_options(),
+        group_id=f"{kafka.group}-dead-letters",
+        enable_auto_commit=False,
+        auto_offset_reset="earliest",
+        allow_auto_create_topics=False,
+        fetch_max_wait_ms=100,
+    )
+
+
+def _read(consumer: Any, kafka: Kafka) -> Iterator[DeadLetter]:
+    """Up to where the topic ends now. A record that was delivered twice is given once."""
+    numbers = consumer.partitions_for_topic(kafka.dead_letters)
+    partitions = [TopicPartition(kafka.dead_letters, number) for number in sorted(numbers)]
+    if not partitions:
+        return
+    timeout_ms, seen = CONNECT_SECONDS * 1000, set()
+    consumer.assign(partitions)
+    consumer.pause(*partitions)
+    for partition, end in consumer.end_offsets(partitions, timeout_ms).items():
+        consumer.resume(partition)
+        while (consumer.position(partition, timeout_ms) or 0) < end:
+            if not (records := consumer.poll(timeout_ms, max_records=1).get(partition)):
+                raise KafkaTimeoutError("the dead-letter topic did not answer")
+            [record] = records
+            origin = (record.key or b"").decode(errors="replace")
+            if origin not in seen:
+                seen.add(origin)
+                time = datetime.fromtimestamp(record.timestamp / 1000, UTC)
+                reason = (dict(record.headers).get(_REASON) or b"").decode(errors="replace")
+                yield DeadLetter(origin, time, reason, bytes(record.value or b""))
+        consumer.pause(partition)
