@@ -17,6 +17,11 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+# The fleet alone, on a real broker. `make test` includes it.
+.PHONY: test-kafka
+test-kafka: install
+	$(BIN)/pytest tests/fleet
+
 # The hook again, in a plain install beside the previous major version of the Anthropic SDK.
 .PHONY: test-sdk1
 test-sdk1: install

@@ -10,9 +10,12 @@ from prefixwatch.alerts.notifier import Notifier
 from prefixwatch.alerts.runbook import add_runbooks
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.api import add_api
+from prefixwatch.collector.kafka_sink import KafkaSink
 from prefixwatch.collector.receiver import add_receiver
+from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.service import application, serving
+from prefixwatch.processors.kafka_consumer import Consumer
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import Database
 from prefixwatch.storage import Storage
@@ -33,6 +36,8 @@ def run_server(
     token: str | None = None,
     alerting: Alerting | None = None,
     retention_days: int | None = None,
+    kafka: Kafka | None = None,
+    receive: bool = True,
 ) -> Iterator[Server]:
     """Serves from background threads. Leaving it analyses, and tries to notify, all it accepted."""
     metrics = CollectorRegistry()
@@ -43,9 +48,12 @@ def run_server(
         database = stack.enter_context(storage.open_for_processing(retention_days))
         notifier = stack.enter_context(Notifier(database, alerting or Alerting(), url))
         pipeline = stack.enter_context(Pipeline(database, metrics, notifier.wake))
+        consumer = stack.enter_context(Consumer(kafka, pipeline, metrics)) if kafka else None
 
-        app = application(token, metrics, pipeline.health)
-        add_receiver(app, pipeline.store, metrics)
+        app = application(token, metrics, (consumer or pipeline).health)
+        if receive:
+            sink = stack.enter_context(KafkaSink(kafka, metrics)) if kafka else pipeline
+            add_receiver(app, sink.store, metrics)
         add_api(app, database)
         add_runbooks(app)
         stack.enter_context(serving(app, listener))

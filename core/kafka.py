@@ -1,6 +1,5 @@
 """How to reach Kafka, and the topic that carries spans."""
 
-import logging
 import re
 import ssl
 from collections.abc import Iterator
@@ -8,18 +7,20 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.admin import ConfigResource
 from kafka.errors import (
     AuthorizationError,
     KafkaError,
     SaslAuthenticationFailedError,
     TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
     UnknownTopicOrPartitionError,
     UnsupportedSaslMechanismError,
 )
 
 from prefixwatch.core.errors import SetupError
+from prefixwatch.core.kafka_clients import open_client
 from prefixwatch.core.listen import Address
 
 DEFAULT_TOPIC = "prefixwatch-spans"
@@ -68,28 +69,29 @@ class Kafka:
     def dead_letters(self) -> str:
         return self.dead_letter_topic or f"{self.topic}-dead-letters"
 
-    def client_options(self) -> dict[str, Any]:
-        """What kafka-python's producer, consumer and admin client all take."""
-        tls = bool(self.user or self.ca or self.cert) if self.tls is None else self.tls
-        return {
-            "bootstrap_servers": [broker.strip() for broker in self.brokers.split(",")],
-            "client_id": "prefixwatch",
-            "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
-            "reconnect_backoff_max_ms": 1000,
-            "security_protocol": ("SASL_" if self.user else "") + ("SSL" if tls else "PLAINTEXT"),
-            "ssl_context": self._tls_context() if tls else None,
-            "sasl_mechanism": self.mechanism if self.user else None,
-            "sasl_plain_username": self.user,
-            "sasl_plain_password": self.password,
-        }
-
     def admin(self) -> Any:
-        return KafkaAdminClient(**self.client_options(), request_timeout_ms=CONNECT_SECONDS * 1000)
+        return open_client(KafkaAdminClient, **self._options())
+
+    def consumer(self, group: str | None, **options: Any) -> Any:
+        """It commits only when told to, and a new group starts at the oldest record."""
+        return open_client(
+            KafkaConsumer,
+            **self._options(),
+            group_id=group,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            allow_auto_create_topics=False,
+            # A request for offsets waits behind the fetch on its connection.
+            fetch_max_wait_ms=200,
+            metrics_enabled=False,
+            **options,
+        )
 
     def producer(self, **options: Any) -> Any:
         """A send ends within DELIVERY_SECONDS, and succeeds once every in-sync replica has it."""
-        return KafkaProducer(
-            **self.client_options(),
+        return open_client(
+            KafkaProducer,
+            **self._options(),
             acks=-1,
             # Order and repeats change no result, so idempotence would only add ways to fail.
             enable_idempotence=False,
@@ -105,6 +107,8 @@ class Kafka:
         """Creates it if it is missing. Returns the most bytes that it takes in one batch."""
         with closing(self.admin()) as admin:
             [found] = admin.describe_topics([topic])
+            if found["error_code"] == TopicAuthorizationFailedError.errno:
+                raise TopicAuthorizationFailedError(topic)
             if found["error_code"] == UnknownTopicOrPartitionError.errno:
                 replicas = min(3, len(admin.describe_cluster()["brokers"]))
                 layout = {
@@ -130,7 +134,7 @@ class Kafka:
         if isinstance(error, AuthorizationError):
             return f"Kafka denies access ({error}). docs/fleet.md lists the ACLs that are needed."
         return (
-            f"Cannot use Kafka at {self.brokers}: {error}{_complaints.take()}. Check the address, "
+            f"Cannot use Kafka at {self.brokers}: {error}. Check the address, "
             "the broker's advertised listeners, and whether it expects --kafka-tls or --kafka-user."
         )
 
@@ -140,6 +144,21 @@ class Kafka:
             yield
         except KafkaError as error:
             raise SetupError(self.explain(error)) from error
+
+    def _options(self) -> dict[str, Any]:
+        """What kafka-python's producer, consumer and admin client all take."""
+        tls = bool(self.user or self.ca or self.cert) if self.tls is None else self.tls
+        return {
+            "bootstrap_servers": [broker.strip() for broker in self.brokers.split(",")],
+            "client_id": "prefixwatch",
+            "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
+            "reconnect_backoff_max_ms": 1000,
+            "security_protocol": ("SASL_" if self.user else "") + ("SSL" if tls else "PLAINTEXT"),
+            "ssl_context": self._tls_context() if tls else None,
+            "sasl_mechanism": self.mechanism if self.user else None,
+            "sasl_plain_username": self.user,
+            "sasl_plain_password": self.password,
+        }
 
     def _tls_context(self) -> ssl.SSLContext:
         try:
@@ -151,23 +170,3 @@ class Kafka:
                 f"--kafka-ca, --kafka-cert and --kafka-key take unencrypted PEM files: {error}"
             ) from error
         return context
-
-
-class _Complaints(logging.Handler):
-    """kafka-python raises only a timeout. It logs the cause, such as a bad certificate, and does
-    so several times a second, so the latest is kept for our own message and none is printed."""
-
-    _latest = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Connection failed"):
-            self._latest = f" ({record.getMessage()})"
-
-    def take(self) -> str:
-        latest, self._latest = self._latest, ""
-        return latest
-
-
-_complaints = _Complaints(logging.ERROR)
-logging.getLogger("kafka").addHandler(_complaints)
-logging.getLogger("kafka").propagate = False

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from kafka import KafkaConsumer
 from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, RebalanceInProgressError
 from prometheus_client import CollectorRegistry
 
@@ -69,30 +68,26 @@ class Consumer:
             except Exception as error:
                 if not self._failing:
                     unexpected = not isinstance(error, KafkaError)
-                    log.error("Consuming fails: %s", self._kafka.explain(error), exc_info=unexpected)
+                    log.error(
+                        "Consuming fails: %s", self._kafka.explain(error), exc_info=unexpected
+                    )
                 self._failing = True
                 self._stopping.wait(RETRY_SECONDS)
 
     def _join(self) -> Any:
         self._progress.restart()
-        return KafkaConsumer(
-            self._kafka.topic,
-            **self._kafka.client_options(),
-            group_id=self._kafka.group,
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            allow_auto_create_topics=False,
+        return self._kafka.consumer(
+            self._kafka.group,
             session_timeout_ms=SESSION_SECONDS * 1000,
             heartbeat_interval_ms=1000,
-            fetch_max_wait_ms=200,
             fetch_max_bytes=FETCH_BYTES,
             max_partition_fetch_bytes=FETCH_BYTES // 4,
             max_poll_records=FETCH_RECORDS,
             metadata_max_age_ms=30_000,
-            metrics_enabled=False,
         )
 
     def _consume(self, consumer: Any) -> None:
+        consumer.subscribe([self._kafka.topic])
         uncommitted = False
         while not self._stopping.is_set():
             batch = consumer.poll(timeout_ms=500)

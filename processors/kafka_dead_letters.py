@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError, MessageSizeTooLargeError
 
 from prefixwatch.core.kafka import CONNECT_SECONDS, DELIVERY_SECONDS, Kafka
@@ -61,9 +61,7 @@ def _send(producer: Any, kafka: Kafka, record: Any, value: bytes, reason: str) -
 @contextmanager
 def _producer(kafka: Kafka) -> Iterator[Any]:
     # Compressed, since the record may have come that way. One a batch, so that each fails alone.
-    producer = kafka.producer(
-        compression_type="zstd", batch_size=0, max_request_size=2**31 - 1
-    )
+    producer = kafka.producer(compression_type="zstd", batch_size=0, max_request_size=2**31 - 1)
     try:
         yield producer
     finally:
@@ -71,14 +69,7 @@ def _producer(kafka: Kafka) -> Iterator[Any]:
 
 
 def _consumer(kafka: Kafka) -> Any:
-    return KafkaConsumer(
-        **kafka.client_options(),
-        group_id=f"{kafka.group}-dead-letters",
-        enable_auto_commit=False,
-        auto_offset_reset="earliest",
-        allow_auto_create_topics=False,
-        fetch_max_wait_ms=100,
-    )
+    return kafka.consumer(f"{kafka.group}-dead-letters")
 
 
 def _read(consumer: Any, kafka: Kafka) -> Iterator[DeadLetter]:

@@ -12,6 +12,9 @@ COMMANDS = {
     "audit": "Find mismatches and cache misses in capture files.",
     "serve": "Receive spans, attribute mismatches and alert, all in one process.",
     "proxy": "Watch clients in any language, through their base URL.",
+    "collect": "Receive spans and put them on Kafka.",
+    "process": "Read spans from Kafka into ClickHouse, and attribute mismatches.",
+    "dead-letters": "List or replay the Kafka records that could not be read.",
     "mismatches": "List the mismatches that the pipeline has found.",
     "explain": "Show the edit behind an incident, and its fix.",
     "snooze": "Keep the notifier quiet about a group of alerts until a date.",
@@ -34,7 +37,7 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         try:
-            module = importlib.import_module(f"{__name__}.{cmd_name}")
+            module = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}")
         except ModuleNotFoundError as error:
             raise click.ClickException(
                 f"`{cmd_name}` needs the server extra ({error.name} is missing). "

@@ -4,7 +4,9 @@ import click
 
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.cli.alert_options import alert_options
+from prefixwatch.cli.kafka_options import kafka_options
 from prefixwatch.cli.options import retention_option, setting, storage_options, token
+from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.service import log_to_stderr, stop_signal
 from prefixwatch.server import run_server
 from prefixwatch.storage import Storage
@@ -17,14 +19,21 @@ log = logging.getLogger(__name__)
 @alert_options
 @storage_options
 @retention_option
-def command(listen: str, alerting: Alerting, storage: Storage, retention_days: int | None) -> None:
+@kafka_options
+def command(
+    listen: str,
+    alerting: Alerting,
+    storage: Storage,
+    retention_days: int | None,
+    kafka: Kafka | None,
+) -> None:
     """Receive spans, name the edit behind each mismatch, and alert.
 
     To listen on anything but loopback, set PREFIXWATCH_TOKEN.
     """
     log_to_stderr()
     with run_server(
-        storage, listen, token=token(), alerting=alerting, retention_days=retention_days
+        storage, listen, token=token(), alerting=alerting, retention_days=retention_days, kafka=kafka
     ) as server:
         stop = stop_signal()
         place = "ClickHouse" if storage.clickhouse else storage.folder

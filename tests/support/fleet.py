@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 
 from prefixwatch.core.kafka import Kafka
 from prefixwatch.storage import Storage
@@ -165,7 +165,7 @@ def produce(kafka, *values, partition=None, **options):
 
 
 def records_on(kafka):
-    with closing(KafkaConsumer(**kafka.client_options(), fetch_max_wait_ms=10)) as consumer:
+    with closing(kafka.consumer(None)) as consumer:
         partitions = _partitions(consumer, kafka)
         consumer.assign(partitions)
         consumer.seek_to_beginning()
@@ -177,7 +177,7 @@ def records_on(kafka):
 
 def uncommitted(kafka):
     """How many records the group has yet to commit."""
-    with closing(KafkaConsumer(**kafka.client_options(), group_id=kafka.group, enable_auto_commit=False)) as consumer:
+    with closing(kafka.consumer(kafka.group)) as consumer:
         ends = consumer.end_offsets(_partitions(consumer, kafka))
         return sum(end - (consumer.committed(partition) or 0) for partition, end in ends.items())
 

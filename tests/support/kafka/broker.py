@@ -23,7 +23,9 @@ LIMITED_USER = "limited"
 
 def jars():
     """Fetched once for each version of pom.xml. Test processes that start together take turns."""
-    folder = user_cache_path("prefixwatch-tests") / hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+    folder = (
+        user_cache_path("prefixwatch-tests") / hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+    )
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -43,7 +45,7 @@ def free_port():
 
 
 class Broker:
-    """A context manager, with a listener for each protocol. The SSL one wants a client certificate."""
+    """A context manager. It has a listener for each protocol; SSL wants a client certificate."""
 
     def __init__(self, folder, tuned=False):
         """`tuned` lets Java optimise, which makes it start slower and run faster."""

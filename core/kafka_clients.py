@@ -1,0 +1,48 @@
+"""Opens kafka-python's clients, and makes up for what it leaves undone when that fails."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
+from kafka.net.compat import KafkaNetClient
+
+
+def open_client(kind: Callable[..., Any], **options: Any) -> Any:
+    """Raises the reason why no broker could be reached, where the library raises a timeout."""
+    networks = []
+
+    def network(**config: Any) -> Any:
+        networks.append(KafkaNetClient(**config))
+        return networks[-1]
+
+    _causes.latest = None
+    try:
+        return kind(kafka_client=network, **options)
+    except Exception as error:
+        # Or each attempt during an outage would leave a thread and its sockets behind.
+        for opened in networks:
+            opened.close()
+        if isinstance(error, KafkaTimeoutError) and (cause := _causes.latest):
+            raise (
+                cause if isinstance(cause, KafkaError) else KafkaConnectionError(cause)
+            ) from error
+        raise
+
+
+class _Causes(logging.Handler):
+    """The library only logs a refused login or a bad certificate, several times a second."""
+
+    latest: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Bootstrap connection to"):
+            for cause in record.args or ():
+                # The last attempt is always cut short by the deadline.
+                if isinstance(cause, Exception) and not isinstance(cause, KafkaTimeoutError):
+                    self.latest = cause
+
+
+_causes = _Causes(logging.WARNING)
+logging.getLogger("kafka").addHandler(_causes)
+logging.getLogger("kafka").propagate = False

@@ -1,0 +1,161 @@
+import json
+import secrets
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+from kafka import TopicPartition
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from prefixwatch.cli import main
+from prefixwatch.collecting import run_collector
+from prefixwatch.processors import kafka_dead_letters
+from prefixwatch.server import run_server
+from tests.support.fleet import environment, produce, records_on, run, services, uncommitted
+from tests.support.incidents import edited_system, healthy
+from tests.support.server import eventually, get, post
+from tests.support.spans import nested, otlp, otlp_message, with_span
+
+
+def causes(url):
+    return [found["cause"] for found in get(f"{url}/api/mismatches").json()["mismatches"]]
+
+
+def stored(database):
+    return database.tuples("SELECT count() FROM requests")[0][0]
+
+
+def create(kafka, topic, **configs):
+    with closing(kafka.admin()) as admin:
+        configs = {name.replace("_", "."): str(value) for name, value in configs.items()}
+        admin.create_topics({topic: {"configs": configs}}, wait_for_metadata=True)
+
+
+def test_an_edit_crosses_the_fleet_and_sigterm_drains(
+    tmp_path, kafka, shared_storage, simulator, webhook
+):
+    env = environment(kafka, shared_storage) | {"PREFIXWATCH_TOKEN": "secret"}
+    bearer = {"Authorization": "Bearer secret"}
+    commands = ("collect", "process", f"process --webhook {webhook.url}")
+    with services(tmp_path, env, *commands) as (collect, *processors):
+        assert post(collect.url, b"").status == 401
+        assert post(processors[0].url, b"", **bearer).status in (404, 405)
+        # The producer of the failing block comes last.
+        for exchange in reversed(edited_system(simulator)):
+            assert post(collect.url, otlp([exchange]), **bearer).status == 200
+        eventually(lambda: webhook.alerts, 90)
+        eventually(lambda: not uncommitted(kafka), 90)
+
+        def shares():
+            return [get(f"{each.url}/healthz").json()["partitions"] for each in processors]
+
+        eventually(lambda: shares() == [6, 6], 90)
+        assert b"produced_records_total 3.0" in get(f"{collect.url}/metrics", **bearer).data
+        assert b"prefixwatch_backlog" in get(f"{processors[0].url}/metrics", **bearer).data
+        for service in (collect, *processors):
+            service.stop()
+            assert "ERROR" not in service.log.read_text()
+
+    with shared_storage.open() as database:
+        database.command("TRUNCATE TABLE findings")
+        assert run("process", "--reprocess", "1h", env=env).stdout == "Reprocessed 3 spans.\n"
+        assert database.tuples("SELECT cause FROM mismatches") == [("system_rerendered",)]
+
+
+def test_serve_goes_through_kafka_and_splits_what_exceeds_its_limit(kafka, storage, simulator):
+    create(kafka, kafka.topic, max_message_bytes=10_000)
+    request = otlp_message(edited_system(simulator, turns_after=20))
+    request.resource_spans[0].scope_spans.add(scope={"name": "other"}, spans=[{"name": "a prompt"}])
+    with run_server(storage, kafka=kafka) as server:
+        assert post(server.url, request.SerializeToString()).status == 200
+        assert post(server.url, b"not otlp").status == 400
+        assert post(server.url, with_span(nested(5, payload=b"x" * 10_000))).status == 413
+        eventually(lambda: causes(server.url) == ["system_rerendered"] * 20)
+    values = [record.value for record in records_on(kafka)]
+    assert len(values) > 3
+    assert all(ExportTraceServiceRequest.FromString(value).resource_spans for value in values)
+    assert b"a prompt" not in b"".join(values)
+
+
+def test_a_limit_that_is_lowered_costs_only_a_retry(kafka, simulator):
+    request = otlp(healthy(simulator, turns=20))
+    with run_collector(kafka) as url, closing(kafka.admin()) as admin:
+        admin.delete_topics([kafka.topic])
+        create(kafka, kafka.topic, max_message_bytes=10_000)
+        assert post(url, request).status == 503
+        eventually(lambda: post(url, request).status == 200)
+        assert get(f"{url}/healthz").status == 200
+
+
+def test_records_of_another_producer_are_read_in_any_codec(kafka, storage, simulator):
+    kafka.prepare_topic(kafka.topic)
+    foreign = ExportTraceServiceRequest()
+    foreign.resource_spans.add().scope_spans.add(scope={"name": "other"}, spans=[{"name": "GET"}])
+    for codec in ("gzip", "snappy", "lz4", "zstd"):
+        mixed = foreign.SerializeToString() + otlp(healthy(simulator))
+        produce(kafka, mixed, foreign.SerializeToString(), None, compression_type=codec)
+    with run_server(storage, kafka=kafka, receive=False) as server:
+        eventually(lambda: not uncommitted(kafka))
+        assert stored(server.database) == 12
+        assert get(f"{server.url}/healthz").json()["dead_letters"] == 0
+
+
+def test_poison_is_set_aside_listed_and_replayed(kafka, shared_storage, simulator):
+    kafka.prepare_topic(kafka.topic)
+    create(kafka, kafka.dead_letters, max_message_bytes=10_000)
+    poison = [b"not otlp", with_span(b"\x0a\x7f"), b"\xff" + secrets.token_bytes(50_000)]
+    produce(kafka, *poison, otlp(healthy(simulator)), partition=0)
+    env = environment(kafka)
+
+    def listed():
+        lines = run("dead-letters", "list", env=env).stdout.splitlines()
+        return {letter["origin"]: letter for letter in map(json.loads, lines)}
+
+    with run_server(shared_storage, kafka=kafka, receive=False) as server:
+        eventually(lambda: not uncommitted(kafka))
+        assert stored(server.database) == 3
+        assert b"dead_letters_total 3.0" in get(f"{server.url}/metrics").data
+    garbage, corrupt, large = (letter for _, letter in sorted(listed().items()))
+    assert (garbage["origin"], garbage["bytes"]) == (f"{kafka.topic}/0/0", 8)
+    assert "not a protobuf" in garbage["reason"]
+    assert "Span is corrupt" in corrupt["reason"]
+    assert "read it at its origin" in large["reason"]
+
+    assert run("dead-letters", "replay", env=env).stdout == f"Sent 2 back to {kafka.topic}.\n"
+    assert list(kafka_dead_letters.waiting(kafka)) == []
+    values = [record.value for record in records_on(kafka)]
+    assert [values.count(value) for value in poison] == [2, 2, 1]
+
+
+def test_records_that_expired_unread_are_counted(kafka, storage, simulator, caplog):
+    create(kafka, kafka.topic)
+    first, *rest = (otlp([exchange]) for exchange in healthy(simulator, turns=4))
+    produce(kafka, first)
+    with run_server(storage, kafka=kafka, receive=False):
+        eventually(lambda: not uncommitted(kafka))
+    produce(kafka, *rest)
+    with closing(kafka.admin()) as admin:
+        admin.delete_records({TopicPartition(kafka.topic, 0): 3})
+    with run_server(storage, kafka=kafka, receive=False) as server:
+        eventually(lambda: not uncommitted(kafka))
+        assert b"expired_records_total 2.0" in get(f"{server.url}/metrics").data
+    assert "Kafka deleted 2 records" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("collect", "--kafka HOST:PORT"),
+        ("collect --kafka 127.0.0.1", "is not HOST:PORT"),
+        ("collect --kafka kafka://me:hunter2@127.0.0.1:1", "no scheme or login"),
+        ("collect --kafka 127.0.0.1:1 --kafka-user me", "PREFIXWATCH_KAFKA_PASSWORD"),
+        ("collect --kafka 127.0.0.1:1 --listen 0.0.0.0:0", "PREFIXWATCH_TOKEN"),
+        ("process --kafka 127.0.0.1:1", "--clickhouse"),
+        ("process --reprocess yesterday", "is not a time"),
+    ],
+)
+def test_bad_settings_are_named(arguments, message):
+    result = CliRunner().invoke(main, arguments.split())
+    assert result.exit_code == 2
+    assert message in result.output
+    assert "hunter2" not in result.output
