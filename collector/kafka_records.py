@@ -39,9 +39,8 @@ def to_records(request: bytes, limit: int) -> tuple[list[bytes], TooLarge | None
 def _resource_spans(group: SpanGroup, limit: int) -> Iterator[Parts]:
     resource = _field(1, [group.resource.SerializeToString()])
     room = limit - sum(map(len, resource)) - _FRAMING_BYTES
-    for scope_spans in (
-        [[group.scope_spans]] if len(group.scope_spans) <= room else _cut(group, room)
-    ):
+    whole: list[Parts] = [[group.scope_spans]]
+    for scope_spans in whole if len(group.scope_spans) <= room else _cut(group, room):
         yield _field(1, resource + _field(2, scope_spans))
 
 
