@@ -33,7 +33,12 @@ def command(
     """
     log_to_stderr()
     with run_server(
-        storage, listen, token=token(), alerting=alerting, retention_days=retention_days, kafka=kafka
+        storage,
+        listen,
+        token=token(),
+        alerting=alerting,
+        retention_days=retention_days,
+        kafka=kafka,
     ) as server:
         stop = stop_signal()
         place = "ClickHouse" if storage.clickhouse else storage.folder
