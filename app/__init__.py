@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from prefixwatch.collector.hook.instrument import flush, instrument, uninstrument
     from prefixwatch.collector.hook.tags import tags
+    from prefixwatch.reporting.frames import report_frames
 
-__all__ = ["flush", "instrument", "tags", "uninstrument"]
+__all__ = ["flush", "instrument", "report_frames", "tags", "uninstrument"]
 
 # Each name's module is imported on first use, so that `import prefixwatch` costs nothing.
 _MODULES = {
     "flush": "collector.hook.instrument",
     "instrument": "collector.hook.instrument",
+    "report_frames": "reporting.frames",
     "tags": "collector.hook.tags",
     "uninstrument": "collector.hook.instrument",
 }

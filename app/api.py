@@ -12,6 +12,9 @@ from aiohttp.typedefs import Handler
 from prefixwatch.alerts.snoozes import Snooze, active_snoozes, group_of, save_snooze
 from prefixwatch.core.times import parse_time
 from prefixwatch.processors.analysis.outline import format_outline
+from prefixwatch.processors.reports.build import build_report
+from prefixwatch.processors.reports.model import Report
+from prefixwatch.processors.reports.query import BadQuery, Query
 from prefixwatch.processors.store import incidents
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
 
@@ -76,7 +79,15 @@ def snooze(database: Database, parameters: Mapping[str, str]) -> dict[str, Any]:
     return snoozes(database, {})
 
 
+def report(database: Database, parameters: Mapping[str, str]) -> Report:
+    try:
+        return build_report(database, Query.parse(parameters))
+    except BadQuery as error:
+        raise ApiError(400, str(error)) from error
+
+
 ENDPOINTS: dict[str, Endpoint] = {
+    "/api/report": report,
     "/api/snoozes": snoozes,
     "/api/mismatches": mismatches,
     "/api/incidents/{incident}": incident,

@@ -22,6 +22,10 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
 def labelled(rows: Iterable[tuple[str, str | None]]) -> list[str]:
     """Indented `label  text` lines, wrapped. Rows with no text are left out."""
     return [

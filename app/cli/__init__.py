@@ -18,6 +18,7 @@ COMMANDS = {
     "mismatches": "List the mismatches that the pipeline has found.",
     "explain": "Show the edit behind an incident, and its fix.",
     "snooze": "Keep the notifier quiet about a group of alerts until a date.",
+    "report": "Show spend, cache hit rate and waste, and what to fix first.",
     "schema": "Print the ClickHouse DDL.",
     "simulate": "Run a local Messages API that enforces binding and caching.",
 }

@@ -12,6 +12,8 @@ from prefixwatch.core.service import stop_signal
 from prefixwatch.demo.agents import DEPLOYS, run_deploy
 from prefixwatch.demo.webhook import webhook
 from prefixwatch.incident_text import explanation
+from prefixwatch.reporting.fetch import fetch_report
+from prefixwatch.reporting.text import report_text
 from prefixwatch.server import run_server
 from prefixwatch.simulator import Simulator
 from prefixwatch.source import Source
@@ -58,6 +60,8 @@ def _show_findings(source: Source, notifications: list[dict[str, Any]]) -> None:
     for incident in {mismatch["cause"]: mismatch["incident"] for mismatch in mismatches}.values():
         _heading(f"$ prefixwatch explain {incident}")
         click.echo(explanation(source.get("/api/incidents/{incident}", incident=incident)))
+    _heading("$ prefixwatch report --by service,version")
+    click.echo(report_text(fetch_report(source, by="service,version")))
 
 
 def _heading(text: str) -> None:

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from prefixwatch.processors.prices.totals import Totals
 
+OpportunityKind = Literal["no_breakpoint", "under_minimum", "system_varies", "writes_never_read"]
+
 
 class Measures(Totals, kw_only=True):
     reachable_hit_rate: float = 0.0
@@ -15,6 +17,11 @@ class Measures(Totals, kw_only=True):
     missed_tokens: int = 0
     prompt_tokens: int = 0
     cache_read_tokens: int = 0
+
+    @property
+    def unpriced(self) -> bool:
+        """Nothing here has a price, so its dollars are unknown rather than zero."""
+        return self.unpriced_requests > 0 and not self.cost_usd
 
 
 class Group(Measures, kw_only=True):
@@ -55,7 +62,7 @@ class Fix(Cause, kw_only=True):
 class Opportunity(Struct, kw_only=True):
     """An estimate, which is never counted as waste."""
 
-    kind: Literal["no_breakpoint", "under_minimum", "system_varies", "writes_never_read"]
+    kind: OpportunityKind
     service: str
     version: str
     model: str

@@ -1,0 +1,58 @@
+"""Reports as pandas DataFrames."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+
+from prefixwatch.reporting.fetch import fetch_report
+from prefixwatch.reporting.tables import tables
+from prefixwatch.source import Source
+from prefixwatch.storage import Storage
+
+
+def report_frames(
+    *,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    by: str | Sequence[str] | None = None,
+    compare: tuple[str, str] | None = None,
+    limit: int | None = None,
+    server: str | None = None,
+    data: str | os.PathLike[str] | None = None,
+    clickhouse: str | None = None,
+    database: str | None = None,
+    **filters: str,
+) -> dict[str, pd.DataFrame]:
+    """What `prefixwatch report` gives, as one DataFrame for each of its tables.
+
+    The keys are groups, totals, timeline, causes, fixes, opportunities, ttl and comparison. The
+    arguments are the command's options, and the same environment variables apply. Raises
+    SetupError if an argument is wrong or the data cannot be reached.
+    """
+    if not (server or data or clickhouse):
+        server, data, clickhouse = map(_setting, ("SERVER", "DATA", "CLICKHOUSE"))
+    storage = Storage(Path(data) if data else None, clickhouse, database or _setting("DATABASE"))
+    report = fetch_report(
+        Source(storage, server, _setting("TOKEN")),
+        compare,
+        since=since,
+        until=until,
+        by=by if by is None or isinstance(by, str) else ",".join(by),
+        limit=limit,
+        **filters,
+    )
+    if report.truncated:
+        warnings.warn(f"Only the first {len(report.groups):,} groups fit `limit`.", stacklevel=2)
+    frames = {}
+    for name, (columns, rows) in tables(report).items():
+        dollars = {column: "float64" for column in columns if column.endswith("_usd")}
+        frames[name] = pd.DataFrame(rows, columns=columns).astype(dollars)
+    return frames
+
+
+def _setting(name: str) -> str | None:
+    return os.environ.get(f"PREFIXWATCH_{name}") or None

@@ -1,0 +1,150 @@
+"""A report for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+
+from prefixwatch.core.money import usd
+from prefixwatch.finding_text import labelled, one_line, printable
+from prefixwatch.processors.prices.price_file import VARIABLE
+from prefixwatch.processors.reports.model import Comparison, Fix, Measures, Report
+
+_MOST_GROUPS, _MOST_ITEMS = 50, 10
+_MEASURES = ["requests", "spend", "wasted", "hit rate", "reachable"]
+
+
+def report_text(report: Report) -> str:
+    if not report.totals.requests:
+        return printable(f"No requests {_scope(report)}.")
+    sections = (_summary, _comparisons, _fixes, _opportunities, _ttl)
+    return printable("\n\n".join(filter(None, ("\n".join(part(report)) for part in sections))))
+
+
+def _scope(report: Report) -> str:
+    edges = ("from", report.since), ("until", report.until)
+    period = " ".join(f"{word} {time:%Y-%m-%d %H:%M}" for word, time in edges if time)
+    filters = [f"{name} {value}" for name, value in report.filters.items()]
+    return ", ".join([f"{period} UTC" if period else "in all that is stored", *filters])
+
+
+def _summary(report: Report) -> Iterator[str]:
+    yield f"Spend and waste {_scope(report)}\n"
+    labels = report.by or [""]
+    rows = [[*g.group.values(), *_measures(g)] for g in report.groups[:_MOST_GROUPS]]
+    total = ["total", *[""] * (len(labels) - 1), *_measures(report.totals)]
+    yield from _table([*labels, *_MEASURES], [*rows, total], len(labels))
+    if (more := len(report.groups) - _MOST_GROUPS) > 0 or report.truncated:
+        count = "More" if report.truncated else f"{more:,} more"
+        yield f"{count} groups are in the total. --format csv lists as many as --limit."
+    if unpriced := report.totals.unpriced_requests:
+        yield (
+            f"\n{unpriced:,} requests have no price and are left out of the dollars: "
+            f"{', '.join(report.unpriced_models)}. Name their models in the file at {VARIABLE}."
+        )
+
+
+def _measures(row: Measures) -> list[str]:
+    return [
+        f"{row.requests:,}",
+        usd(None if row.unpriced else row.cost_usd),
+        usd(None if row.unpriced else row.wasted_usd),
+        f"{row.cache_hit_rate:.1%}",
+        f"{row.reachable_hit_rate:.1%}",
+    ]
+
+
+def _comparisons(report: Report) -> Iterator[str]:
+    for at, pair in enumerate(report.comparison):
+        yield "\n" * bool(at) + f"Per request: {one_line(pair.service)}\n"
+        yield from _table(["", pair.before.version, pair.after.version, "change"], _rows(pair), 1)
+
+
+def _rows(pair: Comparison) -> list[list[str]]:
+    rows = [["requests", f"{pair.before.requests:,}", f"{pair.after.requests:,}", ""]]
+    for label, name, shape in (
+        ("spend", "cost_usd", "${:,.4f}"),
+        ("wasted", "wasted_usd", "${:,.4f}"),
+        ("cache misses", "cache_misses", "{:.1%}"),
+        ("prompt tokens", "prompt_tokens", "{:,.0f}"),
+        ("hit rate", "cache_hit_rate", "{:.1%}"),
+        ("reachable", "reachable_hit_rate", "{:.1%}"),
+    ):
+        old, new = getattr(pair.before, name), getattr(pair.after, name)
+        cells = [usd(None) if value is None else shape.format(value) for value in (old, new)]
+        change = "" if None in (old, new) else "+-"[new < old] + shape.format(abs(new - old))
+        rows.append([label, *cells, change.replace("%", " points")])
+    return rows
+
+
+def _fixes(report: Report) -> Iterator[str]:
+    yield "Fix first (measured waste)" if report.fixes else "No cache misses."
+    for rank, fix in enumerate(report.fixes[:_MOST_ITEMS], 1):
+        what = " ".join(filter(None, (fix.cause, fix.edit or fix.parameter)))
+        yield f"\n{rank}. {usd(fix.wasted_usd)}  {one_line(fix.service)}  {what}"
+        yield from labelled(
+            [
+                ("missed", f"{fix.missed_tokens:,} tokens in {fix.cache_misses:,} requests"),
+                ("since", _since(fix)),
+                ("latest", " - ".join(filter(None, (fix.first_changed, fix.detail)))),
+                ("fix", fix.fix),
+            ]
+        )
+    yield from _more(report.fixes)
+
+
+def _since(fix: Fix) -> str:
+    first, last = (
+        f"{f'deploy {version}, ' if version else ''}{time:%Y-%m-%d %H:%M}"
+        for version, time in (
+            (fix.since_version, fix.first_seen),
+            (fix.last_version, fix.last_seen),
+        )
+    )
+    return first if first == last else f"{first}; last seen: {last}"
+
+
+def _opportunities(report: Report) -> Iterator[str]:
+    if report.opportunities:
+        yield f"Opportunities (estimated{_sampled(report)}, not counted as waste)"
+    for each in report.opportunities[:_MOST_ITEMS]:
+        deploy = one_line(" ".join(filter(None, (each.service, each.version, each.model))))
+        saving = usd(None) if each.saving_usd is None else f"about {usd(each.saving_usd)}"
+        yield f"\n{saving}  {deploy}  {each.kind}"
+        yield from labelled([("seen", each.detail), ("fix", each.fix)])
+    yield from _more(report.opportunities)
+
+
+def _ttl(report: Report) -> Iterator[str]:
+    if not report.ttl:
+        return
+    yield f"Cost of cached tokens under each TTL (estimated{_sampled(report)})\n"
+    rows = [
+        [
+            *(each.service, each.current, each.cheaper, usd(each.difference_usd)),
+            *(usd(each.cost_5m_usd), usd(each.cost_1h_usd), f"{each.gaps_5m_to_1h:.0%}"),
+        ]
+        for each in report.ttl[:_MOST_GROUPS]
+    ]
+    header = ["service", "uses", "cheaper", "by", "at 5m", "at 1h", "gaps of 5-60 min"]
+    yield from _table(header, rows, 3)
+    yield from _more(report.ttl, _MOST_GROUPS)
+
+
+def _sampled(report: Report) -> str:
+    share = report.sampled_share
+    return f" from {share * 100:.2g}% of conversations" if share < 0.995 else ""
+
+
+def _more(items: Sequence[object], shown: int = _MOST_ITEMS) -> Iterator[str]:
+    if len(items) > shown:
+        yield f"\n{len(items) - shown} more are in --format json."
+
+
+def _table(header: list[str], rows: list[list[str]], labels: int) -> Iterator[str]:
+    """The first `labels` columns are text, and the rest numbers."""
+    cells = [[one_line(cell) for cell in row] for row in [header, *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padding = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = [c + padding[at] if at < labels else padding[at] + c for at, c in enumerate(row)]
+        yield "  ".join(padded).rstrip()

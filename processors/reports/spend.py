@@ -1,0 +1,137 @@
+"""Spend, hit rate and waste: in total, by group, over time, and between two deploys."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from prefixwatch.processors.prices.totals import dollars, share
+from prefixwatch.processors.reports.model import Comparison, Group, Measures, Period, PerRequest
+from prefixwatch.processors.reports.query import TAG, BadQuery, Query
+from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.rollup import SUMS
+
+PROMPT = "input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens"
+
+# Sums that `cache_misses` also has, for the requests that missed.
+_SPENT = {
+    "requests": "count()",
+    "unpriced_requests": "countIf(wasted_usd IS NULL)",
+    "cost_usd": "sum(cost_usd)",
+    "prompt_tokens": "sum(prompt_tokens)",
+    "cache_read_tokens": "sum(cache_read_tokens)",
+}
+_WASTED = {
+    "cache_misses": "count()",
+    "missed_tokens": "sum(missed_tokens)",
+    "wasted_usd": "sum(ifNull(wasted_usd, 0))",
+}
+_NAMES = [*_SPENT, *_WASTED]
+
+
+def usage_view(query: Query, dimensions: Collection[str] = ()) -> str:
+    """The smallest that has every column needed."""
+    needed = {*query.filters, *dimensions}
+    if "conversation" in needed:
+        return "charges"
+    labelled = any(name in ("tenant", "tags", "tag") or name.startswith(TAG) for name in needed)
+    return "usage_by_label" if labelled else "usage_rollup"
+
+
+def sum_of(view: str, column: str) -> str:
+    if column == "prompt_tokens":
+        return f"sum({PROMPT})"
+    return SUMS[column] if view == "charges" else f"sum({column})"
+
+
+def totals(database: Database, query: Query) -> Measures:
+    [(_, measures)] = _measure(database, query, [], usage_view(query))
+    return Measures(**measures)
+
+
+def groups(database: Database, query: Query) -> list[Group]:
+    """One more than the limit, if there are that many."""
+    if not query.by:
+        return []
+    keys = [query.expression(name) for name in query.by]
+    day = [f"key{query.by.index('day')}"] if "day" in query.by else []
+    order = [*day, "total_cost_usd DESC", *(f"key{at}" for at in range(len(keys)))]
+    ending = f"ORDER BY {', '.join(order)} LIMIT {query.limit + 1}"
+    rows = _measure(database, query, keys, usage_view(query, query.by), ending)
+    return [Group(group=dict(zip(query.by, key, strict=True)), **sums) for key, sums in rows]
+
+
+def timeline(database: Database, query: Query, step_seconds: int) -> list[Period]:
+    start = f"toDateTime(intDiv(toUInt32(time), {step_seconds}) * {step_seconds}, 'UTC')"
+    rows = _measure(database, query, [start], usage_view(query), "ORDER BY key0")
+    return [Period(start=key[0], **measures) for key, measures in rows]
+
+
+def comparison(database: Database, query: Query) -> list[Comparison]:
+    """For each service that ran both versions."""
+    if not query.compare:
+        return []
+    rows = _measure(database, query, ["service", "version"], usage_view(query), "ORDER BY key0")
+    deploys = {tuple(key): _per_request(key[1], Measures(**sums)) for key, sums in rows}
+    before, after = query.compare
+    found = [
+        Comparison(service=service, before=deploy, after=deploys[service, after])
+        for (service, version), deploy in deploys.items()
+        if version == before and (service, after) in deploys
+    ]
+    if not found:
+        seen = {version for _, version in deploys}
+        absent = next((version for version in query.compare if version not in seen), None)
+        what = "service ran both versions" if absent is None else f"request has version {absent!r}"
+        raise BadQuery(f"No {what} in this range. `--by service,version` lists the deploys.")
+    return found
+
+
+def _per_request(version: str, sums: Measures) -> PerRequest:
+    priced = sums.requests - sums.unpriced_requests
+    return PerRequest(
+        version=version,
+        requests=sums.requests,
+        cost_usd=dollars(sums.cost_usd / priced) if priced else None,
+        wasted_usd=dollars(sums.wasted_usd / priced) if priced else None,
+        cache_misses=share(sums.cache_misses, sums.requests),
+        prompt_tokens=share(sums.prompt_tokens, sums.requests),
+        cache_hit_rate=sums.cache_hit_rate,
+        reachable_hit_rate=sums.reachable_hit_rate,
+    )
+
+
+def _measure(
+    database: Database, query: Query, keys: list[str], view: str, ending: str = ""
+) -> list[tuple[Sequence[Any], dict[str, Any]]]:
+    def part(source: str, cause: str, sums: list[str]) -> str:
+        columns = [f"{cause if key == 'cause' else key} AS key{at}" for at, key in enumerate(keys)]
+        columns += [f"toFloat64({s}) AS part_{n}" for n, s in zip(_NAMES, sums, strict=True)]
+        return f"SELECT {', '.join(columns)} FROM {source} WHERE {query.where} GROUP BY ALL"
+
+    none = ["0"] * len(_WASTED)
+    parts = [part(view, "'none'", [sum_of(view, name) for name in _SPENT] + none)]
+    if "cause" in keys:
+        # A request that missed moves from `none` to its cause, so the groups add up to the total.
+        parts.append(part("cache_misses", "'none'", [f"-{s}" for s in _SPENT.values()] + none))
+    spent = [total if "cause" in keys else "0" for total in _SPENT.values()]
+    parts.append(part("cache_misses", "cause", [*spent, *_WASTED.values()]))
+    columns = [f"key{at}" for at in range(len(keys))]
+    columns += [f"greatest(sum(part_{name}), 0) AS total_{name}" for name in _NAMES]
+    rows = database.tuples(
+        f"""SELECT {", ".join(columns)} FROM ({" UNION ALL ".join(parts)})
+        {"GROUP BY ALL HAVING total_requests > 0" if keys else ""} {ending}""",
+        **query.parameters,
+    )
+    return [(row[: len(keys)], _measures(row[len(keys) :])) for row in rows]
+
+
+def _measures(sums: Sequence[float]) -> dict[str, Any]:
+    found = {
+        name: dollars(total) if name.endswith("_usd") else round(total)
+        for name, total in zip(_NAMES, sums, strict=True)
+    }
+    read, prompt = found["cache_read_tokens"], found["prompt_tokens"]
+    reachable = min(read + found["missed_tokens"], prompt)
+    return found | {
+        "cache_hit_rate": share(read, prompt),
+        "reachable_hit_rate": share(reachable, prompt),
+    }

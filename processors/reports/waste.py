@@ -1,0 +1,46 @@
+"""Measured waste: by cause, and as a ranked list of fixes."""
+
+from prefixwatch.processors.analysis.cache_fixes import fix_for
+from prefixwatch.processors.reports.model import Cause, Fix
+from prefixwatch.processors.reports.query import Query
+from prefixwatch.processors.store.database import Database
+
+MAX_FIXES = 100
+
+
+def causes(database: Database, query: Query) -> list[Cause]:
+    rows = database.tuples(
+        f"""
+        SELECT cause, count(), sum(missed_tokens) AS tokens, round(sum(wasted_usd), 9) AS wasted
+        FROM cache_misses WHERE {query.where}
+        GROUP BY cause ORDER BY wasted DESC NULLS LAST, tokens DESC, cause
+        """,
+        **query.parameters,
+    )
+    return [
+        Cause(cause=cause, cache_misses=count, missed_tokens=tokens, wasted_usd=wasted)
+        for cause, count, tokens, wasted in rows
+    ]
+
+
+def fixes(database: Database, query: Query) -> list[Fix]:
+    """It reads misses from before the range too, to name the deploy that began each."""
+    rows = database.rows(
+        f"""
+        WITH ({query.period}) AS shown
+        SELECT service, cause, edit, parameter,
+            countIf(shown) AS cache_misses,
+            sumIf(m.missed_tokens, shown) AS missed_tokens,
+            round(sumIf(m.wasted_usd, shown), 9) AS wasted_usd,
+            argMin(version, time) AS since_version, min(time) AS first_seen,
+            argMaxIf(version, time, shown) AS last_version, maxIf(time, shown) AS last_seen,
+            argMaxIf((first_changed, detail, request_id), time, shown) AS latest
+        FROM cache_misses AS m WHERE {query.scope}
+        GROUP BY service, cause, edit, parameter HAVING cache_misses > 0
+        ORDER BY wasted_usd DESC NULLS LAST, missed_tokens DESC, service, cause LIMIT {MAX_FIXES}
+        """,
+        **query.parameters,
+    )
+    for row in rows:
+        row["first_changed"], row["detail"], row["request_id"] = row.pop("latest")
+    return [Fix(**row, fix=fix_for(row["cause"], row["edit"])) for row in rows]
