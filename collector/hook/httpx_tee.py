@@ -21,6 +21,9 @@ def watch_response(attempt: Attempt, response: httpx2.Response) -> None:
 class _Tee(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     """Holds no reference to the response, so that dropping one still closes it at once."""
 
+    # The SDK looks for this at every event, and a miss through `__getattr__` is slow.
+    stream_observer = None
+
     def __init__(self, stream: Any, attempt: Attempt) -> None:
         self._stream = stream
         self._attempt = attempt
