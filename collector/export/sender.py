@@ -76,7 +76,9 @@ class Sender:
             if unsent := self._added - self._settled:
                 report = log.info if self._warned else log.warning
                 report(
-                    "prefixwatch stopped before %s took every span: %d lost", self._destination.name, unsent
+                    "prefixwatch stopped before %s took every span: %d lost",
+                    self._destination.name,
+                    unsent,
                 )
 
     def _is_full(self) -> bool:

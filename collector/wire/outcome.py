@@ -36,11 +36,21 @@ def record_outcome(exchange: Exchange, headers: Mapping[str, str], reply: Object
     if model := as_label(reply.get("model")):
         exchange.model = model_name(model)
     exchange.stop_reason = as_label(reply.get("stop_reason"))
-    exchange.stop_category = as_label(dig(reply, "stop_details", "category"))
+    exchange.stop_category = _stop_category(reply)
     exchange.context_edits = len(as_list(dig(reply, "context_management", "applied_edits")))
     exchange.cache_miss_reason = as_label(dig(reply, "diagnostics", "cache_miss_reason", "type"))
     _record_transformations(exchange, reply.get("input_transformations"))
     _record_usage(exchange, as_object(reply.get("usage")))
+
+
+def _stop_category(reply: Object) -> str:
+    """Of the refusal, or else of the last one that a fallback got past. Only some are billed."""
+    category = dig(reply, "stop_details", "category")
+    if not category:
+        for block in as_list(reply.get("content")):
+            if dig(block, "type") == "fallback":
+                category = dig(block, "trigger", "category")
+    return as_label(category)
 
 
 def _record_transformations(exchange: Exchange, entries: Any) -> None:

@@ -137,6 +137,13 @@ def test_a_400_counts_folded_messages_and_a_drop_does_not():
     assert exchange.last_thinking_link == link_id("4")
 
 
+def test_a_fallback_gives_the_category_of_the_refusal():
+    fallback = {"type": "fallback", "trigger": {"type": "refusal", "category": "bio"}}
+    reply = MESSAGE | {"content": [fallback]}
+    assert build(response=reply).stop_category == "bio"
+    assert build(response=reply | {"stop_details": {"category": "cyber"}}).stop_category == "cyber"
+
+
 def test_a_thread_links_by_message_id():
     created = build(ASK | {"thread": {"type": "create"}})
     continued = build(ASK | {"thread": {"type": "continue", "previous_message_id": "msg_1"}})
