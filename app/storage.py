@@ -46,6 +46,8 @@ class Storage:
         """Migrated, at today's prices, and with the analysis's settings checked."""
         load_rules()
         price_file()
+        import genai_prices.data  # noqa: F401 - slow, and the first alert should not wait for it
+
         with ExitStack() as stack:
             with naming_database_errors():
                 database = stack.enter_context(self.open())

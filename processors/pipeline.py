@@ -1,20 +1,20 @@
-"""One processor: stores spans for whoever feeds it, and analyses them on a thread of its own.
+"""One processor: stores spans for whoever feeds it, and works on them in the background.
 
-Each insert is triaged and analysed at once. Slower work, which searches the whole database, is
-settled for many inserts together. docs/storage.md says why no crash or race changes the result.
+Each insert is triaged and analysed at once. Slower work, which searches the whole database, is done
+for many inserts together. docs/storage.md says why no crash or race changes the result.
 """
 
 import logging
 import secrets
 import sys
 import threading
-import time
 from collections.abc import Callable, Sequence
 from typing import Self
 
 from prometheus_client import CollectorRegistry, Gauge
 
 from prefixwatch.core.otlp import BadRequest, Unavailable
+from prefixwatch.processors.stage import RETRY_SECONDS, Problems, Stage
 from prefixwatch.processors.store.analyst import Analyst
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
 from prefixwatch.processors.store.heartbeats import (
@@ -30,9 +30,6 @@ from prefixwatch.processors.store.triage import Window, suspect_orphans, triage
 MAX_UNANALYSED_BYTES = 128 * 2**20
 """Past this, `store` waits: alerts that come late are worse than senders that must queue."""
 STORE_WAIT_SECONDS = 5
-SETTLE_SECONDS = 1
-SETTLE_SHARE = 0.1
-"""The most of its time that a processor spends on settling."""
 SILENT_SECONDS = 3 * HEARTBEAT_SECONDS
 """After this long without a heartbeat, a processor's unfinished work is taken over."""
 
@@ -54,21 +51,21 @@ class Pipeline:
         self._analyst = Analyst(
             database, on_findings, lambda: self.heartbeat.count("analysis_errors")
         )
-        self._thread = threading.Thread(target=self._run, name="prefixwatch-analysis", daemon=True)
-        self._stopping = False
-        self._problems: dict[str, str] = {}
-
-        self._changed = threading.Condition()
-        self._unanalysed: Window | None = None
-        self._unanalysed_bytes = 0
-        self._waiting_since: float | None = None
-
-        self._working = threading.RLock()
-        self._unsettled: Window | None = None
-        self._orphans: set[int] = set()
+        self._problems, self._stopping = Problems(), threading.Event()
         self._settled_until = database.now()
-        self._settle_at = self._adopt_at = 0.0
 
+        # Held while analysing, so that an arrival's look at `awaits` follows their writing.
+        self._analysing = threading.Lock()
+        self._orphans: set[int] = set()
+        # The rests let work gather, since most of its cost is the same for one span as for many.
+        self._analysis = Stage("analysing", self._analyse, lambda took: min(took, 0.2))
+        self._search = Stage("searching", self._search_orphans, lambda took: 0.5)
+        self._sums = Stage("summing", self._sum, lambda took: max(1, 9 * took))
+        self._stages = (self._analysis, self._search, self._sums)
+        self._threads = [threading.Thread(target=self._keep_watch, daemon=True)] + [
+            threading.Thread(target=stage.run, args=[self._problems], daemon=True)
+            for stage in self._stages
+        ]
         lag = Gauge("prefixwatch_lag_seconds", "Wait of the oldest span.", registry=metrics)
         lag.set_function(lambda: self.lag_seconds)
 
@@ -76,145 +73,107 @@ class Pipeline:
         # While the analysis runs, each read and write of the other threads waits this long for
         # the GIL. At Python's usual 5 ms they would do little else.
         sys.setswitchinterval(0.0005)
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._stopping = True
-            self._changed.notify_all()
-        self._thread.join()
+        self._stopping.set()
+        for stage in self._stages:
+            stage.stop()
+        for thread in self._threads:
+            thread.join()
         try:
-            self._analyse()
-            self._settle()
-            self._beat(closed=True)
+            self._drain(closed=True)
         except DATABASE_ERRORS as error:
             log.warning("The next processor to run will finish the analysis: %s", error)
 
     def store(self, requests: Sequence[bytes]) -> dict[int, BadRequest]:
         """A core.otlp.Sink: once it returns, the spans are on disk and will be analysed."""
-        with self._changed:
-            ready = self._changed.wait_for(
-                lambda: self._unanalysed_bytes < MAX_UNANALYSED_BYTES, STORE_WAIT_SECONDS
-            )
-        if not ready:
+        if not self._analysis.has_room(MAX_UNANALYSED_BYTES, STORE_WAIT_SECONDS):
             self.heartbeat.count("refusals")
             raise Unavailable("the analysis is behind")
         try:
-            if self.heartbeat.due:
+            if self.heartbeat.overdue:
                 self._beat()  # nothing is stored in a name that others may have given up on
             since = self._database.now()
             refused = insert_requests(self._database, self._writer, requests)
             stored = Window(self._writer, since, self._database.now())
         except DATABASE_ERRORS as error:
             self.heartbeat.count("refusals")
-            self._report("storing", error)
+            self._problems.report("storing", error)
             raise Unavailable("ClickHouse cannot store spans now; see the server's log") from error
-        self._report("storing", None)
+        self._problems.report("storing", None)
         self.heartbeat.count("dead_letters", len(refused))
-        with self._changed:
-            self._unanalysed = stored.join(self._unanalysed)
-            self._unanalysed_bytes += sum(map(len, requests))
-            self._waiting_since = self._waiting_since or time.monotonic()
-            self._changed.notify_all()
+        self._analysis.add(stored, sum(map(len, requests)))
         return refused
 
     def settle(self, silent_seconds: float = SILENT_SECONDS) -> None:
         """Returns once all that was stored shows in every view. Raises DATABASE_ERRORS."""
-        with self._working:
-            self._adopt(silent_seconds)
-            self._analyse()
-            self._settle()
-            self._beat()
+        self._adopt(silent_seconds)
+        self._drain()
 
     @property
     def lag_seconds(self) -> float:
-        since = self._waiting_since
-        return self.heartbeat.upstream_lag + (time.monotonic() - since if since else 0)
+        return self.heartbeat.upstream_lag + self._analysis.lag_seconds
 
     def health(self) -> dict[str, object]:
+        failing = sorted(self._problems.failing)
         return {
-            "status": "failing" if self._problems else "ok",
-            "failing": sorted(self._problems),
+            "status": "failing" if failing else "ok",
+            "failing": failing,
             "lag_seconds": round(self.lag_seconds, 3),
             "backlog": self.heartbeat.backlog,
             **self.heartbeat.totals,
         }
 
-    def _run(self) -> None:
-        while not self._stopping:
-            try:
-                with self._working:
-                    self._step()
-                self._report("analysing", None)
-            except Exception as error:
-                self._report("analysing", error)
-            with self._changed:
-                rest = self._problems.get("analysing")
-                self._changed.wait_for(
-                    lambda: self._stopping or (self._unanalysed and not rest),  # noqa: B023
-                    SETTLE_SECONDS / 2,
-                )
+    def _drain(self, closed: bool = False) -> None:
+        for stage in self._stages:
+            stage.drain()
+        self._beat(closed)
 
-    def _step(self) -> None:
-        self._analyse()
-        if time.monotonic() >= self._settle_at:
-            self._settle()
-        if time.monotonic() >= self._adopt_at:
-            self._adopt(SILENT_SECONDS)
-        if self.heartbeat.due:
-            self._beat()
-            self._report("storing", None)
-
-    def _analyse(self) -> None:
-        with self._changed:
-            window, size, began = self._unanalysed, self._unanalysed_bytes, time.monotonic()
-        if not window:
-            return
-        spans, suspects, orphans = triage(self._database, window)
-        self._analyst.analyse(suspects)
+    def _analyse(self, window: Window) -> None:
+        with self._analysing:
+            spans, suspects, orphans = triage(self._database, window)
+            self._analyst.analyse(suspects)
+            self._orphans |= orphans
         self.heartbeat.count("spans", spans)
-        self._orphans |= orphans
-        self._unsettled = window.join(self._unsettled)
-        with self._changed:
-            self._unanalysed_bytes -= size
-            if self._unanalysed is window:
-                self._unanalysed = self._waiting_since = None
-            elif self._unanalysed:
-                self._unanalysed = self._unanalysed.after(window)
-                self._waiting_since = began
-            self._changed.notify_all()
+        self._search.add(window)
 
-    def _settle(self) -> None:
-        if not (window := self._unsettled):
-            return
-        self._analyst.analyse(suspect_orphans(self._database, window, self._orphans))
-        self._orphans = set()
-        began = time.monotonic()
+    def _search_orphans(self, window: Window) -> None:
+        with self._analysing:
+            # The analysis may have gone past `window` since it was taken.
+            onwards = window._replace(until=self._database.now()) if self._orphans else window
+            self._analyst.analyse(suspect_orphans(self._database, onwards, self._orphans))
+            self._orphans.clear()
+        self._sums.add(window)
+
+    def _sum(self, window: Window) -> None:
         roll_up(self._database, window)
-        self._unsettled, self._settled_until = None, window.until
-        ended = time.monotonic()
-        self._settle_at = ended + max(SETTLE_SECONDS, (ended - began) / SETTLE_SHARE)
+        self._settled_until = window.until
+
+    def _keep_watch(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._beat()
+                self._problems.report("storing", None)
+                self._adopt(SILENT_SECONDS)
+                self._problems.report("reporting", None)
+            except Exception as error:
+                self._problems.report("reporting", error)
+            self._stopping.wait(
+                RETRY_SECONDS if "reporting" in self._problems.failing else HEARTBEAT_SECONDS
+            )
 
     def _adopt(self, silent_seconds: float) -> None:
         embedded = self._database.embedded
         for window in abandoned(self._database, self._writer, 0 if embedded else silent_seconds):
-            spans, suspects, orphans = triage(self._database, window)
-            self._analyst.analyse(suspects | suspect_orphans(self._database, window, orphans))
+            with self._analysing:
+                spans, suspects, orphans = triage(self._database, window)
+                self._analyst.analyse(suspects | suspect_orphans(self._database, window, orphans))
             roll_up(self._database, window)
             mark_adopted(self._database, window)
             log.info("Finished the last %d spans of a processor that had stopped", spans)
-        self._adopt_at = float("inf") if embedded else time.monotonic() + HEARTBEAT_SECONDS
 
     def _beat(self, closed: bool = False) -> None:
         self.heartbeat.write(self._settled_until, self.lag_seconds, closed)
-
-    def _report(self, task: str, error: Exception | None) -> None:
-        """Logs when a task starts to fail and when it recovers, not each attempt between."""
-        if error is None:
-            if self._problems.pop(task, None):
-                log.info("%s works again", task.capitalize())
-        elif task not in self._problems:
-            self._problems[task] = type(error).__name__
-            unexpected = not isinstance(error, DATABASE_ERRORS)
-            log.error("%s fails: %s", task.capitalize(), error, exc_info=unexpected)

@@ -82,6 +82,8 @@ class Database:
 @contextmanager
 def open_folder(folder: Path, name: str = DEFAULT_DATABASE) -> Iterator[Database]:
     """Creates the folder if need be. Raises FolderInUse if another process has it open."""
+    if "?" in str(folder.resolve()):  # chDB would store the data in the path before it
+        raise SetupError(f"Cannot use {folder} as the data folder: its path has a question mark.")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (folder / "schemas").mkdir(exist_ok=True)

@@ -46,8 +46,8 @@ class Heartbeat:
         self._metrics[name].inc(amount)
 
     @property
-    def due(self) -> bool:
-        return time.monotonic() - self._written > HEARTBEAT_SECONDS
+    def overdue(self) -> bool:
+        return time.monotonic() - self._written > 1.5 * HEARTBEAT_SECONDS
 
     def write(self, settled_until: int, lag_seconds: float, closed: bool = False) -> None:
         with self._lock:
