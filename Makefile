@@ -33,7 +33,7 @@ test-sdk1: install
 
 # The tests that run SQL, again on the oldest engine supported: ClickHouse's LTS release.
 LTS := 26.3.0
-LTS_TESTS := tests/processors/store tests/app/test_serve.py
+LTS_TESTS := tests/processors/money tests/processors/store tests/app/test_serve.py
 test-lts: export PYTHONPATH := $(abspath build/chdb-$(LTS))
 test-lts: install
 	test -d $(PYTHONPATH) || $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps \

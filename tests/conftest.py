@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.hooked",
     "tests.support.server",
     "tests.support.simulated",
+    "tests.support.money",
 ]
 
 

@@ -157,3 +157,6 @@ def test_the_demo_names_its_planted_bugs(tmp_path):
         assert cause in webhook_titles
     assert "line 2" in done.stdout
     assert "only digits changed" in done.stdout
+    fixes = done.stdout.split("Fix first")[1]
+    for cause in ("system_rerendered", "tools_reordered", "tool_results_rewritten"):
+        assert cause in fixes

@@ -106,11 +106,13 @@ def _since(fix: Fix) -> str:
 def _opportunities(report: Report) -> Iterator[str]:
     if report.opportunities:
         yield f"Opportunities (estimated{_sampled(report)}, not counted as waste)"
-    for each in report.opportunities[:_MOST_ITEMS]:
-        deploy = one_line(" ".join(filter(None, (each.service, each.version, each.model))))
-        saving = usd(None) if each.saving_usd is None else f"about {usd(each.saving_usd)}"
-        yield f"\n{saving}  {deploy}  {each.kind}"
-        yield from labelled([("seen", each.detail), ("fix", each.fix)])
+    shown = report.opportunities[:_MOST_ITEMS]
+    for kind, fix in {each.kind: each.fix for each in shown}.items():
+        yield f"\n{kind}"
+        for each in (each for each in shown if each.kind == kind):
+            deploy = " ".join(filter(None, (each.service, each.version, each.model)))
+            yield from labelled([(usd(each.saving_usd), f"{deploy}: {each.detail}")])
+        yield from labelled([("fix", fix)])
     yield from _more(report.opportunities)
 
 

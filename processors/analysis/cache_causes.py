@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.core.fingerprints import THINKING_KINDS, URL_SOURCE, USER, Kind
 from prefixwatch.processors.analysis.cache_prompts import Pair
 from prefixwatch.processors.analysis.history import comparable
@@ -86,8 +87,15 @@ def _edits(pair: Pair) -> Iterator[Why]:
 def _removed_thinking(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
     if pair and (at := pair.first_removed_thinking()) is not None:
         yield Why("thinking_removed", "cached thinking was not sent again", pair.old.path(at))
-    for path in sorted(_dropped(new) - _dropped(old), key=new.transformation_paths.index):
-        yield Why("thinking_removed", "the API dropped a thinking block", path)
+    for path, reason in _newly_dropped(new, old):
+        if pair and not pair.old.has(path):
+            continue
+        was_valid = old.transformations >= 0 and path not in old.transformation_paths
+        if reason == PREFIX_MISMATCH and was_valid:
+            yield Why(
+                "prefix_edited", f"the API reports an edit before {path}; fingerprints do not"
+            )
+        yield Why("thinking_removed", f"the API dropped a thinking block: {reason}", path)
     if pair and _FORGETS_THINKING.match(new.model):
         last = pair.new.history.items[-1]
         is_question = last.role == USER and last.block.kind == Kind.TEXT
@@ -95,9 +103,16 @@ def _removed_thinking(new: Exchange, old: Exchange, pair: Pair | None) -> Iterat
             yield Why("thinking_removed", f"{new.model} drops earlier thinking at a new question")
 
 
-def _dropped(exchange: Exchange) -> set[str]:
-    entries = zip(exchange.transformation_types, exchange.transformation_paths, strict=False)
-    return {path for kind, path in entries if kind == "thinking_dropped"}
+def _newly_dropped(new: Exchange, old: Exchange) -> Iterator[tuple[str, str]]:
+    """The path and reason of each."""
+    before, after = (
+        zip(e.transformation_types, e.transformation_paths, e.transformation_reasons, strict=False)
+        for e in (old, new)
+    )
+    gone = {path for kind, path, _ in before if kind == "thinking_dropped"}
+    for kind, path, reason in after:
+        if kind == "thinking_dropped" and path not in gone:
+            yield path, reason
 
 
 def _breakpoints(pair: Pair) -> Iterator[Why]:

@@ -61,6 +61,11 @@ class CachedPrompt:
         read = [i for i, tool in enumerate(self.history.tools) if tool.kind != Kind.DEFERRED_TOOL]
         return f"tools.{read[at]}" if at < len(read) else f"system.{at - len(read)}"
 
+    def has(self, thinking_path: str) -> bool:
+        """Whether a thinking block at this path was among what it cached."""
+        at = self.history.thinking_at.get(thinking_path)
+        return at is not None and 0 <= at - self.start < self.end - len(self.head)
+
     def size(self, end: int) -> int:
         """Bytes, up to a position in the history's blocks."""
         return sum([block.size for block in self.head + self.history.blocks[self.start : end]])

@@ -70,7 +70,7 @@ def _find(deploy: Deploy, seen: Sample | None) -> Iterator[_Found]:
     unread = float(written - deploy.read - deploy.missed)
     if seen:
         scale = deploy.prompt / seen.prompt_tokens
-        unread -= scale * seen.unshared_written
+        unread -= scale * (seen.unshared_written + seen.unmarked_rewritten)
         for found in _in_sample(seen, rates, write_rate):
             yield found._replace(tokens=found.tokens * scale, saving=found.saving * scale)
     if deploy.requests >= _FEWEST_REQUESTS and unread > written / 2:
@@ -81,10 +81,12 @@ def _find(deploy: Deploy, seen: Sample | None) -> Iterator[_Found]:
 def _in_sample(seen: Sample, rates: Rates, write_rate: float) -> Iterator[_Found]:
     premium, read = rates.cache_write_5m - rates.input, rates.cache_read
     saving = seen.unmarked_repeated * (rates.input - read) - seen.unmarked_to_write * premium
-    if saving > 0:
-        repeated = seen.unmarked_repeated / seen.prompt_tokens
-        detail = f"{repeated:.0%} of prompt tokens repeat a recent prefix, with no breakpoint"
-        yield _Found("no_breakpoint", seen.unmarked_repeated, saving, detail)
+    tokens = seen.unmarked_rewritten + (seen.unmarked_repeated if saving > 0 else 0)
+    if tokens:
+        saving = max(saving, 0) + seen.unmarked_rewritten * (write_rate - read)
+        repeated = tokens / seen.prompt_tokens
+        detail = f"{repeated:.0%} of prompt tokens repeat a recent prefix that has no breakpoint"
+        yield _Found("no_breakpoint", tokens, saving, detail)
     if seen.short_requests:
         saving = seen.short_repeated * rates.input - seen.short_to_read * read
         detail = (

@@ -36,6 +36,7 @@ class Sample(Struct):
     minimum_tokens: int
     unmarked_repeated: float
     unmarked_to_write: float
+    unmarked_rewritten: float
     short_requests: int
     short_repeated: float
     short_to_read: float

@@ -71,6 +71,9 @@ WITH
                 appends AND gap <= 300 AND before.3 = 0, least(before.2, prompt),
                 head_gap <= 300, head_tokens, 0) AS repeated,
             if(cached > 0, 0, if(converses, prompt, head_tokens) - repeated) AS to_write,
+            -- Cached only together with a first message, which no other conversation has.
+            if(cached > 0 AND read = 0 AND NOT head_marked AND head_gap <= 300
+                AND head_tokens >= minimum, least(head_tokens, cached), 0) AS rewritten,
             -- A first turn whose `system` is mostly that of the one before, line for line.
             opens AND lines != alike.2 AND (began - alike.1) * $share <= 300
                 AND abs(head_bytes - alike.3) < head_bytes / 10 AS differs,
@@ -91,6 +94,7 @@ SELECT
     any(minimum) AS minimum_tokens,
     sumIf(repeated, NOT marked AND repeated >= minimum) AS unmarked_repeated,
     sumIf(to_write, NOT marked AND repeated + to_write >= minimum) AS unmarked_to_write,
+    sum(rewritten) AS unmarked_rewritten,
     countIf(marked AND repeated > 0) AS short_requests,
     sumIf(repeated, marked) AS short_repeated,
     sumIf(greatest(repeated, minimum), marked AND repeated > 0) AS short_to_read,

@@ -1,0 +1,320 @@
+"""Reports over simulated traffic. Estimates are checked by running the advice in the simulator."""
+
+import csv
+import io
+import json
+
+import pytest
+from click.testing import CliRunner
+
+import prefixwatch
+from prefixwatch.cli import main
+from prefixwatch.core.errors import SetupError
+from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.prices.totals import totals_of
+from prefixwatch.processors.reports import sample
+from prefixwatch.processors.reports.build import build_report
+from prefixwatch.processors.reports.query import Query
+from prefixwatch.server import run_server
+from prefixwatch.simulator import text
+from prefixwatch.storage import Storage
+from tests.support.findings import audit_files, write_captures
+from tests.support.money import CACHE, HANDBOOK, Traffic, billed, usage
+from tests.support.server import feed, get
+from tests.support.spans import exchanges_of
+
+HOSTILE = "=cmd|' /C calc'!A0 \\ \"; {x} %s $y\n\x1b[31m<b>é"
+ONE_HOUR = CACHE | {"ttl": "1h"}
+
+
+def marked(words, cache=CACHE):
+    return [text(words) | {"cache_control": cache}]
+
+
+def conversations(count=3, turns=4, edit=None, day=0, **fields):
+    traffic = Traffic()
+    traffic.clock.now += day * 86400
+    for number in range(count):
+        chat = traffic.session(**fields)
+        chat.turn(f"About order {number}")
+        for _ in range(turns - 1):
+            if edit:
+                edit(chat)
+            chat.turn()
+    return traffic.captures
+
+
+def questions(system, question="Question {}", count=20, **fields):
+    """Single requests. `system` makes that field from the request's number."""
+    traffic = Traffic()
+    for number in range(count):
+        chat = traffic.session(
+            **{"cache_control": None, "tools": None} | fields, system=system(number)
+        )
+        chat.turn(question.format(number), [text(f"Answer {number}")])
+    return traffic.captures
+
+
+def add_clock(chat):
+    chat.body["system"] = f"It is {chat.clock.now}.\n{HANDBOOK}"
+
+
+def swap_tools(chat):
+    chat.body["tools"].reverse()
+
+
+def cost(captures):
+    return totals_of(exchanges_of(captures), []).cost_usd
+
+
+DEPLOYS = {
+    ("shop", "1"): lambda: conversations(day=-2),
+    ("shop", "2"): lambda: conversations(edit=add_clock, day=-1),
+    ("shop", "3"): lambda: conversations(edit=add_clock),
+    (HOSTILE, "1"): lambda: conversations(1, 2, edit=swap_tools),
+    ("lab", "1"): lambda: conversations(1, 2, edit=swap_tools, model="claude-opus-9"),
+    ("batch", "1"): lambda: [billed("claude-opus-5-5", usage(1000, 100), time=None)],
+}
+
+
+@pytest.fixture(scope="class")
+def fleet(tmp_path_factory):
+    """A running server, and the captures of all that it has been sent."""
+    captures, exchanges = [], []
+    for (service, version), make in DEPLOYS.items():
+        made = make()
+        labels = {"tenant": f"tenant {version}", "tags": (f"team={service}", "tier=free")}
+        captures += made
+        exchanges += exchanges_of(made, service=service, version=version, **labels)
+        if version == "2":
+            exchanges += exchanges_of(
+                made, service=service, version=version, behind_gateway=True, **labels
+            )
+    with run_server(Storage(tmp_path_factory.mktemp("fleet"))) as server:
+        feed(server.pipeline, exchanges[::-1], exchanges[::2])
+        yield server, captures
+
+
+def run_report(*arguments):
+    return CliRunner().invoke(main, ["report", *map(str, arguments)], catch_exceptions=False)
+
+
+class TestFleet:
+    @pytest.fixture
+    def run(self, fleet):
+        return lambda *arguments: run_report("--server", fleet[0].url, *arguments)
+
+    @pytest.fixture
+    def report(self, run):
+        return lambda *arguments: json.loads(run("--json", *arguments).stdout)
+
+    def test_totals_agree_everywhere(self, fleet, report, tmp_path):
+        server, captures = fleet
+        audited = audit_files(write_captures(tmp_path / "all.jsonl", captures)).totals
+        assert (audited["requests"], audited["unpriced_requests"]) == (41, 2)
+        assert audited["wasted_usd"] > 1
+        frame = prefixwatch.report_frames(server=server.url)["totals"]
+        served = get(f"{server.url}/api/report").json()["totals"]
+        for totals in (report()["totals"], served, frame.iloc[0]):
+            assert {name: totals[name] for name in audited} == pytest.approx(audited, abs=1e-6)
+
+    @pytest.mark.parametrize(
+        ("by", "groups"),
+        [
+            ("service,version,model,cause,day", 10),
+            ("cause", 3),
+            ("conversation", 12),
+            ("tenant", 3),
+            ("tags", 4),
+            ("tag:team,tag:absent", 4),
+        ],
+    )
+    def test_groups_add_up_to_the_total(self, report, by, groups):
+        found = report("--by", by)
+        assert len(found["groups"]) == groups
+        for name in ("requests", "cost_usd", "wasted_usd", "unpriced_requests", "prompt_tokens"):
+            for part in ("groups", "timeline"):
+                total = sum(row[name] for row in found[part])
+                assert total == pytest.approx(found["totals"][name], abs=1e-6)
+
+    def test_fixes_are_ranked_and_name_the_deploy_that_began_them(self, report):
+        fixes = report("--since", "2027-01-01")["fixes"]
+        assert [(fix["service"], fix["cause"], fix["cache_misses"]) for fix in fixes] == [
+            ("shop", "prefix_edited", 9),
+            (HOSTILE, "tools_reordered", 1),
+            ("lab", "tools_reordered", 1),
+        ]
+        assert (fixes[0]["since_version"], fixes[0]["last_version"]) == ("2", "3")
+        assert fixes[2]["wasted_usd"] is None
+
+    def test_the_reachable_hit_rate_is_that_of_the_deploy_without_the_bug(self, report):
+        [pair] = report("--compare", "1", "2")["comparison"]
+        before, after = pair["before"], pair["after"]
+        assert (pair["service"], before["wasted_usd"], after["cache_misses"]) == ("shop", 0, 0.75)
+        assert after["reachable_hit_rate"] == pytest.approx(before["cache_hit_rate"], abs=0.02)
+        assert after["cost_usd"] - after["wasted_usd"] == pytest.approx(before["cost_usd"], rel=0.1)
+
+    @pytest.mark.parametrize(
+        ("arguments", "requests"),
+        [
+            (["--service", HOSTILE], 2),
+            (["--tag", f"team={HOSTILE}"], 2),
+            (["--tenant", "tenant 2", "--model", "claude-fable-5-2"], 12),
+            (["--since", "2026-12-31", "--until", "2027-01-01"], 12),
+            (["--conversation", "none such"], 0),
+        ],
+    )
+    def test_filters(self, report, arguments, requests):
+        assert report(*arguments)["totals"]["requests"] == requests
+
+    def test_csv_is_safe_and_unknown_dollars_are_blank(self, run):
+        rows = list(csv.DictReader(io.StringIO(run("--format", "csv").stdout)))
+        [hostile] = [row for row in rows if "calc" in row["service"]]
+        assert hostile["service"].startswith("'=")
+        assert [row["cost_usd"] for row in rows if row["service"] == "lab"] == [""]
+
+    def test_the_table(self, run):
+        output = run("--compare", "1", "2").stdout
+        assert "\x1b" not in output
+        for words in ("Per request: shop", "system_rerendered", "deploy 2", "claude-opus-9"):
+            assert words in output
+
+    def test_files_and_limits(self, run, tmp_path):
+        result = run("--limit", 2, "-o", tmp_path / "spend.csv")
+        assert "first 2 groups" in result.stderr
+        assert len((tmp_path / "spend.csv").read_text("utf-8-sig").splitlines()) == 3
+
+    @pytest.mark.parametrize(
+        ("arguments", "named"),
+        [
+            (["--by", "colour"], "'colour'"),
+            (["--since", "yesterday"], "'yesterday'"),
+            (["--since", "1d", "--until", "2d"], "earlier"),
+            (["--compare", "1", "9"], "'9'"),
+            (["--limit", "0"], "limit"),
+        ],
+    )
+    def test_a_bad_request_is_named(self, run, arguments, named):
+        result = run(*arguments)
+        assert result.exit_code == 2
+        assert named in result.stderr
+
+    def test_frames(self, fleet):
+        frames = prefixwatch.report_frames(
+            server=fleet[0].url, by=["service", "cause"], version="3"
+        )
+        assert frames["groups"].set_index("cause")["requests"].to_dict() == {
+            "prefix_edited": 9,
+            "none": 3,
+        }
+        assert frames["comparison"].empty
+        with pytest.raises(SetupError, match="colour"):
+            prefixwatch.report_frames(server=fleet[0].url, colour="red")
+
+
+SHORT = HANDBOOK[:1600]
+DOCUMENT = "Document {}. " + HANDBOOK
+# Each service's traffic, and the same traffic with the advice taken.
+OPPORTUNITIES = {
+    "no_breakpoint": (
+        lambda: questions(lambda _: HANDBOOK),
+        lambda: questions(lambda _: marked(HANDBOOK)),
+    ),
+    "no_breakpoint in conversations": (
+        lambda: conversations(cache_control=None),
+        lambda: conversations(system=marked(HANDBOOK)),
+    ),
+    "no_breakpoint on a shared system": (
+        conversations,
+        lambda: conversations(system=marked(HANDBOOK)),
+    ),
+    "under_minimum": (
+        lambda: questions(lambda _: marked(SHORT)),
+        lambda: questions(lambda _: marked(HANDBOOK[:2050])),
+    ),
+    "system_varies": (
+        lambda: questions(lambda n: marked(f"Be brief.\nThe user is {n}.\n{HANDBOOK}")),
+        lambda: questions(lambda n: [*marked(f"Be brief.\n{HANDBOOK}"), text(f"The user is {n}.")]),
+    ),
+    "writes_never_read": (
+        lambda: questions(lambda _: "Summarize.", DOCUMENT, cache_control=CACHE),
+        lambda: questions(lambda _: "Summarize.", DOCUMENT),
+    ),
+}
+TTLS = {
+    "slow turns": lambda ttl: conversations(2, 6, pause=600, cache_control=ttl),
+    "quick turns": lambda ttl: conversations(2, 6, cache_control=ttl),
+    "rare questions": lambda ttl: questions(lambda _: marked(HANDBOOK, ttl), pause=900),
+    "slow and edited": lambda ttl: conversations(2, 6, add_clock, pause=600, cache_control=ttl),
+}
+
+
+@pytest.fixture(scope="class")
+def estimates(tmp_path_factory):
+    services = {
+        f"{name} {ttl}": make(CACHE | {"ttl": ttl})
+        for name, make in TTLS.items()
+        for ttl in ("5m", "1h")
+    }
+    for name, (make, make_fixed) in OPPORTUNITIES.items():
+        services |= {name: make(), f"{name} fixed": make_fixed()}
+    storage = Storage(tmp_path_factory.mktemp("estimates"))
+    with storage.open_for_processing() as database, Pipeline(database) as pipeline:
+        feed(
+            pipeline,
+            [e for name, c in services.items() for e in exchanges_of(c, service=name, key=name)],
+        )
+        yield build_report(database, Query()), {name: cost(c) for name, c in services.items()}
+
+
+class TestEstimates:
+    @pytest.mark.parametrize("name", OPPORTUNITIES)
+    def test_an_opportunity_saves_what_it_says(self, estimates, name):
+        report, costs = estimates
+        [found] = [
+            each
+            for each in report.opportunities
+            if each.service.startswith(name + " fixed") or each.service == name
+        ]
+        assert (found.service, found.kind) == (name, name.split()[0])
+        assert found.saving_usd == pytest.approx(costs[name] - costs[f"{name} fixed"], rel=0.1)
+        assert [group.wasted_usd for group in report.groups if group.group["service"] == name] == [
+            0
+        ]
+
+    def test_the_varying_line_is_named(self, estimates):
+        [found] = [each for each in estimates[0].opportunities if each.service == "system_varies"]
+        assert "line 2" in found.detail
+
+    @pytest.mark.parametrize("name", TTLS)
+    @pytest.mark.parametrize("ttl", ["5m", "1h"])
+    def test_ttl_advice_is_what_switching_does(self, estimates, name, ttl):
+        report, costs = estimates
+        [advice] = [each for each in report.ttl if each.service == f"{name} {ttl}"]
+        saved = costs[f"{name} 5m"] - costs[f"{name} 1h"]
+        assert (advice.current, advice.cheaper) == (ttl, "1h" if saved > 0 else "5m")
+        assert advice.difference_usd == pytest.approx(abs(saved), rel=0.05)
+
+
+def test_a_sample_is_scaled_to_the_whole(database, pipeline, monkeypatch):
+    feed(pipeline, exchanges_of(questions(lambda _: HANDBOOK[:4000], count=400)))
+    [whole] = build_report(database, Query()).opportunities
+    monkeypatch.setattr(sample, "SAMPLE_REQUESTS", 100)
+    report = build_report(database, Query())
+    assert report.sampled_share == 0.25
+    assert report.opportunities[0].saving_usd == pytest.approx(whole.saving_usd, rel=0.1)
+
+
+def test_stored_requests_follow_the_price_file(storage, own_prices):
+    def totals():
+        return json.loads(run_report("--data", storage.data, "--json").stdout)["totals"]
+
+    with storage.open_for_processing() as database, Pipeline(database) as pipeline:
+        assert build_report(database, Query()).totals.requests == 0
+        captures = conversations(1, 2, edit=swap_tools, model="support-prod")
+        feed(pipeline, exchanges_of(captures))
+    assert (totals()["unpriced_requests"], totals()["cache_misses"]) == (2, 1)
+    own_prices('[names]\nsupport-prod = "claude-opus-5-5"')
+    found = totals()
+    assert (found["unpriced_requests"], found["cost_usd"]) == (0, pytest.approx(cost(captures)))
+    assert found["wasted_usd"] == pytest.approx(found["missed_tokens"] * (5 - 0.2) / 1e6)
