@@ -34,6 +34,7 @@ test-sdk1: install
 # The tests that run SQL, again on the oldest engine supported: ClickHouse's LTS release.
 LTS := 26.3.0
 LTS_TESTS := tests/processors/money tests/processors/store tests/app/test_serve.py
+LTS_TESTS += tests/alerts/test_rules.py
 test-lts: export PYTHONPATH := $(abspath build/chdb-$(LTS))
 test-lts: install
 	test -d $(PYTHONPATH) || $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps \
@@ -53,3 +54,9 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+# The files that the Compose stack mounts. A test fails when they are out of date.
+.PHONY: grafana
+grafana: install
+	$(BIN)/prefixwatch grafana export deploy/grafana \
+		--datasource-url http://grafana@clickhouse:8123 --notify webhook

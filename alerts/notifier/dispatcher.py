@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from prefixwatch.alerts.notifier.contacts import Contact, Refused, Unreachable
 from prefixwatch.alerts.notifier.evaluator import Alert, Evaluator
 from prefixwatch.alerts.notifier.ledger import Ledger, Told
-from prefixwatch.alerts.notifier.messages import alert_json, notification, resolved
+from prefixwatch.alerts.notifier.messages import Json, alert_json, notification, resolved
 from prefixwatch.alerts.rule import Rule
-from prefixwatch.alerts.snoozes import active_snoozes
+from prefixwatch.alerts.snoozes import Snooze, active_snoozes
 from prefixwatch.processors.store.database import Database
 
 BURST = 10
@@ -17,11 +18,25 @@ WAITS = (1, 5, 25, 125, 300)
 CALM_SECONDS = 900
 """A group that had no notification for this long starts afresh."""
 MAX_RETRY_SECONDS = 30
-SNOOZE_SECONDS = 5
 OVERLAP_SECONDS = 60
 """A finding is dated a little before it can be read."""
 
+_EVERY_GROUP = ""
+
 log = logging.getLogger(__name__)
+
+
+class _Group(NamedTuple):
+    rule: Rule
+    key: str
+    alerts: list[Alert]
+    remind_before: float
+    """If it was last notified before this time, it is notified again."""
+
+
+class _Retry(NamedTuple):
+    time: float = 0
+    wait: float = 0.5
 
 
 class Dispatcher:
@@ -33,109 +48,99 @@ class Dispatcher:
         self._database, self._evaluator = database, evaluator
         self._contact, self._public_url = contact, public_url
         self._ledger = Ledger(database, contact.kind, contact.rules)
-        self._retries: dict[str, tuple[float, float]] = {}
-        """When to try a group again, and the wait before that. The key '' is for all groups."""
-        self._snoozed: dict[str, tuple[float, set[str]]] = {}
-        """When a group was found to be snoozed, and its alerts then."""
+        self._retries: dict[str, _Retry] = {}
+        self._snoozes: list[Snooze] | None = None
+        self._now, self._last = 0.0, False
 
     def dispatch(self, last: bool = False) -> None:
         """With `last`, nothing waits for its turn."""
-        now = self._database.now() / 1e6
+        self._now, self._last, self._snoozes = self._database.now() / 1e6, last, None
         if last:
-            self._retries.clear()
-        self._ledger.save(now)
+            self._retries = dict.fromkeys(self._retries, _Retry())
+        self._ledger.save(self._now)
         for rule in self._contact.rules:
-            # Events that a contact is owed stay in view, however long it or we have been down.
-            since = self._ledger.until[rule.name] - OVERLAP_SECONDS
-            behind = rule.events and not rule.pending and since < now - rule.window
-            evaluation = self._evaluator.latest(rule, since if behind else None)
-            groups = evaluation.groups
-            if rule.resolves:
-                groups = {key: [] for key in self._ledger.told[rule.name]} | groups
-            # What only the wider window shows is over, and needs no reminder.
-            remind = now - rule.reminder if rule.reminder and not behind else 0
-            owed = [not self._settle(rule, *group, now, remind, last) for group in groups.items()]
-            if not any(owed):
-                self._ledger.until[rule.name] = evaluation.time
+            self._dispatch_rule(rule)
 
-    def _settle(
-        self, rule: Rule, key: str, alerts: list[Alert], now: float, remind: float, last: bool
-    ) -> bool:
+    def _dispatch_rule(self, rule: Rule) -> None:
+        # Events that a contact is owed stay in view, however long it or we have been down.
+        since = self._ledger.until[rule.name] - OVERLAP_SECONDS
+        behind = rule.events and not rule.pending and since < self._now - rule.window
+        evaluation = self._evaluator.latest(rule, since if behind else None)
+        # What only the wider window shows is over, and needs no reminder.
+        remind_before = self._now - rule.reminder if rule.reminder and not behind else 0
+        known = self._ledger.told[rule.name] if rule.resolves else {}
+        settled = [
+            self._settle(_Group(rule, key, evaluation.groups.get(key, []), remind_before))
+            for key in [*(known.keys() - evaluation.groups.keys()), *evaluation.groups]
+        ]
+        if all(settled):
+            self._ledger.until[rule.name] = evaluation.time
+
+    def _settle(self, group: _Group, refreshed: bool = False) -> bool:
         """Returns whether the contact is now owed nothing about this group."""
-        told = self._told(rule, key)
-        if not _news(alerts, told, remind) and not _over(alerts, told):
+        told = self._ledger.told[group.rule.name].get(group.key) or Told()
+        over = told.alerts and not group.alerts
+        if not (over or _news(group, told)):
             return True
-        present = {alert.fingerprint for alert in alerts}
-        checked, snoozed = self._snoozed.get(key, (0, set()))
-        if present == snoozed and now < checked + SNOOZE_SECONDS:
+        group = group._replace(alerts=self._awake(group.alerts))
+        if not (news := _news(group, told)) and not over:
             return True
-        held = now < told.time + told.wait and not last
-        if held or any(now < self._retries.get(scope, (0, 0))[0] for scope in ("", key)):
+        turn = [self._retries.get(scope, _Retry()).time for scope in (_EVERY_GROUP, group.key)]
+        if self._now < max(*turn, 0 if self._last else told.time + told.wait):
             return False
+        if not (refreshed or self._database.embedded):
+            self._ledger.load(group.rule)  # another processor may have notified meanwhile
+            return self._settle(group, refreshed=True)
+        if over:
+            return self._send(group, resolved(told.alerts, self._now), 0, Told(self._now))
+        return self._announce(group, news, told)
 
-        self._ledger.refresh(rule)
-        told = self._told(rule, key)
-        if _over(alerts, told):
-            body = notification(key, resolved(told.alerts, now), 0, self._public_url)
-            return self._send(rule, key, body, Told(now), now)
-        snoozes = active_snoozes(self._database)
-        awake = [alert for alert in alerts if not any(s.covers(alert.labels) for s in snoozes)]
-        if news := _news(awake, told, remind):
-            return self._announce(rule, key, awake, news, now)
-        if len(awake) < len(alerts):
-            self._snoozed[key] = now, present
-        return True
+    def _awake(self, alerts: Sequence[Alert]) -> list[Alert]:
+        if self._snoozes is None:
+            self._snoozes = active_snoozes(self._database)
+        return [a for a in alerts if not any(snooze.covers(a.labels) for snooze in self._snoozes)]
 
-    def _announce(
-        self, rule: Rule, key: str, alerts: list[Alert], news: list[Alert], now: float
-    ) -> bool:
-        told, row = self._told(rule, key), news[0].row
-        total = int(row.get("total", 0))
-        unlisted = max(min(total - told.total, int(row.get("incidents", 0))) - len(news), 0)
-        calm = now - told.time > CALM_SECONDS
+    def _announce(self, group: _Group, news: list[Alert], told: Told) -> bool:
+        total, active = (int(news[0].row.get(name, 0)) for name in ("total", "incidents"))
+        unlisted = max(min(total - told.total, active) - len(news), 0)
+        calm = self._now - told.time > CALM_SECONDS
         streak = len(news) + (0 if calm else told.streak)
         longer = next((wait for wait in WAITS[1:] if calm or wait > told.wait), WAITS[-1])
-        sent = [alert_json(rule, alert, self._public_url) for alert in news]
+        sent = [alert_json(group.rule, alert, self._public_url) for alert in news]
         after = Told(
-            time=now,
-            fingerprints={alert.fingerprint for alert in alerts if alert.firing}
-            | {alert.fingerprint for alert in alerts} & told.fingerprints,
+            time=self._now,
+            # A restart makes an alert pending again, and it is no news when it fires.
+            fingerprints={
+                alert.fingerprint
+                for alert in group.alerts
+                if alert.firing or alert.fingerprint in told.fingerprints
+            },
             total=total,
             streak=streak,
             wait=WAITS[0] if streak < BURST else longer,
-            alerts=sent if rule.resolves else [],
+            alerts=sent if group.rule.resolves else [],
         )
-        return self._send(
-            rule, key, notification(key, sent, unlisted, self._public_url), after, now
-        )
+        return self._send(group, sent, unlisted, after)
 
-    def _send(self, rule: Rule, key: str, body: dict[str, object], after: Told, now: float) -> bool:
+    def _send(self, group: _Group, alerts: list[Json], unlisted: int, after: Told) -> bool:
         try:
-            self._contact.send(body)
+            self._contact.send(notification(group.key, alerts, unlisted, self._public_url))
         except (Refused, Unreachable) as error:
             if not self._retries:
                 log.warning("Cannot notify %s, and will keep trying: %s", self._contact.kind, error)
             # A body that the contact will never take must not hold up the other groups.
-            scope = key if isinstance(error, Refused) else ""
-            wait = min(self._retries.get(scope, (0, 0.5))[1] * 2, MAX_RETRY_SECONDS)
-            self._retries[scope] = self._database.now() / 1e6 + wait, wait
+            scope = group.key if isinstance(error, Refused) else _EVERY_GROUP
+            wait = min(self._retries.get(scope, _Retry()).wait * 2, MAX_RETRY_SECONDS)
+            self._retries[scope] = _Retry(self._database.now() / 1e6 + wait, wait)
             return False
-        self._retries.pop("", None)
-        self._retries.pop(key, None)
-        log.info("Notified %s of %s", self._contact.kind, rule.name)
-        self._ledger.record(rule, key, after)
+        for scope in (_EVERY_GROUP, group.key):
+            self._retries.pop(scope, None)
+        log.info("Notified %s of %s", self._contact.kind, group.rule.name)
+        self._ledger.record(group.rule, group.key, after)
         return True
 
-    def _told(self, rule: Rule, key: str) -> Told:
-        return self._ledger.told[rule.name].get(key) or Told()
 
-
-def _news(alerts: Sequence[Alert], told: Told, remind: float) -> list[Alert]:
-    """The alerts that the contact has not heard of, or all if it was last told before `remind`."""
-    firing = [alert for alert in alerts if alert.firing]
+def _news(group: _Group, told: Told) -> list[Alert]:
+    firing = [alert for alert in group.alerts if alert.firing]
     new = [alert for alert in firing if alert.fingerprint not in told.fingerprints]
-    return new or (firing if told.time < remind else [])
-
-
-def _over(alerts: Sequence[Alert], told: Told) -> bool:
-    return bool(told.alerts) and not alerts
+    return new or (firing if told.time < group.remind_before else [])

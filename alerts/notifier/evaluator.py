@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -49,7 +49,7 @@ class _Watch:
 class Evaluator:
     """Safe to use from any thread. Contacts that ask for the same thing share one query."""
 
-    def __init__(self, database: Database, rules: tuple[Rule, ...], waste_per_hour: float) -> None:
+    def __init__(self, database: Database, rules: Collection[Rule], waste_per_hour: float) -> None:
         self._database = database
         self._sql = {rule: rule.sql(database.name, waste_per_hour) for rule in rules}
         self._watches = {rule: _Watch() for rule in rules}
@@ -61,9 +61,10 @@ class Evaluator:
             watch.woken = True
 
     def expire(self) -> None:
+        """The next look at new findings will not wait for a rest."""
         for watch in self._prompt:
             with watch.lock:
-                watch.expires = 0
+                watch.expires = watch.rested = 0
 
     @property
     def woken(self) -> bool:

@@ -32,7 +32,7 @@ class Ledger:
         self._database, self._contact = database, contact
         self.told: dict[str, dict[str, Told]] = {rule.name: {} for rule in rules}
         """By rule and group."""
-        self._load("true")
+        self.load(*rules)
         saved = database.tuples(
             "SELECT rule, time FROM notified_until FINAL WHERE contact = {contact:String}",
             contact=contact,
@@ -42,10 +42,14 @@ class Ledger:
         """When each rule last owed the contact nothing."""
         self._saved = 0.0
 
-    def refresh(self, rule: Rule) -> None:
-        """Another processor may have notified meanwhile."""
-        if not self._database.embedded:
-            self._load(f"rule = '{rule.name}'")
+    def load(self, *rules: Rule) -> None:
+        for rule, group, state in self._database.tuples(
+            "SELECT rule, group_key, state FROM notifications FINAL "
+            "WHERE contact = {contact:String} AND rule IN {rules:Array(String)}",
+            contact=self._contact,
+            rules=[rule.name for rule in rules],
+        ):
+            self.told[rule][group] = msgspec.json.decode(state, type=Told)
 
     def record(self, rule: Rule, group: str, told: Told) -> None:
         self.told[rule.name][group] = told
@@ -60,11 +64,3 @@ class Ledger:
 
     def _row(self, rule: str, time: float) -> dict[str, str]:
         return {"contact": self._contact, "rule": rule, "time": timestamp(int(time * 1e6))}
-
-    def _load(self, condition: str) -> None:
-        for rule, group, state in self._database.tuples(
-            "SELECT rule, group_key, state FROM notifications FINAL "
-            f"WHERE contact = {{contact:String}} AND {condition}",
-            contact=self._contact,
-        ):
-            self.told.setdefault(rule, {})[group] = msgspec.json.decode(state, type=Told)

@@ -7,7 +7,6 @@ from typing import Self
 from prefixwatch.alerts.notifier.contacts import Contact, contacts
 from prefixwatch.alerts.notifier.dispatcher import Dispatcher
 from prefixwatch.alerts.notifier.evaluator import Evaluator
-from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
 
@@ -23,13 +22,15 @@ class Notifier:
     def __init__(self, database: Database, alerting: Alerting, own_url: str) -> None:
         self._database = database
         self._public_url = (alerting.public_url or own_url).rstrip("/")
-        self._evaluator = Evaluator(database, RULES, alerting.waste_per_hour)
+        everyone = contacts(alerting)
+        rules = {rule for contact in everyone for rule in contact.rules}
+        self._evaluator = Evaluator(database, rules, alerting.waste_per_hour)
         self._changed, self._stopping = threading.Condition(), False
         self._threads = [
             threading.Thread(
                 target=self._run, args=[contact], name=f"prefixwatch-{contact.kind}", daemon=True
             )
-            for contact in contacts(alerting)
+            for contact in everyone
         ]
 
     def __enter__(self) -> Self:

@@ -24,7 +24,8 @@ SELECT
     toString(any(group_incidents)) AS incidents,
     toString(any(group_total)) AS total,
     ifNull(toDecimalString(any(group_usd), 4), '') AS wasted_usd,
-    if(wasted_usd = '', 'unpriced', concat('$', wasted_usd)) AS dollars,
+    ifNull(concat('$', if(any(group_usd) < 1, wasted_usd, toDecimalString(any(group_usd), 2))),
+        'unpriced') AS dollars,
     any(group_requests) AS value
 FROM {{ database }}.openings AS o
 JOIN (

@@ -19,6 +19,7 @@ COMMANDS = {
     "explain": "Show the edit behind an incident, and its fix.",
     "snooze": "Keep the notifier quiet about a group of alerts until a date.",
     "report": "Show spend, cache hit rate and waste, and what to fix first.",
+    "grafana": "Export or push the dashboards and alert rules.",
     "schema": "Print the ClickHouse DDL.",
     "simulate": "Run a local Messages API that enforces binding and caching.",
 }

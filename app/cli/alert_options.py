@@ -9,29 +9,26 @@ import click
 from prefixwatch.alerts.settings import PAGERDUTY_URL, WASTE_PER_HOUR, Alerting
 from prefixwatch.cli.options import Function, setting
 
-waste_option = setting(
-    "--waste-per-hour",
-    type=click.FloatRange(0, 1e9),
-    metavar="USD",
-    default=WASTE_PER_HOUR,
-    show_default=True,
-    help="Warn when one service's cache misses cost more.",
-)
-pagerduty_url_option = setting(
-    "--pagerduty-url",
-    metavar="URL",
-    default=PAGERDUTY_URL,
-    help="PagerDuty's Events API, if not the US one. To page, set PREFIXWATCH_PAGERDUTY_KEY.",
-)
-
 
 def contact_options(command: Function) -> Function:
     """Passes `alerting: Alerting`."""
 
     @setting("--webhook", metavar="URL", help="Where to post alerts.")
     @setting("--slack", metavar="URL", help="A Slack incoming webhook to post alerts to.")
-    @pagerduty_url_option
-    @waste_option
+    @setting(
+        "--pagerduty-url",
+        metavar="URL",
+        default=PAGERDUTY_URL,
+        help="PagerDuty's Events API, if not the US one. To page, set PREFIXWATCH_PAGERDUTY_KEY.",
+    )
+    @setting(
+        "--waste-per-hour",
+        type=click.FloatRange(0, 1e9),
+        metavar="USD",
+        default=WASTE_PER_HOUR,
+        show_default=True,
+        help="Warn when one service's cache misses cost more.",
+    )
     @functools.wraps(command)
     def wrapper(**options: Any) -> Any:
         names = ("webhook", "slack", "pagerduty_url", "waste_per_hour", "public_url")

@@ -1,0 +1,1 @@
+"""Sets Grafana up with the rules, as provisioning files or over HTTP."""

@@ -1,0 +1,113 @@
+"""The rules as Grafana's provisioning HTTP API takes them.
+
+Grafana makes a label of every string column, and notifies when a label changes. So a rule runs its
+query twice. A keeps only the columns that identify an alert, and decides; B keeps all, and the
+annotations read it. Grafana pairs the two, because B's labels contain A's.
+"""
+
+from collections.abc import Collection
+from string import Formatter
+
+from prefixwatch.alerts.grafana.contact_points import contact_point_name, is_routed
+from prefixwatch.alerts.grafana.runbooks import panel_id
+from prefixwatch.alerts.grafana.setup import Json, Setup
+from prefixwatch.alerts.rule import DAY, HOUR, MINUTE, Rule
+from prefixwatch.alerts.rules import RULES
+from prefixwatch.core.grafana import FOLDER, INCIDENT, RUNBOOKS, sql_target
+
+UID_PREFIX = "prefixwatch-"
+LONGEST_REMINDER = 5 * DAY
+"""Grafana forgets a notification after this, and sends it again."""
+
+
+def rule_groups(setup: Setup, contacts: Collection[str]) -> list[Json]:
+    """A group for each interval. `contacts` are the kinds that have contact points."""
+    groups: dict[int, Json] = {}
+    for rule in RULES:
+        title = f"prefixwatch-{duration(rule.every)}"
+        empty = {"title": title, "folderUid": FOLDER, "interval": rule.every, "rules": []}
+        groups.setdefault(rule.every, empty)["rules"].append(
+            _rule(rule, setup) | _routing(rule, setup, contacts) | {"ruleGroup": title}
+        )
+    return list(groups.values())
+
+
+def duration(seconds: int) -> str:
+    """As Grafana writes it back."""
+    for size, unit in ((DAY, "d"), (HOUR, "h"), (MINUTE, "m")):
+        if seconds and seconds % size == 0:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
+
+
+def _rule(rule: Rule, setup: Setup) -> Json:
+    sql = rule.sql(setup.database, setup.waste_per_hour)
+    identities = f"SELECT {', '.join(rule.labels)}, value FROM (\n{sql}\n)"
+    queries = [
+        {
+            "refId": ref_id,
+            "datasourceUid": setup.datasource_uid,
+            "relativeTimeRange": {"from": rule.window, "to": 0},
+            "model": sql_target(text, setup.datasource_uid, "table", ref_id),
+        }
+        for ref_id, text in (("A", identities), ("B", sql))
+    ]
+    threshold = {
+        "refId": "C",
+        "type": "threshold",
+        "datasource": {"type": "__expr__", "uid": "__expr__"},
+        "expression": "A",
+        "conditions": [{"evaluator": {"type": "gt", "params": [0]}}],
+    }
+    return {
+        "uid": UID_PREFIX + rule.slug,
+        "title": rule.name,
+        "orgID": 1,
+        "folderUID": FOLDER,
+        "condition": "C",
+        "for": duration(rule.pending),
+        "noDataState": "OK",
+        "execErrState": "Error",
+        "labels": {"severity": rule.severity},
+        "annotations": _annotations(rule),
+        "data": [*queries, {"refId": "C", "datasourceUid": "__expr__", "model": threshold}],
+    }
+
+
+def _routing(rule: Rule, setup: Setup, contacts: Collection[str]) -> Json:
+    """On the rule itself, because provisioning a policy would replace the user's whole tree."""
+    if not (setup.contact_point or is_routed(rule, contacts)):
+        return {}
+    return {
+        "notification_settings": {
+            "receiver": setup.contact_point or contact_point_name(rule),
+            "group_by": ["grafana_folder", "alertname", *rule.group_by],
+            "group_wait": "5s",
+            "group_interval": "5m",
+            "repeat_interval": duration(rule.reminder or LONGEST_REMINDER),
+        }
+    }
+
+
+def _annotations(rule: Rule) -> dict[str, str]:
+    annotations = {name: _template(text) for name, text in rule.annotations.items()}
+    # There is no B in the DatasourceError alert that Grafana raises when the query fails.
+    failed = f"{{{{ else }}}}{rule.name} could not read ClickHouse"
+    annotations = {
+        name: f"{{{{ if $values.B }}}}{text}{failed * (name == 'summary')}{{{{ end }}}}"
+        for name, text in annotations.items()
+    }
+    dashboards = "{{ externalURL }}d/"
+    annotations["runbook_url"] = f"{dashboards}{RUNBOOKS}?viewPanel={panel_id(rule)}"
+    if "incident" in rule.labels:
+        annotations["incident_url"] = (
+            f"{dashboards}{INCIDENT}?from=now-30d&to=now&var-incident={{{{ $labels.incident }}}}"
+        )
+    return annotations
+
+
+def _template(text: str) -> str:
+    return "".join(
+        literal + (f"{{{{ $values.B.Labels.{column} }}}}" if column else "")
+        for literal, column, _, _ in Formatter().parse(text)
+    )

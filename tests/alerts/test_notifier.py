@@ -1,0 +1,203 @@
+import json
+import logging
+import socket
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+import urllib3
+from click.testing import CliRunner
+
+from prefixwatch.alerts.notifier import Notifier, evaluator
+from prefixwatch.alerts.notifier.contacts import contacts
+from prefixwatch.alerts.notifier.dispatcher import Dispatcher
+from prefixwatch.alerts.rules import RULES
+from prefixwatch.alerts.settings import Alerting
+from prefixwatch.cli import main
+from tests.support.history import History
+from tests.support.incidents import edited_system
+from tests.support.server import eventually, get, post
+from tests.support.spans import otlp
+
+DAY = 24 * 60
+
+
+class Timeline(History):
+    """The notifier, on a clock that moves when it is told to."""
+
+    def __init__(self, database, alerting, monkeypatch):
+        super().__init__(database, datetime.now(UTC))
+        self.alerting, self.minute = alerting, 0
+        monkeypatch.setattr(database, "now", lambda: round(self.seconds() * 1e6))
+        monkeypatch.setattr(evaluator, "time", SimpleNamespace(monotonic=self.seconds))
+        self.restart()
+
+    def seconds(self):
+        return self.at(self.minute).timestamp()
+
+    def restart(self):
+        self.evaluator = evaluator.Evaluator(self.database, RULES, 10)
+        self.dispatchers = [
+            Dispatcher(self.database, self.evaluator, contact, "https://watch.example")
+            for contact in contacts(self.alerting)
+        ]
+
+    def run(self, *minutes):
+        for self.minute in minutes:
+            self.heartbeats(self.minute - 0.1)
+            self.evaluator.wake()
+            for dispatcher in self.dispatchers:
+                dispatcher.dispatch()
+
+
+@pytest.fixture
+def timeline(database, webhook, monkeypatch):
+    return Timeline(database, Alerting(webhook=webhook.url), monkeypatch)
+
+
+def incidents(webhook):
+    return [alert["labels"]["incident"].partition("-")[2] for alert in webhook.alerts]
+
+
+def test_only_a_new_incident_notifies(timeline, webhook):
+    timeline.run(0)
+    assert webhook.bodies == []
+    timeline.mismatches(1, "a")
+    timeline.mismatches(2, "a")
+    timeline.mismatches(2.05, "b")
+    timeline.mismatches(200, "a")
+    timeline.run(1, 2, 2.05)
+    timeline.restart()
+    timeline.run(3, 100, 200)
+    timeline.minute = 3 * DAY
+    timeline.restart()
+    timeline.run(3 * DAY, 3 * DAY + 1)
+    assert incidents(webhook) == ["a", "b"]
+    assert webhook.alerts[1]["annotations"]["requests"] == "3"
+    assert webhook.bodies[0]["groupKey"] == webhook.bodies[1]["groupKey"]
+
+
+def test_a_storm_is_a_few_notifications_that_count_everything(timeline, webhook):
+    steps = [second / 60 for second in (0, 2, 4, 8, 16, 24, 32, 40, 50, 60)]
+    for step, minute in enumerate(steps):
+        timeline.mismatches(minute, *range(step * 1000, step * 1000 + 1000))
+    timeline.run(*steps, 3, 9)
+    assert len(webhook.bodies) == 4
+    assert sum(len(body["alerts"]) + body["truncatedAlerts"] for body in webhook.bodies) == 10_000
+    texts = webhook.bodies[-1]["commonAnnotations"]
+    assert (texts["requests"], texts["incidents"]) == ("10000", "10000")
+    assert "$2500.00" in webhook.bodies[-1]["message"]
+
+
+def test_what_is_owed_outlasts_the_window_and_a_restart(timeline, webhook):
+    webhook.status = 503
+    timeline.mismatches(1, "refused")
+    timeline.mismatches(30, "unseen")
+    timeline.run(0, 1, 20)
+    timeline.minute = 2 * DAY
+    timeline.restart()
+    timeline.run(2 * DAY)
+    webhook.status = 200
+    timeline.run(2 * DAY + 1, 2 * DAY + 2)
+    assert sorted(incidents(webhook)) == ["refused", "unseen"]
+    assert webhook.refused[0]["alerts"][0]["fingerprint"] in json.dumps(webhook.alerts)
+
+
+def test_a_state_waits_resolves_and_can_fire_again(timeline, webhook):
+    timeline.heartbeats(0, 5, 6, 11, 30, 35, lag_seconds=100)
+    timeline.run(0)
+    assert webhook.bodies == []
+    timeline.run(5)
+    timeline.restart()
+    timeline.run(6, 11, 20, 30, 35)
+    assert [body["status"] for body in webhook.bodies] == ["firing", "resolved", "firing"]
+    assert len({alert["fingerprint"] for alert in webhook.alerts}) == 1
+
+
+def test_a_default_hook_gets_one_notice(timeline, webhook):
+    for day in range(9):
+        timeline.usage(day * DAY, requests=1, without_beta=1, behavior_unset=1)
+    timeline.run(0, 30)
+    assert webhook.bodies == []
+    timeline.run(61, 2 * DAY)
+    timeline.restart()
+    timeline.run(8 * DAY, 8 * DAY + 61)
+    [alert] = webhook.alerts
+    assert (alert["labels"]["alertname"], alert["labels"]["severity"]) == ("ReportingOff", "info")
+
+
+def test_slack_and_pagerduty_take_users_text_as_text(database, webhook, monkeypatch):
+    alerting = Alerting(slack=webhook.url, pagerduty_key="key", pagerduty_url=webhook.url)
+    timeline = Timeline(database, alerting, monkeypatch)
+    timeline.service = "<!channel> <https://evil.example|*x*> & " + "é" * 5000
+    timeline.mismatches(0, "a")
+    timeline.mismatches(0, "b", outcome="unreported")
+    timeline.run(0)
+    slack, _, event = webhook.bodies
+    title, description, links = slack["blocks"]
+    assert "&lt;!channel&gt;" in slack["text"]
+    for block, limit in ((title, 150), (description, 3000)):
+        assert (block["text"]["type"], len(block["text"]["text"])) == ("plain_text", limit)
+    assert "<https://watch.example/runbooks/prefix-binding-mismatch|Runbook>" in str(links)
+    assert "channel" not in str(links)
+    assert (event["routing_key"], event["event_action"]) == ("key", "trigger")
+    assert (len(event["payload"]["summary"]), event["payload"]["severity"]) == (1024, "critical")
+    assert event["payload"]["custom_details"]["fix"] == "Undo it."
+
+
+def test_a_dead_contact_delays_no_other_and_its_url_is_not_logged(database, webhook, caplog):
+    caplog.set_level(logging.INFO)
+    History(database, datetime.now(UTC)).mismatches(-1, "a")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        slack = f"http://127.0.0.1:{unused.getsockname()[1]}/hunter2"
+        with Notifier(database, Alerting(webhook=webhook.url, slack=slack), "http://localhost"):
+            eventually(lambda: webhook.alerts and "Cannot notify slack" in caplog.text)
+    assert "hunter2" not in caplog.text
+    assert caplog.text.count("Cannot notify") == 1
+
+
+def test_snoozing_a_group_and_the_links_of_a_notification(server, webhook, simulator):
+    def snooze(*arguments, code=0):
+        result = CliRunner().invoke(main, ["snooze", *arguments, "--server", server.url])
+        assert result.exit_code == code, result.output
+        return result.output
+
+    post(server.url, otlp(edited_system(simulator, service="a&b='c'")))
+    [first] = eventually(lambda: webhook.alerts)
+    incident = first["labels"]["incident"]
+    assert "Until 2099-01-02 00:00 UTC" in snooze(incident[:6], "--until", "2099-01-02")
+    assert "service=a&b='c'" in snooze()
+    post(server.url, otlp(edited_system(simulator, service="a&b='c'")))
+    post(server.url, otlp(edited_system(simulator, service="other")))
+    eventually(lambda: len(webhook.alerts) > 1)
+    assert [alert["labels"]["service"] for alert in webhook.alerts[1:]] == ["other"]
+    assert snooze(incident, "--end") == "Nothing is snoozed.\n"
+    eventually(lambda: len(webhook.alerts) == 3)
+
+    assert "these labels" in snooze("servce=x", "--until", "2h", code=2)
+    assert "not a time" in snooze("service=x", "--until", "soon", code=2)
+    assert "No incident" in snooze("nothing", "--until", "2h", code=2)
+    assert urllib3.request("POST", f"{server.url}/api/snoozes?service=x&until=1d").status == 405
+    assert b"<h1>PrefixBindingMismatch" in get(first["annotations"]["runbook_url"]).data
+    for rule in RULES:
+        assert f"<h1>{rule.name}</h1>".encode() in get(f"{server.url}/runbooks/{rule.slug}").data
+
+
+def test_processors_that_share_a_database_share_what_was_sent(timeline, webhook, monkeypatch):
+    monkeypatch.setattr(timeline.database, "embedded", False)
+    first = timeline.dispatchers
+    timeline.restart()
+    timeline.dispatchers += first
+    timeline.mismatches(0, "a")
+    timeline.mismatches(1, "b")
+    timeline.run(0, 1)
+    assert incidents(webhook) == ["a", "b"]
+
+
+def test_a_body_that_is_refused_holds_up_no_other_group(timeline, webhook):
+    webhook.status = 400
+    timeline.mismatches(0, "a")
+    timeline.mismatches(0, "b", cause="tail_kept")
+    timeline.run(0)
+    assert len(webhook.refused) == 2
