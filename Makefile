@@ -40,7 +40,8 @@ test-lts: install
 	test -d $(PYTHONPATH) || $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps \
 		--target $(PYTHONPATH) chdb-core==$(LTS)
 	$(BIN)/python -c "import chdb; print(chdb.query('SELECT version()', 'TSV'))" | grep '^$(basename $(LTS))\.'
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(LTS_TESTS)
+	@# This build of chDB leaves a cache in the working directory.
+	cd build && ../$(BIN)/pytest --numprocesses 2 --dist loadfile $(abspath $(LTS_TESTS))
 
 # mypy and import-linter read folders, so they get the packages linked together as installed.
 lint: install

@@ -1,0 +1,69 @@
+"""`serve` and the commands that read findings, on a ClickHouse URL with TLS."""
+
+import asyncio
+import logging
+import ssl
+import subprocess
+import threading
+from contextlib import closing
+
+import pytest
+from aiohttp import web
+from click.testing import CliRunner
+
+from prefixwatch.cli import main
+from prefixwatch.server import run_server
+from prefixwatch.storage import Storage
+from tests.support.clickhouse_front import PASSWORD, USER, Engine, application
+from tests.support.fleet import need
+from tests.support.incidents import edited_system
+from tests.support.server import post
+from tests.support.spans import otlp
+
+
+@pytest.fixture
+def tls_front(tmp_path):
+    """Its HOST:PORT, and its self-signed certificate."""
+    need("openssl")
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext"
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), "subjectAltName=IP:127.0.0.1", *files], check=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, key)
+    with closing(Engine(tmp_path)) as engine, closing(asyncio.new_event_loop()) as loop:
+        runner = web.AppRunner(application(engine), access_log=None)
+        loop.run_until_complete(runner.setup())
+        loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start())
+        thread = threading.Thread(target=loop.run_forever)
+        thread.start()
+        yield f"127.0.0.1:{runner.addresses[0][1]}", certificate
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.run_until_complete(runner.cleanup())
+
+
+def test_findings_are_stored_and_read_over_tls(tls_front, simulator, caplog):
+    caplog.set_level(logging.DEBUG)
+    address, certificate = tls_front
+    encoded = PASSWORD.replace("-", "%2D")
+    url = f"https://{USER}:{encoded}@{address}/team?ca_cert={certificate}"
+    with run_server(Storage(clickhouse=url)) as server:
+        assert post(server.url, otlp(edited_system(simulator))).status == 200
+        assert post(server.url, b"\xff").status == 400
+
+    outputs = []
+
+    def cli(url, *arguments):
+        env = {"PREFIXWATCH_CLICKHOUSE": url}
+        outputs.append(CliRunner().invoke(main, arguments, env=env, catch_exceptions=False).output)
+        return outputs[-1]
+
+    incident = cli(url, "mismatches").split()[-1]
+    assert "<- first change" in cli(url, "explain", incident)
+    assert "stored nothing" in cli(url, "mismatches", "--database", "other")
+    assert "CERTIFICATE_VERIFY_FAILED" in cli(url.partition("?")[0], "mismatches")
+    assert "Authentication failed" in cli(url.replace(USER, "stranger"), "mismatches")
+    assert "http(s)://" in cli(url.replace("https", "tcp"), "mismatches")
+    for secret in (PASSWORD, encoded):
+        assert secret not in "".join(outputs) + caplog.text
