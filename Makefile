@@ -31,6 +31,23 @@ test-sdk1: install
 	build/sdk1/bin/python -m pytest --noconftest -p tests.support.hooked -p tests.support.simulated \
 		tests/collector/test_hook.py tests/collector/test_surfaces.py
 
+# Other projects' software, each in an environment of its own. It needs Node.js.
+.PHONY: test-integrations
+test-integrations: install build/litellm build/frameworks build/typescript
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/integrations
+
+build/litellm: | install
+	$(BIN)/uv venv --quiet --python $(BIN)/python $@
+	$(BIN)/uv pip install --quiet --python $@/bin/python 'litellm[proxy]==1.108.22' || ! rm -r $@
+
+build/frameworks: | install
+	$(BIN)/uv venv --quiet --python $(BIN)/python $@
+	$(BIN)/uv pip install --quiet --python $@/bin/python --editable . langchain==1.7.1 \
+		langchain-anthropic==1.9.3 'pydantic-ai-slim[anthropic]==2.85.0' || ! rm -r $@
+
+build/typescript:
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@ @anthropic-ai/sdk@1.25.0
+
 # The tests that run SQL, again on the oldest engine supported: ClickHouse's LTS release.
 LTS := 26.3.0
 LTS_TESTS := tests/processors/money tests/processors/store tests/app/test_serve.py

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 import click
 
 from prefixwatch.cli.options import setting, token
+from prefixwatch.collector.captures.writer import CaptureWriter
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.proxy.server import proxying
 from prefixwatch.collector.proxy.upstream import Upstream
@@ -22,6 +23,11 @@ log = logging.getLogger(__name__)
 @setting("--recover", is_flag=True, help="Retry a binding 400 once, without the stale thinking.")
 @setting("--recover-until", metavar="DATE", help="Recover, but only before this date (UTC).")
 @setting("--behind-gateway", is_flag=True, help="The client is a gateway, such as LiteLLM.")
+@setting(
+    "--capture",
+    type=click.Path(dir_okay=False),
+    help="Also append each call, with its full text, to this file, for `audit`.",
+)
 def command(
     upstream: str,
     address: str,
@@ -29,23 +35,25 @@ def command(
     recover: bool,
     recover_until: str | None,
     behind_gateway: bool,
+    capture: str | None,
 ) -> None:
     """Pass calls through to the upstream, and export a span for each, as the hook does.
 
     Spans go to PREFIXWATCH_ENDPOINT. To listen on anything but loopback, set PREFIXWATCH_TOKEN,
     which clients then send as X-Prefixwatch-Token.
     """
-    log_to_stderr()
     try:
         recovery = Recovery(recover_until) if recover or recover_until else None
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--recover-until") from None
     server = Upstream(upstream)
-    _tune_process()
     with ExitStack() as stack:
         listener = stack.enter_context(listen(Address.parse(address), token()))
         url = local_url(listener)
-        sinks = [stack.enter_context(closing(Exporter())).submit]
+        log_to_stderr()
+        _tune_process()
+        exporter = stack.enter_context(closing(Exporter()))
+        sinks = [exporter.submit, CaptureWriter(capture)] if capture else [exporter.submit]
         stop = stop_signal()
         with proxying(
             listener,
@@ -57,7 +65,9 @@ def command(
             behind_gateway=behind_gateway,
         ):
             log.info("Listening on %s, forwarding to %s", url, server.origin)
-            stop.wait()
+            # A signal that lands on another thread does not wake this one.
+            while not stop.wait(0.2):
+                pass
             log.info("Finishing the calls under way")
 
 
