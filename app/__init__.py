@@ -7,11 +7,24 @@ if TYPE_CHECKING:
     from prefixwatch.collector.hook.instrument import flush, instrument, uninstrument
     from prefixwatch.collector.hook.tags import tags
     from prefixwatch.reporting.frames import report_frames
+    from prefixwatch.testing.watch import HistoryError, HistoryWarning, check_history
 
-__all__ = ["flush", "instrument", "report_frames", "tags", "uninstrument"]
+__all__ = [
+    "HistoryError",
+    "HistoryWarning",
+    "check_history",
+    "flush",
+    "instrument",
+    "report_frames",
+    "tags",
+    "uninstrument",
+]
 
 # Each name's module is imported on first use, so that `import prefixwatch` costs nothing.
 _MODULES = {
+    "HistoryError": "testing.watch",
+    "HistoryWarning": "testing.watch",
+    "check_history": "testing.watch",
     "flush": "collector.hook.instrument",
     "instrument": "collector.hook.instrument",
     "report_frames": "reporting.frames",

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 pytest_plugins = [
+    "pytester",
     "tests.support.grafana_schemas",
     "tests.support.hooked",
     "tests.support.server",

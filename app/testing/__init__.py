@@ -1,0 +1,1 @@
+"""Fails a test whose calls to Claude edit history."""
