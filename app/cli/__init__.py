@@ -10,11 +10,13 @@ from prefixwatch.core.errors import SetupError
 COMMANDS = {
     "demo": "Run a buggy agent through the whole pipeline, with no API key.",
     "audit": "Find mismatches and cache misses in capture files.",
+    "preflight": "Check that a gateway keeps thinking blocks valid.",
     "serve": "Receive spans, attribute mismatches and alert, all in one process.",
     "proxy": "Watch clients in any language, through their base URL.",
     "collect": "Receive spans and put them on Kafka.",
     "process": "Read spans from Kafka into ClickHouse, and attribute mismatches.",
     "dead-letters": "List or replay the Kafka records that could not be read.",
+    "import": "Load capture files into the pipeline.",
     "mismatches": "List the mismatches that the pipeline has found.",
     "explain": "Show the edit behind an incident, and its fix.",
     "snooze": "Keep the notifier quiet about a group of alerts until a date.",

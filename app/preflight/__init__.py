@@ -1,0 +1,1 @@
+"""Checks that a gateway keeps thinking blocks valid, with a few real requests."""

@@ -1,0 +1,78 @@
+"""Sends a request through the gateway, and reads the answer as the hook would."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+import urllib3
+
+from prefixwatch.collector.builder import Builder, Call, read_content
+from prefixwatch.collector.wire.values import Object, as_list, as_object, as_text, dig
+from prefixwatch.core.errors import SetupError
+from prefixwatch.core.exchange import REPORTING_BETA, Exchange
+
+_VERSION = "2023-06-01"
+_TIMEOUT = urllib3.Timeout(connect=10, read=180)
+_RETRY = urllib3.Retry(
+    3,
+    connect=0,
+    read=0,
+    other=0,
+    status_forcelist=[429, 500, 502, 503, 529],
+    allowed_methods=None,
+    backoff_factor=1,
+    raise_on_status=False,
+)
+
+
+class Answer(NamedTuple):
+    exchange: Exchange
+    content: list[Object]
+    error: str
+
+    @property
+    def reasons(self) -> set[str]:
+        return set(self.exchange.transformation_reasons)
+
+    def __str__(self) -> str:
+        if self.exchange.status != 200 or self.error:
+            return f"{self.exchange.status} {self.exchange.diagnosis or self.error[:200]}".strip(
+                " ."
+            )
+        if self.exchange.transformations < 0:
+            return "200 with no input_transformations"
+        return f"200 with input_transformations of [{', '.join(sorted(self.reasons))}]"
+
+
+class Client:
+    def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
+        root = base_url.rstrip("/").removesuffix("/messages").removesuffix("/v1")
+        self._url = f"{root}/v1/messages"
+        self._headers = {"content-type": "application/json", "anthropic-version": _VERSION}
+        self._headers |= headers
+        own = self._headers.get("anthropic-beta")
+        self._headers["anthropic-beta"] = f"{own},{REPORTING_BETA}" if own else REPORTING_BETA
+
+    def send(self, body: Object) -> Answer:
+        """Raises SetupError if the gateway cannot be used at all."""
+        call = Call(request_body=msgspec.json.encode(body))
+        try:
+            # A redirect would take the key to a host that the user did not name.
+            response = urllib3.request(
+                "POST",
+                self._url,
+                body=bytes(call.request_body),
+                headers=self._headers,
+                timeout=_TIMEOUT,
+                retries=_RETRY,
+                redirect=False,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = getattr(error, "reason", error)
+            raise SetupError(f"The gateway does not answer: {cause}") from error
+        except ValueError:
+            raise SetupError("A key or --header has a character that HTTP forbids.") from None
+        call.status, call.response_body = response.status, response.data
+        [exchange], (_, reply) = Builder("preflight").build(call), read_content(call)
+        content = [as_object(block) for block in as_list(reply.get("content"))]
+        return Answer(exchange, content, as_text(dig(reply, "error", "message")))

@@ -1,0 +1,71 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from prefixwatch.cli import main
+from tests.support.findings import audit_files, write_captures
+from tests.support.saved import bare, broken_traffic, har
+
+
+def run(*arguments):
+    environment = {"PREFIXWATCH_KEY": "test key"}
+    return CliRunner().invoke(
+        main, list(map(str, arguments)), env=environment, catch_exceptions=False
+    )
+
+
+def stored(*place):
+    mismatches = json.loads(run("mismatches", "--json", *place).stdout)["mismatches"]
+    return mismatches, json.loads(run("report", "--json", "--since", "520w", *place).stdout)[
+        "totals"
+    ]
+
+
+def summary(mismatches):
+    return sorted((m["cause"], m["outcome"], m["incident"], m["blocks"]) for m in mismatches)
+
+
+@pytest.fixture
+def old_traffic():
+    return [c | {"time": c["time"].replace("2027", "2026")} for c in broken_traffic()]
+
+
+def test_into_a_new_folder_twice_counts_once_and_agrees_with_audit(tmp_path, old_traffic):
+    for capture in old_traffic:
+        del capture["response"]["headers"]["request-id"]
+    path, place = write_captures(tmp_path / "a.jsonl", old_traffic), ["--data", tmp_path / "data"]
+    (tmp_path / "b.har").write_bytes(har(old_traffic[::-1]))
+    for file in (path, tmp_path / "b.har"):
+        result = run("import", file, "--service", "shop", *place)
+        assert (result.exit_code, result.stdout[:19]) == (0, "Imported 6 requests")
+    (mismatches, totals), audited = stored(*place), audit_files(path)
+    assert summary(mismatches) == summary(audited.mismatches) != []
+    assert {(m["service"], m["time"][:4]) for m in mismatches} == {("shop", "2026")}
+    assert {name: totals[name] for name in audited.totals} == pytest.approx(audited.totals)
+
+
+def test_bare_bodies_into_a_running_server_despite_a_bad_line(server, storage, tmp_path):
+    path = write_captures(tmp_path / "a.jsonl", [*bare(broken_traffic()), "oops"])
+    for place in (["--server", server.url], ["--data", storage.folder]):
+        result = run("import", path, *place)
+        assert (result.exit_code, f"{path}:7" in result.stderr) == (2, True)
+        assert result.stdout == f"Imported 6 requests into {server.url}.\n"
+    server.pipeline.settle()
+    mismatches, totals = stored("--server", server.url)
+    assert summary(mismatches) == summary(audit_files(path).mismatches) != []
+    assert totals["requests"] == 6
+
+
+def test_old_requests_are_tagged(server, tmp_path, old_traffic):
+    run("import", write_captures(tmp_path / "a.jsonl", old_traffic), "--server", server.url)
+    server.pipeline.settle()
+    assert server.database.tuples("SELECT DISTINCT toString(tags) FROM mismatches") == [
+        ("['backfill']",)
+    ]
+
+
+def test_something_else_at_the_address_is_an_error(simulator_url, tmp_path, old_traffic):
+    path = write_captures(tmp_path / "a.jsonl", old_traffic)
+    result = run("import", path, "--server", simulator_url)
+    assert (result.exit_code, "The import stopped" in result.stderr) == (2, True)
