@@ -8,7 +8,7 @@ import msgspec
 from prefixwatch.collector import beta
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.fingerprint.memo import Memo
-from prefixwatch.collector.log import log
+from prefixwatch.collector.log import contained, log
 from prefixwatch.collector.wire.errors import error_kind
 from prefixwatch.collector.wire.reply import read_reply
 from prefixwatch.collector.wire.routes import Route
@@ -38,6 +38,7 @@ class Recovery:
 
     def __init__(self, until: date | str | None = None) -> None:
         """Raises ValueError if `until` is not a date or a time."""
+        self.until = until
         self._end = _end_time(until) if until else None
         self._kept = Memo(2 * MAX_CONVERSATIONS)
         self._used = False
@@ -58,7 +59,7 @@ class Recovery:
                 return _stripped(request, count)
         return None
 
-    def retry(self, route: Route, body: bytes, refusal: bytes, tried: str = "") -> Amended | None:
+    def retry(self, route: Route, body: bytes, refusal: bytes, tried: str) -> Amended | None:
         """What to send after a 400, if anything.
 
         `body` is the caller's own, and `tried` is the recovery that `keep` applied to it.
@@ -91,6 +92,26 @@ class Recovery:
         except UNREADABLE:
             return {}
         return {} if _thinking(route, request).get("block_binding") is not None else request
+
+
+class Recoverable:
+    """One call of the caller's. Send `kept` if there is one; after a 400, ask `retry`.
+
+    It never raises, since a fault here should cost no more than the recovery.
+    """
+
+    def __init__(self, recovery: Recovery, route: Route, body: bytes) -> None:
+        self.body = body
+        self.kept: Amended | None = None
+        self._recovery, self._route = recovery, route
+        with contained:
+            self.kept = recovery.keep(route, body)
+
+    def retry(self, refusal: bytes) -> Amended | None:
+        tried = self.kept.recovery if self.kept else ""
+        with contained:
+            return self._recovery.retry(self._route, self.body, refusal, tried)
+        return None
 
 
 def _end_time(until: date | str) -> datetime:

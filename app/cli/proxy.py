@@ -7,6 +7,7 @@ import click
 from prefixwatch.cli.options import setting, token
 from prefixwatch.collector.captures.writer import CaptureWriter
 from prefixwatch.collector.export.exporter import Exporter
+from prefixwatch.collector.hook.attempt import Sink
 from prefixwatch.collector.proxy.server import proxying
 from prefixwatch.collector.proxy.upstream import Upstream
 from prefixwatch.collector.recovery import Recovery
@@ -52,8 +53,9 @@ def command(
         url = local_url(listener)
         log_to_stderr()
         _tune_process()
-        exporter = stack.enter_context(closing(Exporter()))
-        sinks = [exporter.submit, CaptureWriter(capture)] if capture else [exporter.submit]
+        sinks: list[Sink] = [stack.enter_context(closing(Exporter())).submit]
+        if capture:
+            sinks.append(CaptureWriter(capture))
         stop = stop_signal()
         with proxying(
             listener,

@@ -14,7 +14,7 @@ from prefixwatch.collector.proxy.connection import Connection
 from prefixwatch.collector.proxy.recorder import Copy, Recorder, decompressed
 from prefixwatch.collector.proxy.transfer import Outgoing, Transfer, UpstreamError
 from prefixwatch.collector.proxy.upstream import Upstream
-from prefixwatch.collector.recovery import Amended, Recovery
+from prefixwatch.collector.recovery import Amended, Recoverable, Recovery
 from prefixwatch.collector.wire.routes import Route, find_route
 
 CLIENT_IDLE_SECONDS = 300
@@ -73,11 +73,10 @@ class Relay:
         if self._setup.add_beta and beta.takes_beta(route, ""):
             with contained:
                 request = _with_beta(route, request)
-        kept = None
-        if recovery := self._setup.recovery:
-            with contained:
-                kept = recovery.keep(route, request.body)
-        if retry := await self._attempt(*self._amended(request, kept), route, request.body):
+        recovery = self._setup.recovery
+        recoverable = Recoverable(recovery, route, request.body) if recovery else None
+        kept = recoverable.kept if recoverable else None
+        if retry := await self._attempt(*self._amended(request, kept), recoverable):
             await self._attempt(*self._amended(request, retry))
 
     def _call(self, body: bytes) -> Call:
@@ -95,10 +94,10 @@ class Relay:
         return call, request
 
     async def _attempt(
-        self, call: Call, request: Outgoing, route: Route | None = None, original: bytes = b""
+        self, call: Call, request: Outgoing, recoverable: Recoverable | None = None
     ) -> Amended | None:
-        """Given a route, it may keep a 400 from the client and return what to send instead."""
-        recorder, recovery = self._setup.recorder, self._setup.recovery
+        """It may keep a 400 from the client and return what to send instead."""
+        recorder = self._setup.recorder
         if betas := headers.betas(request.headers):
             call.request_headers = {**call.request_headers, "anthropic-beta": betas}
         with Copy(recorder) as copy, Transfer(self._setup.upstream, self._client, copy) as transfer:
@@ -107,11 +106,13 @@ class Relay:
                 call.status = response.status_code
                 call.response_headers = fields = headers.as_mapping(response)
                 fields.pop("set-cookie", None)
-                if recovery and route and call.status == 400 and await transfer.hold_response():
-                    with contained:
-                        refusal = decompressed(fields, copy.value())
-                        if retry := recovery.retry(route, original, refusal, call.recovery):
-                            return retry
+                if (
+                    recoverable
+                    and call.status == 400
+                    and await transfer.hold_response()
+                    and (retry := recoverable.retry(decompressed(fields, copy.value())))
+                ):
+                    return retry
                 await transfer.pass_response()
             except UpstreamError as error:
                 call.error = type(error.__cause__).__name__
