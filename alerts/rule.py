@@ -12,6 +12,11 @@ from prefixwatch.processors.store.database import checked_name
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
+RECENTLY_FOUND = (
+    "ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')"
+)
+"""By when a finding was made, so that a late one alerts. Old captures that are imported do not."""
+
 _QUERIES = Environment(
     loader=PackageLoader("prefixwatch.alerts", "queries"),
     undefined=StrictUndefined,
@@ -26,7 +31,7 @@ class Rule:
     query: str
     """A file in queries/. Each row is an alert: a positive `value`, and otherwise strings."""
     condition: str = ""
-    """For a query that several rules share."""
+    """Which mismatches it is about, where its query is `mismatches`."""
     labels: tuple[str, ...]
     """The columns that identify an alert. A row with new ones notifies."""
     group_by: tuple[str, ...] = ()
@@ -64,6 +69,7 @@ class Rule:
         return _QUERIES.get_template(f"{self.query}.sql").render(
             database=checked_name(database),
             condition=self.condition,
+            recently_found=RECENTLY_FOUND,
             waste_per_hour=waste_per_hour,
             runs_check=_runs_check(),
         )

@@ -10,12 +10,14 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from prefixwatch.alerts.rule import Rule
+from prefixwatch.alerts.rule import RECENTLY_FOUND, Rule
 from prefixwatch.processors.store.database import Database
 
 REST_FACTOR = 10
 """After a query, a woken rule rests this many times as long, so that ingest keeps the machine."""
-MAX_REST_SECONDS = 0.8
+PROMPT_SECONDS = 0.7
+"""The longest rest, unless the query itself is slow."""
+MIN_REST_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -81,20 +83,15 @@ class Evaluator:
             if since not in watch.results:
                 watch.results[since] = self._evaluate(rule, watch, since)
                 took = time.monotonic() - started
-                rest = max(min(took * REST_FACTOR, MAX_REST_SECONDS), took)
+                rest = max(min(took * REST_FACTOR, PROMPT_SECONDS), 2 * took, MIN_REST_SECONDS)
                 watch.rested = started + took + rest
             return watch.results[since]
 
     def _evaluate(self, rule: Rule, watch: _Watch, since: float | None) -> Evaluation:
         now = self._database.now() / 1e6
-        sql = self._sql[rule]
-        for macro, seconds in (("from", since or now - rule.window), ("to", now)):
-            sql = sql.replace(
-                f"$__{macro}Time_ms", f"fromUnixTimestamp64Milli({int(seconds * 1000)})"
-            )
         groups: dict[str, list[Alert]] = {}
         began = {}
-        for row in self._database.rows(sql):
+        for row in self._rows(rule, since or now - rule.window, now):
             labels = {"alertname": rule.name, "severity": rule.severity}
             labels |= {name: row[name] for name in rule.labels}
             fingerprint = xxh3_64_hexdigest(_json(labels).encode())
@@ -105,6 +102,20 @@ class Evaluator:
             groups.setdefault(key, []).append(alert)
         watch.began = began
         return Evaluation(now, groups)
+
+    def _rows(self, rule: Rule, start: float, end: float) -> list[dict[str, Any]]:
+        def run(sql: str) -> list[dict[str, Any]]:
+            for macro, seconds in (("$__fromTime_ms", start), ("$__toTime_ms", end)):
+                sql = sql.replace(macro, f"fromUnixTimestamp64Milli({int(seconds * 1000)})")
+            return self._database.rows(sql)
+
+        # Most wakes concern one rule, and this tells the others so at a tenth of the cost.
+        if rule.condition and not run(f"""
+            SELECT 1 FROM findings
+            WHERE type = 'mismatch' AND {rule.condition} AND {RECENTLY_FOUND} LIMIT 1
+        """):
+            return []
+        return run(self._sql[rule])
 
 
 def _json(labels: Mapping[str, str]) -> str:

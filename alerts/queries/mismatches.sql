@@ -49,7 +49,8 @@ JOIN (
         SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
             sum(wasted_usd) AS usd
         FROM {{ database }}.mismatches
-        WHERE {{ condition }} AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+        WHERE {{ condition }}
+            AND {{ recently_found }}
         GROUP BY id
     ) AS recent USING id
     GROUP BY first_grouping

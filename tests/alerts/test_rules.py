@@ -99,6 +99,12 @@ def test_a_mismatch_that_arrives_hours_late_fires(watch, history):
     assert "cache waste unpriced" in rule.firing[0]["annotations"]["description"]
 
 
+def test_an_imported_incident_pages_only_when_it_happens_live(watch, history):
+    history.mismatches(0, "a", tags=["backfill"])
+    history.mismatches(1, "a")
+    assert watch(PAGE).states(0, 1) == ["Normal", "Alerting"]
+
+
 def test_ten_thousand_conversations_are_a_few_notifications(watch, history):
     rule = watch(PAGE)
     for minute in range(10):

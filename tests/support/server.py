@@ -57,8 +57,8 @@ def webhook():
 class Webhook(ThreadingHTTPServer):
     """Answers with `status`. `bodies` has what it accepted, and `refused` what it did not."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _WebhookHandler)
+    def __init__(self, host="127.0.0.1"):
+        super().__init__((host, 0), _WebhookHandler)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
         self.status, self.bodies, self.refused = 200, [], []
 

@@ -132,7 +132,8 @@ groups:
                   SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
                       sum(wasted_usd) AS usd
                   FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported'
+                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
@@ -204,7 +205,8 @@ groups:
                   SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
                       sum(wasted_usd) AS usd
                   FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported'
+                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
@@ -328,7 +330,8 @@ groups:
                   SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
                       sum(wasted_usd) AS usd
                   FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported'
+                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
@@ -400,7 +403,8 @@ groups:
                   SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
                       sum(wasted_usd) AS usd
                   FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported'
+                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
@@ -524,7 +528,8 @@ groups:
                   SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
                       sum(wasted_usd) AS usd
                   FROM prefixwatch.mismatches
-                  WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+                  WHERE reason != 'prefix_binding_mismatch'
+                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
@@ -596,7 +601,8 @@ groups:
                   SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
                       sum(wasted_usd) AS usd
                   FROM prefixwatch.mismatches
-                  WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+                  WHERE reason != 'prefix_binding_mismatch'
+                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
@@ -663,7 +669,7 @@ groups:
           SELECT service, version, value FROM (
           SELECT service, version, any(w.fix) AS fix, toString(value) AS requests, uniqExact(key) AS value
           FROM prefixwatch.warnings AS w
-          WHERE kind = 'thinking_stripped' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+          WHERE kind = 'thinking_stripped' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
           GROUP BY service, version
           )
         queryType: table
@@ -683,7 +689,7 @@ groups:
         rawSql: |-
           SELECT service, version, any(w.fix) AS fix, toString(value) AS requests, uniqExact(key) AS value
           FROM prefixwatch.warnings AS w
-          WHERE kind = 'thinking_stripped' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+          WHERE kind = 'thinking_stripped' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
           GROUP BY service, version
         queryType: table
         format: 1
@@ -747,7 +753,7 @@ groups:
               toString(value) AS requests, count() AS value
           FROM prefixwatch.mismatches AS m
           WHERE cause IN ('producer_unseen', 'not_comparable', 'unexplained')
-              AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+              AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
           GROUP BY service, cause
           )
         queryType: table
@@ -769,7 +775,7 @@ groups:
               toString(value) AS requests, count() AS value
           FROM prefixwatch.mismatches AS m
           WHERE cause IN ('producer_unseen', 'not_comparable', 'unexplained')
-              AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms
+              AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
           GROUP BY service, cause
         queryType: table
         format: 1

@@ -37,7 +37,7 @@ SELECT
     ingested, incident, service, version, model, reason, outcome, cause, place, first_changed,
     detail, fix, request_id, trace_id
 FROM findings
-WHERE type = 'mismatch' AND NOT deleted;
+WHERE type = 'mismatch' AND NOT deleted AND NOT has(tags, 'backfill');
 
 -- What a contact last accepted about a group. See alerts/notifier/ledger.py.
 CREATE TABLE IF NOT EXISTS notifications (
