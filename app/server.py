@@ -15,6 +15,7 @@ from prefixwatch.collector.receiver import add_receiver
 from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.service import application, serving
+from prefixwatch.dashboards.page import add_page
 from prefixwatch.processors.kafka_consumer import Consumer
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import Database
@@ -55,6 +56,7 @@ def run_server(
             sink = stack.enter_context(KafkaSink(kafka, metrics)) if kafka else pipeline
             add_receiver(app, sink.store, metrics)
         add_api(app, database)
+        add_page(app, database)
         add_runbooks(app)
         stack.enter_context(serving(app, listener))
         if database.embedded:

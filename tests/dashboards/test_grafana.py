@@ -1,0 +1,150 @@
+"""Each dashboard query, run on ClickHouse as Grafana's plugin would send it."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from prefixwatch.dashboards.grafana import dashboards
+from prefixwatch.dashboards.grafana.sql import ALL
+from tests.support.grafana_macros import expand, field_kind, run
+
+BOARDS = dashboards("my-source", "prefixwatch")
+PANELS = {
+    (uid.removeprefix("prefixwatch-"), panel["title"]): panel
+    for uid, board in BOARDS.items()
+    for panel in board["panels"]
+}
+
+
+def query(site, sql, **chosen):
+    now = datetime.now(UTC)
+    variables = {"service": ALL, "version": ALL, "model": ALL, "incident": site.incident} | chosen
+    names, types, rows = run(
+        site.database,
+        expand(sql, now - timedelta(hours=6), now + timedelta(minutes=1), variables, 300),
+    )
+    return [dict(zip(names, row, strict=True)) for row in rows], list(map(field_kind, types))
+
+
+def rows(site, board, title, **chosen):
+    return query(site, PANELS[board, title]["targets"][0]["rawSql"], **chosen)[0]
+
+
+def value(site, board, title, **chosen):
+    return sum(row["value"] for row in rows(site, board, title, **chosen))
+
+
+@pytest.mark.parametrize("uid", BOARDS)
+def test_a_dashboard_is_valid(grafana_schemas, uid):
+    assert grafana_schemas.dashboard(BOARDS[uid]) == []
+    assert {panel["datasource"]["uid"] for panel in BOARDS[uid]["panels"]} == {"my-source"}
+
+
+def test_a_broken_dashboard_is_not(grafana_schemas):
+    board = dashboards("my-source", "prefixwatch")["prefixwatch-overview"]
+    board["panels"][0]["gridPos"]["w"] = 30
+    assert grafana_schemas.dashboard(board)
+
+
+@pytest.mark.parametrize(("board", "title"), PANELS)
+def test_a_panel_gets_the_shape_it_needs(site, board, title):
+    panel = PANELS[board, title]
+    sql = panel["targets"][0]["rawSql"].replace("'unexplained'", "'system_rerendered'")
+    found, kinds = query(site, sql)
+    assert found
+    if panel["type"] == "stat":
+        assert (len(found), kinds) == (1, ["number"])
+    elif panel["type"] == "timeseries":
+        assert kinds == ["time", "string", "number"]
+    else:
+        assert set(kinds) <= {"time", "string", "number"}
+
+
+@pytest.mark.parametrize(
+    ("board", "title", "everything", "awkward"),
+    [
+        ("overview", "Incidents", 1, 1),
+        ("overview", "Mismatches", 3, 3),
+        ("overview", "Rejected requests", 0, 0),
+        ("overview", "Requests", 10, 5),
+        ("overview", "Mismatches by cause", 3, 3),
+        ("overview", "Requests by deploy", 10, 5),
+        ("incident", "Failing requests", 3, 3),
+        ("incident", "Most failing blocks", 2, 2),
+        ("cost", "Cache misses", 1, 1),
+        ("cost", "Requests with no price", 2, 0),
+        ("health", "Spans processed", 10, 10),
+        ("health", "Spans by processor", 10, 10),
+        ("health", "Dead letters", 0, 0),
+        ("health", "Dropped by hooks", 0, 0),
+        ("health", "Mismatches without a cause", 0, 0),
+    ],
+)
+def test_counts(site, board, title, everything, awkward):
+    assert value(site, board, title) == everything
+    assert value(site, board, title, service=site.awkward) == awkward
+
+
+@pytest.mark.parametrize(
+    ("board", "title", "total"),
+    [
+        ("overview", "Cache hit rate", "cache_hit_rate"),
+        ("overview", "Wasted", "wasted_usd"),
+        ("incident", "Wasted", "wasted_usd"),
+        ("cost", "Wasted", "wasted_usd"),
+        ("cost", "Waste by cause", "wasted_usd"),
+        ("cost", "Cache hit rate", "cache_hit_rate"),
+        ("cost", "Spend", "cost_usd"),
+        ("cost", "Spend by service", "cost_usd"),
+        ("cost", "Spend by model", "cost_usd"),
+    ],
+)
+def test_money_agrees_with_audit(site, board, title, total):
+    assert value(site, board, title) == pytest.approx(site.totals[total])
+    assert site.totals[total] > 0
+
+
+def test_the_cost_tables(site):
+    [fix] = rows(site, "cost", "What to fix first")
+    assert (fix["what_changed"], fix["first_version"]) == ("system_rerendered", "2")
+    deploys = rows(site, "cost", "Deploys")
+    assert sum(row["spend_usd"] for row in deploys) == pytest.approx(site.totals["cost_usd"])
+    assert [row["version"] for row in deploys if row["wasted_usd"]] == ["2"]
+    assert site.totals["cache_hit_rate"] < value(site, "cost", "Reachable hit rate") < 1
+
+
+def test_the_filters_narrow_and_stay_text(site):
+    assert value(site, "overview", "Requests", service=site.awkward, version="2") == 3
+    assert value(site, "overview", "Requests", model="claude-new-9") == 2
+    assert value(site, "overview", "Requests", service="x\\') OR 1=1 --") == 0
+
+
+@pytest.mark.parametrize("uid", BOARDS)
+def test_variables_and_deploy_markers(site, uid):
+    variables = BOARDS[uid]["templating"]["list"]
+    options = {
+        v["name"]: [row[v["name"]] for row in query(site, v["query"])[0]]
+        for v in variables
+        if v["type"] == "query"
+    }
+    assert options == {
+        "service": [site.awkward, "plain"],
+        "version": ["1", "2"],
+        "model": ["claude-fable-5-2", "claude-new-9"],
+    }
+    [annotation] = BOARDS[uid]["annotations"]["list"]
+    markers, kinds = query(site, annotation["target"]["rawSql"], service=site.awkward)
+    assert (len(markers), kinds) == (2, ["time", "string"])
+    assert "<" not in markers[0]["text"]
+
+
+def test_the_incident_shows_its_place_and_turns(site):
+    [group] = rows(site, "overview", "Incidents by cause and place")
+    assert (group["place"], group["requests"]) == ("system", 3)
+    assert group["latest_incident"] == site.incident
+    summary = {row["what"]: row["value"] for row in rows(site, "incident", "The edit and its fix")}
+    assert (summary["first changed"], summary["cause"]) == ("system", "system_rerendered")
+    assert [row["place"] for row in rows(site, "incident", "Changed places")] == ["system"]
+    turns = rows(site, "incident", "Turns of the conversation")
+    parts = [turn["part"] for turn in turns if turn["service"] == site.awkward]
+    assert sorted(parts) == ["", "dropped", "dropped", "dropped", "produced the block"]
