@@ -50,12 +50,15 @@ class Captured:
                 else:
                     self._identify(call, exchange)
                     self._add(exchange)
+                    if _response_is_unreadable(call, exchange):
+                        message = "the response's body is cut off, or is neither JSON nor a stream"
+                        self.problems.append(Problem(source, message))
         for exchange in stand_ins(self.exchanges):
             self._add(exchange)
 
     @property
     def claude_calls(self) -> int:
-        return len(self._sources) - self.skipped - len(self.problems)
+        return len(self._sources) - self.skipped
 
     def request(self, key: int) -> Exchange | None:
         return self._first.get(key)
@@ -78,7 +81,8 @@ class Captured:
         named = self._first.get(exchange.key, exchange)
         # A mock or a scrubber may give every response one id, but a request has only one reply.
         reused = named.reply != exchange.reply and named.messages != exchange.messages
-        if reused or not (exchange.request_id or call.identity):
+        reused = reused and set(named.reply_links).isdisjoint(exchange.reply_links)
+        if reused or exchange.key == link_id(call.span_id):
             key = link_id(_content_digest(call, exchange))
             if exchange.conversation == exchange.key:
                 exchange.conversation = key
@@ -107,6 +111,13 @@ def _problem(call: Call, exchange: Exchange) -> str:
     if not exchange.messages and not exchange.continues_thread:
         return "the request's body is cut off, is not JSON or has no `messages`"
     return ""
+
+
+def _response_is_unreadable(call: Call, exchange: Exchange) -> bool:
+    if exchange.status != 200 or exchange.reply or exchange.input_tokens or exchange.error_type:
+        return False
+    body = bytes(call.response_body).strip()
+    return bool(body) and b"data:" not in body and body[0] != 0 and parse(body) is None
 
 
 def _content_digest(call: Call, exchange: Exchange) -> str:

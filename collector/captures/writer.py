@@ -19,7 +19,7 @@ from prefixwatch.collector.wire.values import UNREADABLE, as_list, as_object, di
 
 # Any other header might be some gateway's credential.
 _HEADERS = (
-    *("anthropic-beta", "anthropic-version", "content-type"),
+    *("anthropic-beta", "anthropic-version", "content-type", "user-agent", "x-litellm-call-id"),
     *("anthropic-organization-id", "anthropic-workspace-id", "anthropic-thinking-prefix-mismatch"),
     *("request-id", "x-amzn-requestid", "apim-request-id", "x-amzn-errortype"),
 )

@@ -185,3 +185,10 @@ def test_a_long_run_shows_progress(captures, save, monkeypatch):
     assert run_audit(path).stderr == ""
     monkeypatch.setattr(reading, "LOG_SECONDS", 0)
     assert run_audit(path).stderr.startswith("Read ")
+
+
+def test_an_unreadable_response_is_named_and_its_request_audited(captures, save):
+    captures = copy.deepcopy(captures)
+    captures[4]["response"]["body"] = json.dumps(captures[4]["response"]["body"])[:99]
+    found = audit_files(save(lines(captures)))
+    assert (places(found), [line for line, _ in errors(found)]) == ([4, 5, 6], [5])
