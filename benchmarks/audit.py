@@ -31,9 +31,11 @@ PARSE = "import orjson, sys\nfor line in open(sys.argv[1], 'rb', 2**20): orjson.
 
 def measure(arguments: list[str], output: Path) -> tuple[float, float]:
     """CPU seconds and peak megabytes."""
+    # As after `pip install`, bytecode is compiled once.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     with output.open("wb") as file:
         process = subprocess.Popen(
-            [sys.executable, *arguments], stdout=file, stderr=subprocess.DEVNULL
+            [sys.executable, *arguments], stdout=file, env=environment, stderr=subprocess.DEVNULL
         )
         _, process.returncode, usage = os.wait4(process.pid, 0)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -53,6 +55,8 @@ def main(scenarios: tuple[str, ...], megabytes: int, rounds: int, seed: int) -> 
             path, output, mix = Path(folder, "traffic.jsonl"), Path(folder, "out"), SCENARIOS[name]
             broken = write_traffic(path, mix, megabytes * 10**6, seed)
             sides = ["-c", PARSE, str(path)], ["-m", "prefixwatch", "audit", "--json", str(path)]
+            write_traffic(small := Path(folder, "warm-up.jsonl"), mix, 1, seed)
+            measure([*sides[1][:-1], str(small)], output)
             runs = [[measure(side, output) for side in sides] for _ in range(rounds)]
             found = json.loads(output.read_text())
         if found["errors"] or len(found["mismatches"]) != broken:

@@ -13,14 +13,21 @@ from prefixwatch.collector.hook.options import options
 _lock = threading.RLock()
 _exporter: Exporter | None = None
 _settings: object = None
+_writer: attempt.Sink | None = None
 
 
-def instrument(*, add_beta: bool = False, tracer_provider: TracerProvider | None = None) -> None:
+def instrument(
+    *,
+    add_beta: bool = False,
+    capture: str | os.PathLike[str] | None = None,
+    tracer_provider: TracerProvider | None = None,
+) -> None:
     """Exports a span for each call to Claude, from clients made before or after.
 
     Args:
         add_beta: Send the beta that makes the API report the thinking it drops. Without it, no
             request is changed.
+        capture: Also append each call, with its full text, to this file for `prefixwatch audit`.
         tracer_provider: Make spans with this provider, instead of sending them to
             `PREFIXWATCH_ENDPOINT`.
 
@@ -35,6 +42,7 @@ def instrument(*, add_beta: bool = False, tracer_provider: TracerProvider | None
             watching.attach(_exporter.submit)
             # Registered after the exporter's own handler, so it runs first.
             atexit.register(attempt.finish_open_streams)
+        _capture_to(capture)
         options.add_beta = add_beta
 
 
@@ -52,8 +60,21 @@ def uninstrument() -> None:
     global _exporter
     with _lock:
         options.add_beta = False
+        _capture_to(None)
         if _exporter is not None:
             atexit.unregister(attempt.finish_open_streams)
             watching.detach(_exporter.submit)
             _exporter.close()
             _exporter = None
+
+
+def _capture_to(path: str | os.PathLike[str] | None) -> None:
+    global _writer
+    if _writer:
+        watching.detach(_writer)
+        _writer = None
+    if path:
+        from prefixwatch.collector.captures.writer import CaptureWriter
+
+        _writer = CaptureWriter(path)
+        watching.attach(_writer)

@@ -1,13 +1,18 @@
 import json
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import anthropic
 import pytest
 
+import prefixwatch
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.collector.captures.writer import CaptureWriter
 from prefixwatch.collector.wire.reply import response_bytes
+from tests.support.findings import audit_files
+from tests.support.simulated import API_KEY, MODEL
 
 BODY = b'{"model":"claude-fable-5-2","messages":[{"role":"user","content":"Hi"}]}'
 
@@ -78,3 +83,17 @@ def test_a_path_that_cannot_be_written_warns_once(tmp_path, caplog):
     write(Call(request_body=BODY))
     [record] = caplog.records
     assert "cannot write captures" in record.getMessage()
+
+
+def test_the_hook_writes_captures_until_told_otherwise(span_catcher, claude, tmp_path):
+    path, messages = tmp_path / "calls.jsonl", []
+    for system, capture in [("One", path), ("Two", path), ("Three", None)]:
+        prefixwatch.instrument(capture=capture)
+        messages.append({"role": "user", "content": "Hi"})
+        fields = {"model": MODEL, "max_tokens": 9, "system": system, "messages": messages}
+        with suppress(anthropic.BadRequestError), claude.messages.stream(**fields) as stream:
+            messages.append({"role": "assistant", "content": stream.get_final_message().content})
+    found = audit_files(path)
+    assert [(m["line"], m["cause"]) for m in found.mismatches] == [(2, "system_rerendered")]
+    assert (found.totals["requests"], len(span_catcher.exchanges())) == (2, 3)
+    assert API_KEY not in path.read_text()
