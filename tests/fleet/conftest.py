@@ -1,1 +1,1 @@
-from tests.support.fleet import broker, clickhouse, kafka, shared_storage  # noqa: F401
+from tests.support.fleet import broker, front, kafka, shared_storage  # noqa: F401

@@ -43,19 +43,20 @@ def kafka(broker):
 
 
 @pytest.fixture(scope="session")
-def clickhouse(tmp_path_factory):
-    """A URL: that of PREFIXWATCH_TEST_CLICKHOUSE, or else of the front on chDB."""
-    if url := os.environ.get("PREFIXWATCH_TEST_CLICKHOUSE"):
-        yield url
+def front(tmp_path_factory):
+    """None where PREFIXWATCH_TEST_CLICKHOUSE gives the http:// URL of a real server."""
+    if os.environ.get("PREFIXWATCH_TEST_CLICKHOUSE"):
+        yield None
     else:
         with Front(tmp_path_factory.mktemp("clickhouse")) as front:
-            yield front.url
+            yield front
 
 
 @pytest.fixture
-def shared_storage(clickhouse):
-    """A database of the test's own on that server."""
-    storage = Storage(clickhouse=clickhouse, database=f"test_{secrets.token_hex(4)}")
+def shared_storage(front):
+    """A database of the test's own, behind the front or on the real server."""
+    url = front.url if front else os.environ["PREFIXWATCH_TEST_CLICKHOUSE"]
+    storage = Storage(clickhouse=url, database=f"test_{secrets.token_hex(4)}")
     yield storage
     with storage.open() as database, closing(database.connect()) as client:
         client.command(f"DROP DATABASE IF EXISTS {database.name}")

@@ -1,0 +1,18 @@
+# A base. Your overlay names the image and the brokers, and makes the Secret: see docs/fleet.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - collect.yaml
+  - process.yaml
+labels:
+  - pairs:
+      app.kubernetes.io/name: prefixwatch
+    includeSelectors: true
+configMapGenerator:
+  - name: prefixwatch
+    literals:
+      - PREFIXWATCH_KAFKA=kafka:9092
+patches:
+  - path: pod.yaml
+    target:
+      kind: Deployment
