@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from prefixwatch.processors.reports.model import Report
 from prefixwatch.processors.reports.query import BadQuery, Query
 from prefixwatch.processors.store import incidents
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
+from prefixwatch.processors.store.status import read_status
 
 Endpoint = Callable[[Database, Mapping[str, str]], Any]
 """Takes the query and path parameters, blocks, and returns what can be encoded as JSON."""
@@ -86,7 +88,14 @@ def report(database: Database, parameters: Mapping[str, str]) -> Report:
         raise ApiError(400, str(error)) from error
 
 
+def status(database: Database, parameters: Mapping[str, str]) -> dict[str, Any]:
+    if not re.fullmatch("[0-9]{1,18}", probe := parameters.get("probe", "0")):
+        raise ApiError(400, "probe should be the key of a span.")
+    return read_status(database, int(probe))
+
+
 ENDPOINTS: dict[str, Endpoint] = {
+    "/api/status": status,
     "/api/report": report,
     "/api/snoozes": snoozes,
     "/api/mismatches": mismatches,

@@ -22,6 +22,7 @@ COMMANDS = {
     "snooze": "Keep the notifier quiet about a group of alerts until a date.",
     "report": "Show spend, cache hit rate and waste, and what to fix first.",
     "grafana": "Export or push the dashboards and alert rules.",
+    "doctor": "Check each link from hook to alert, and say what to fix.",
     "schema": "Print the ClickHouse DDL.",
     "simulate": "Run a local Messages API that enforces binding and caching.",
 }

@@ -16,7 +16,8 @@ from tests.support.spans import otlp
 TURNS = 25
 VIEWS = {
     "requests": "*",
-    "usage_rollup": "*",
+    # The last digits of a sum depend on the order of its terms.
+    "usage_rollup": "* EXCEPT 'usd', COLUMNS('usd') APPLY (x -> round(x, 8))",
     "mismatches": "* EXCEPT ingested",
     "warnings": "* EXCEPT ingested",
     "cache_misses": "* EXCEPT ingested",

@@ -30,8 +30,12 @@ def output(*command):
 
 
 def compose(folder):
-    need("docker-compose")
-    command = ["docker-compose", "-f", folder / "compose.yaml", "--profile", "demo"]
+    plugin = (
+        shutil.which("docker") and subprocess.run(["docker", "compose", "version"]).returncode == 0
+    )
+    program = ["docker", "compose"] if plugin else ["docker-compose"]
+    need(program[0])
+    command = [*program, "-f", folder / "compose.yaml", "--profile", "demo"]
     return json.loads(output(*command, "config", "--format", "json"))["services"]
 
 
@@ -107,7 +111,9 @@ def test_the_image_is_given_all_that_the_package_needs():
 def test_the_collector_config_names_our_scope_and_topic():
     config = yaml.safe_load((DEPLOY / "otel-collector.yaml").read_text())
     [pipeline] = config["service"]["pipelines"].values()
-    [exporter], [processor] = ([config[k][n] for n in pipeline[k]] for k in ("exporters", "processors"))
+    [exporter], [processor] = (
+        [config[k][n] for n in pipeline[k]] for k in ("exporters", "processors")
+    )
     assert exporter["traces"] == {"topic": DEFAULT_TOPIC, "encoding": "otlp_proto"}
     assert processor["traces"]["span"] == [f'instrumentation_scope.name != "{SCOPE}"']
 

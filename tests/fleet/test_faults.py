@@ -84,6 +84,7 @@ class Fleet(ExitStack):
         list(sending)
 
     def kill_the_broker(self, requests):
+        self._balanced()
         half = len(requests) // 2
         list(self.senders.send(requests[:half]))
         self.broker.kill()
