@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from prefixwatch.core.exchange import SCOPE
-from prefixwatch.core.otlp import SpanGroup, TooLarge, span_groups, spans_of, varint
+from prefixwatch.core.otlp import MAX_FIELDS, BadRequest, SpanGroup, TooLarge, span_groups, varint
 
 Parts = list[bytes | memoryview]
 
 _FRAMING_BYTES = 64
 """More than the tags, lengths and scope around one resource's spans."""
-_SPAN_FRAMING_BYTES = 5
+_SPAN_TAG = 0x12
+_SCOPE_SPANS_TAGS = (0x0A, _SPAN_TAG, 0x1A)
 
 
 def to_records(request: bytes, limit: int) -> tuple[list[bytes], TooLarge | None]:
@@ -46,16 +47,34 @@ def _resource_spans(group: SpanGroup, limit: int) -> Iterator[Parts]:
 
 def _cut(group: SpanGroup, room: int) -> Iterator[Parts]:
     scope = _field(1, _field(1, [SCOPE.encode()]))
-    spans: Parts = []
-    used = 0
-    for span in spans_of(group):
-        size = len(span) + _SPAN_FRAMING_BYTES
-        if spans and used + size > room:
-            yield scope + spans
-            spans, used = [], 0
-        spans += (b"\x12" + varint(len(span)), span)
-        used += size
-    yield scope + spans
+    for start, end in _runs(group.scope_spans, room):
+        yield [*scope, group.scope_spans[start:end]]
+
+
+def _runs(message: memoryview, room: int) -> Iterator[tuple[int, int]]:
+    """Stretches of whole spans. Reading them with `spans_of` would double the cost of `collect`."""
+    start = position = 0
+    try:
+        for _ in range(MAX_FIELDS):
+            tag, end, size, shift = message[position], position + 2, 0, 0
+            while (byte := message[end - 1]) > 127 and shift < 35:
+                size, shift, end = size | (byte & 127) << shift, shift + 7, end + 1
+            end += size | byte << shift
+            if tag not in _SCOPE_SPANS_TAGS or end > len(message):
+                raise IndexError
+            if tag != _SPAN_TAG or end - start > room:
+                if start < position:
+                    yield start, position
+                start = position if tag == _SPAN_TAG else end
+            position = end
+            if end == len(message):
+                break
+        else:
+            raise TooLarge(f"the request has over {MAX_FIELDS:,} spans")
+    except IndexError:
+        raise BadRequest("one ScopeSpans is corrupt or cut short") from None
+    if start < position:
+        yield start, position
 
 
 def _field(number: int, parts: Parts) -> Parts:

@@ -1,11 +1,13 @@
-"""Opens kafka-python's clients, and makes up for what it leaves undone when that fails."""
+"""Opens kafka-python's clients, and makes up for its faults. They are why its version is capped."""
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
 from kafka.net.compat import KafkaNetClient
+from kafka.net.transport import KafkaTCPTransport
 
 
 def open_client(kind: Callable[..., Any], **options: Any) -> Any:
@@ -43,6 +45,15 @@ class _Causes(logging.Handler):
                     self.latest = cause
 
 
+def _receive(transport: Any) -> Any:
+    """The library reads 4 KiB at a time, and waits for the interpreter's lock after each read."""
+    with suppress(OSError):
+        if data := transport._sock.recv(2**20):
+            return data, None
+    return _receive_or_fail(transport)
+
+
+_receive_or_fail, KafkaTCPTransport._sock_recv = KafkaTCPTransport._sock_recv, _receive
 _causes = _Causes(logging.WARNING)
 logging.getLogger("kafka").addHandler(_causes)
 logging.getLogger("kafka").propagate = False

@@ -6,6 +6,7 @@ Storing a span twice changes nothing, so every failure has the same cure: read i
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
@@ -19,7 +20,9 @@ from prefixwatch.processors.kafka_dead_letters import set_aside
 from prefixwatch.processors.kafka_progress import TIMEOUT_MS, Progress
 from prefixwatch.processors.pipeline import Pipeline
 
-FETCH_BYTES = 32 * 2**20
+FETCH_BYTES = 8 * 2**20
+"""kafka-python copies a fetch several times, which costs twice as much for a larger one."""
+BATCH_BYTES = 32 * 2**20
 FETCH_RECORDS = 20_000
 INSERT_SECONDS = 0.1
 """The least time from one insert to the next, since each makes a part in several tables."""
@@ -81,7 +84,7 @@ class Consumer:
             session_timeout_ms=SESSION_SECONDS * 1000,
             heartbeat_interval_ms=1000,
             fetch_max_bytes=FETCH_BYTES,
-            max_partition_fetch_bytes=FETCH_BYTES // 4,
+            max_partition_fetch_bytes=FETCH_BYTES,
             max_poll_records=FETCH_RECORDS,
             metadata_max_age_ms=30_000,
         )
@@ -90,15 +93,15 @@ class Consumer:
         consumer.subscribe([self._kafka.topic])
         uncommitted = False
         while not self._stopping.is_set():
-            batch = consumer.poll(timeout_ms=500)
+            batch = _gather(consumer)
             began = time.monotonic()
             checked = self._progress.follow(consumer, batch)
             try:
                 self._store(batch)
             except Unavailable:
                 # Polling goes on, so that the group can rebalance and the lag stays known.
-                for partition, records in batch.items():
-                    consumer.seek(partition, records[0].offset)
+                for partition in batch.keys() & consumer.assignment():
+                    consumer.seek(partition, batch[partition][0].offset)
                 self._stopping.wait(RETRY_SECONDS)
                 continue
             if batch or uncommitted:
@@ -130,8 +133,21 @@ class Consumer:
             )
 
 
+def _gather(consumer: Any) -> dict[Any, list[Any]]:
+    """One fetch, or several while they come back full."""
+    batch, total = defaultdict(list), 0
+    while total < BATCH_BYTES:
+        before = total
+        for partition, records in consumer.poll(timeout_ms=100 if batch else 500).items():
+            batch[partition] += records
+            total += sum(record.serialized_value_size for record in records)
+        if total - before < FETCH_BYTES // 2:
+            break
+    return dict(batch)
+
+
 def _inserts(records: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    """One, unless the records were compressed and have grown past what a fetch holds."""
+    """One, unless the records were compressed and have grown past what the pipeline takes."""
     start = size = 0
     for end, record in enumerate(records):
         size += len(record.value)

@@ -6,6 +6,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prefixwatch.collector.kafka_records import to_records
 from prefixwatch.core.exchange import SCOPE
 from prefixwatch.core.otlp import BadRequest
+from tests.support.spans import nested
 
 
 def spans_in(*requests):
@@ -25,7 +26,9 @@ def request_of(sizes_by_service, scopes=(SCOPE,)):
         group.resource.attributes.add(key="service.name", value={"string_value": service})
         for scope in scopes:
             spans = [{"name": f"{number}".ljust(size)} for number, size in enumerate(sizes)]
-            group.scope_spans.add(scope={"name": scope}, spans=spans)
+            group.scope_spans.add(
+                scope={"name": scope}, spans=spans, schema_url="https://x.example"
+            )
     return request.SerializeToString()
 
 
@@ -54,3 +57,10 @@ def test_foreign_spans_make_no_record_and_garbage_is_refused():
     assert to_records(request_of({"shop": [10]}, ["other"]), 1000) == ([], None)
     with pytest.raises(BadRequest):
         to_records(b"not otlp", 1000)
+
+
+@pytest.mark.parametrize("ending", [b"\x12", b"\x12\x05abc", b"\x12" + b"\xff" * 20, b"\x00\x00"])
+def test_corruption_that_is_met_while_cutting_is_refused(ending):
+    spans = nested(1, 1, payload=SCOPE.encode()) + nested(2, payload=b"x" * 600) * 3
+    with pytest.raises(BadRequest, match="corrupt"):
+        to_records(nested(1, 2, payload=spans + ending), 1000)
