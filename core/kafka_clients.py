@@ -47,7 +47,7 @@ class _Causes(logging.Handler):
 
 def _receive(transport: Any) -> Any:
     """The library reads 4 KiB at a time, and waits for the interpreter's lock after each read."""
-    with suppress(OSError):
+    with suppress(OSError, AttributeError):  # a closed transport has no socket
         if data := transport._sock.recv(2**20):
             return data, None
     return _receive_or_fail(transport)

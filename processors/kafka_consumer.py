@@ -135,7 +135,8 @@ class Consumer:
 
 def _gather(consumer: Any) -> dict[Any, list[Any]]:
     """One fetch, or several while they come back full."""
-    batch, total = defaultdict(list), 0
+    batch: dict[Any, list[Any]] = defaultdict(list)
+    total = 0
     while total < BATCH_BYTES:
         before = total
         for partition, records in consumer.poll(timeout_ms=100 if batch else 500).items():
