@@ -38,7 +38,6 @@ class Recovery:
 
     def __init__(self, until: date | str | None = None) -> None:
         """Raises ValueError if `until` is not a date or a time."""
-        self.until = until
         self._end = _end_time(until) if until else None
         self._kept = Memo(2 * MAX_CONVERSATIONS)
         self._used = False

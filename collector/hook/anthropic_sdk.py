@@ -17,12 +17,14 @@ import httpx2
 from anthropic import APIConnectionError, _base_client
 
 from prefixwatch.collector import beta
+from prefixwatch.collector.call import Call
 from prefixwatch.collector.hook.attempt import Attempt, sinks
 from prefixwatch.collector.hook.httpx_tee import watch_response
 from prefixwatch.collector.hook.options import options as hook_options
 from prefixwatch.collector.hook.patch import Method, Patches
 from prefixwatch.collector.keys import client_key
 from prefixwatch.collector.log import contained
+from prefixwatch.collector.recovery import Amended, Recoverable
 from prefixwatch.collector.wire.routes import BEDROCK, CLAUDE_ON_AWS, FOUNDRY, find_route
 from prefixwatch.collector.wire.values import as_text, dig
 
@@ -33,9 +35,11 @@ _PROVIDERS = {"BedrockMantle": BEDROCK, "Foundry": FOUNDRY, "AnthropicAWS": CLAU
 class _Watch:
     """One run of `_attempt_request`. It gets an attempt if the request turns out to be ours."""
 
-    def __init__(self, sdk_call: Any) -> None:
+    def __init__(self, sdk_call: Any, amended: Amended | None) -> None:
         self.sdk_span = getattr(sdk_call, "span", None)
         self.attempt: Attempt | None = None
+        self.amended = amended
+        self.recoverable: Recoverable | None = None
 
     def responded(self, result: Any) -> None:
         if self.attempt:
@@ -54,27 +58,37 @@ def patch(patches: Patches) -> None:
 
 def _watch_sync(attempt_request: Method) -> Method:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with _watching(kwargs) as watch:
-            result = attempt_request(*args, **kwargs)
-        watch.responded(result)
-        return result
+        amended = None
+        while True:
+            with _watching(kwargs, amended) as watch:
+                result = attempt_request(*args, **kwargs)
+            watch.responded(result)
+            if not watch.recoverable or result[0].status_code != 400:
+                return result
+            if not (amended := watch.recoverable.retry(result[0].read())):
+                return result
 
     return wrapper
 
 
 def _watch_async(attempt_request: Method) -> Method:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with _watching(kwargs) as watch:
-            result = await attempt_request(*args, **kwargs)
-        watch.responded(result)
-        return result
+        amended = None
+        while True:
+            with _watching(kwargs, amended) as watch:
+                result = await attempt_request(*args, **kwargs)
+            watch.responded(result)
+            if not watch.recoverable or result[0].status_code != 400:
+                return result
+            if not (amended := watch.recoverable.retry(await result[0].aread())):
+                return result
 
     return wrapper
 
 
 @contextmanager
-def _watching(kwargs: dict[str, Any]) -> Iterator[_Watch]:
-    watch = _Watch(kwargs.get("call"))
+def _watching(kwargs: dict[str, Any], amended: Amended | None) -> Iterator[_Watch]:
+    watch = _Watch(kwargs.get("call"), amended)
     _watch.set(watch)
     try:
         yield watch
@@ -100,9 +114,34 @@ def _watch_build(build_request: Method) -> Method:
         request = build_request(client, options, **kwargs)
         with contained:
             watch.attempt = _begin(client, options, request, watch)
+            if watch.attempt and (hook_options.recovery or watch.amended):
+                request = _recovering(request, watch.attempt.call, watch)
         return request
 
     return wrapper
+
+
+def _recovering(request: httpx2.Request, call: Call, watch: _Watch) -> httpx2.Request:
+    amended, route = watch.amended, find_route(call.method, call.url, call.provider)
+    # A retry is not recoverable, so there is never a third attempt.
+    if not amended and route and hook_options.recovery:
+        watch.recoverable = Recoverable(hook_options.recovery, route, request.content)
+        amended = watch.recoverable.kept
+    if not amended:
+        return request
+    headers = request.headers.copy()
+    headers["content-length"] = str(len(amended.body))
+    if amended.needs_beta_header:
+        headers["anthropic-beta"] = betas = beta.header_with_beta(headers.get("anthropic-beta", ""))
+        call.request_headers = {**call.request_headers, "anthropic-beta": betas}
+    amended.record(call)
+    return httpx2.Request(
+        request.method,
+        request.url,
+        headers=headers,
+        content=amended.body,
+        extensions=request.extensions,
+    )
 
 
 def _with_body_beta(options: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
@@ -10,12 +11,16 @@ from prefixwatch.collector.hook.attempt import Attempt, sinks
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.hook.patch import Method, Patches
 from prefixwatch.collector.log import contained
+from prefixwatch.collector.recovery import Amended, Recoverable
 from prefixwatch.collector.wire.routes import Route, find_route
+
+# The caller's own body, and what recovery sends in its place.
+_replaced: ContextVar[tuple[bytes, Amended] | None] = ContextVar("prefixwatch.boto", default=None)
 
 
 def patch(patches: Patches, endpoint_module: ModuleType) -> None:
     # The first runs once for a call, before signing; the second for each attempt.
-    patches.wrap(endpoint_module.Endpoint, "make_request", _add_beta)
+    patches.wrap(endpoint_module.Endpoint, "make_request", lambda make: _add_beta(_recover(make)))
     patches.wrap(endpoint_module.Endpoint, "_send", _watch_send)
 
 
@@ -39,6 +44,34 @@ def _add_beta(make_request: Method) -> Method:
     return wrapper
 
 
+def _recover(make_request: Method) -> Method:
+    def wrapper(endpoint: Any, operation_model: Any, request_dict: dict[str, Any]) -> Any:
+        recoverable = None
+        with contained:
+            recovery = options.recovery
+            if recovery and (
+                route := _route(endpoint, request_dict["method"], request_dict["url"])
+            ):
+                recoverable = Recoverable(recovery, route, _bytes(request_dict["body"]))
+        if recoverable is None:
+            return make_request(endpoint, operation_model, request_dict)
+
+        def send(amended: Amended | None) -> Any:
+            body = amended.body if amended else request_dict["body"]
+            token = _replaced.set(amended and (recoverable.body, amended))
+            try:
+                return make_request(endpoint, operation_model, {**request_dict, "body": body})
+            finally:
+                _replaced.reset(token)
+
+        result = send(recoverable.kept)
+        if result[0].status_code == 400 and (retry := recoverable.retry(result[0].content)):
+            return send(retry)
+        return result
+
+    return wrapper
+
+
 def _watch_send(send: Method) -> Method:
     def wrapper(endpoint: Any, request: Any) -> Any:
         attempt = None
@@ -46,6 +79,9 @@ def _watch_send(send: Method) -> Method:
             if _route(endpoint, request.method, request.url):
                 url = request.url.partition("?")[0]
                 attempt = Attempt(request.method, url, {}, _bytes(request.body))
+                if replaced := _replaced.get():
+                    attempt.call.request_body, amended = replaced
+                    amended.record(attempt.call)
         if attempt is None:
             return send(endpoint, request)
         try:

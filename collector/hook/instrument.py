@@ -3,12 +3,14 @@
 import atexit
 import os
 import threading
+from datetime import date
 
 from opentelemetry.trace import TracerProvider
 
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.hook import attempt, watching
 from prefixwatch.collector.hook.options import options
+from prefixwatch.collector.recovery import Recovery
 
 _lock = threading.RLock()
 _exporter: Exporter | None = None
@@ -19,14 +21,19 @@ _writer: attempt.Sink | None = None
 def instrument(
     *,
     add_beta: bool = False,
+    recover: bool = False,
+    recover_until: date | str | None = None,
     capture: str | os.PathLike[str] | None = None,
     tracer_provider: TracerProvider | None = None,
 ) -> None:
     """Exports a span for each call to Claude, from clients made before or after.
 
     Args:
-        add_beta: Send the beta that makes the API report the thinking it drops. Without it, no
-            request is changed.
+        add_beta: Send the beta that makes the API report the thinking it drops. Without it or
+            `recover`, no request is changed.
+        recover: After a binding 400, retry once without the stale thinking, and keep doing so for
+            that conversation. Each such request is still reported as a mismatch.
+        recover_until: Recover, but only before this date or time, in UTC unless it says.
         capture: Also append each call, with its full text, to this file for `prefixwatch audit`.
         tracer_provider: Make spans with this provider, instead of sending them to
             `PREFIXWATCH_ENDPOINT`.
@@ -34,6 +41,7 @@ def instrument(
     Calling it again replaces the settings, and never doubles the spans.
     """
     global _exporter, _settings
+    recovery = Recovery(recover_until) if recover or recover_until else None
     environment = {k: v for k, v in os.environ.items() if k.startswith(("OTEL_", "PREFIXWATCH_"))}
     with _lock:
         if _exporter is None or _settings != (tracer_provider, environment):
@@ -43,7 +51,7 @@ def instrument(
             # Registered after the exporter's own handler, so it runs first.
             atexit.register(attempt.finish_open_streams)
         _capture_to(capture)
-        options.add_beta = add_beta
+        options.add_beta, options.recovery = add_beta, recovery
 
 
 def flush(timeout: float = 10.0) -> bool:
@@ -59,7 +67,7 @@ def uninstrument() -> None:
     """Exports what is waiting, and leaves the libraries as they were."""
     global _exporter
     with _lock:
-        options.add_beta = False
+        options.add_beta, options.recovery = False, None
         _capture_to(None)
         if _exporter is not None:
             atexit.unregister(attempt.finish_open_streams)

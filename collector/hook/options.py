@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+from prefixwatch.collector.recovery import Recovery
+
 
 @dataclass
 class Options:
     add_beta: bool = False
+    recovery: Recovery | None = None
 
 
 options = Options()
