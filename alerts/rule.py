@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.resources import files
 from typing import Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -48,6 +49,11 @@ class Rule:
     @property
     def slug(self) -> str:
         return re.sub(r"\B([A-Z])", r"-\1", self.name).lower()
+
+    @property
+    def runbook(self) -> str:
+        """In Markdown."""
+        return (files(__package__) / "runbooks" / f"{self.slug}.md").read_text("utf-8")
 
     @property
     def prompt(self) -> bool:

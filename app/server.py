@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from prefixwatch.alerts.notifier import Notifier
-from prefixwatch.alerts.runbook import add_runbooks
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.api import add_api
 from prefixwatch.collector.kafka_sink import KafkaSink
@@ -19,6 +18,7 @@ from prefixwatch.dashboards.page import add_page
 from prefixwatch.processors.kafka_consumer import Consumer
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import Database
+from prefixwatch.runbook_page import add_runbooks
 from prefixwatch.storage import Storage
 
 

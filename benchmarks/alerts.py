@@ -28,7 +28,7 @@ from prefixwatch.simulator import Simulator
 from prefixwatch.storage import Storage
 from tests.support.grafana_macros import expand
 from tests.support.incidents import edited_system
-from tests.support.server import post
+from tests.support.server import eventually, post
 from tests.support.spans import otlp
 
 PERIOD = 29 * 86400
@@ -102,12 +102,16 @@ def latency(rate: int, probes: int = 20) -> None:
         began = time.perf_counter()
         for number in range(probes):
             time.sleep(max(began + number / 2 - time.perf_counter(), 0))
-            sent[f"probe-{number}"] = time.perf_counter()
+            sent[f"probe-{number}"] = time.time()
             post(server.url, spans[number] + load[number])
-        time.sleep(5)
-    waits = [heard.times[service] - start for service, start in sent.items()]
-    print(f"\nExport to webhook at {rate:,} spans/s: median {median(waits):.2f} s", end="")
-    print(f", max {max(waits):.2f} s. The hook adds up to 0.5 s.")
+        eventually(lambda: sent.keys() <= heard.times.keys(), 120)
+        found = dict(
+            server.database.tuples("SELECT service, min(ingested) FROM mismatches GROUP BY service")
+        )
+    print(f"\nAt {rate:,} spans/s. The hook takes up to 0.5 s more to export.")
+    for name, starts in (("Export", sent), ("Finding", {s: found[s].timestamp() for s in sent})):
+        waits = [heard.times[service] - start for service, start in starts.items()]
+        print(f"{name} to webhook: median {median(waits):.2f} s, max {max(waits):.2f} s")
 
 
 class _Heard(list):
@@ -115,7 +119,7 @@ class _Heard(list):
         self.times: dict[str, float] = {}
 
     def append(self, body: dict) -> None:
-        self.times.setdefault(body["groupLabels"].get("service"), time.perf_counter())
+        self.times.setdefault(body["groupLabels"].get("service"), time.time())
 
 
 def ingest_cost(rounds: int = 3) -> None:

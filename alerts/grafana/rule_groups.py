@@ -90,20 +90,15 @@ def _routing(rule: Rule, setup: Setup, contacts: Collection[str]) -> Json:
 
 
 def _annotations(rule: Rule) -> dict[str, str]:
-    annotations = {name: _template(text) for name, text in rule.annotations.items()}
-    # There is no B in the DatasourceError alert that Grafana raises when the query fails.
-    failed = f"{{{{ else }}}}{rule.name} could not read ClickHouse"
-    annotations = {
-        name: f"{{{{ if $values.B }}}}{text}{failed * (name == 'summary')}{{{{ end }}}}"
-        for name, text in annotations.items()
-    }
     dashboards = "{{ externalURL }}d/"
-    annotations["runbook_url"] = f"{dashboards}{RUNBOOKS}?viewPanel={panel_id(rule)}"
+    templates = {name: _template(text) for name, text in rule.annotations.items()}
     if "incident" in rule.labels:
-        annotations["incident_url"] = (
-            f"{dashboards}{INCIDENT}?from=now-30d&to=now&var-incident={{{{ $labels.incident }}}}"
-        )
-    return annotations
+        chosen = "?from=now-30d&to=now&var-incident={{ $labels.incident }}"
+        templates["incident_url"] = dashboards + INCIDENT + chosen
+    # There is no B in the DatasourceError alert that Grafana raises when the query fails.
+    templates["summary"] += "{{ else }}" + f"{rule.name} could not read ClickHouse"
+    guarded = {name: "{{ if $values.B }}" + text + "{{ end }}" for name, text in templates.items()}
+    return guarded | {"runbook_url": f"{dashboards}{RUNBOOKS}?viewPanel={panel_id(rule)}"}
 
 
 def _template(text: str) -> str:

@@ -9,7 +9,6 @@ from grafana_foundation_sdk.models.text import TextMode
 from prefixwatch.alerts.grafana.setup import Json
 from prefixwatch.alerts.rule import Rule
 from prefixwatch.alerts.rules import RULES
-from prefixwatch.alerts.runbook import runbook
 from prefixwatch.core.grafana import RUNBOOKS
 
 
@@ -21,6 +20,6 @@ def runbooks_dashboard() -> Json:
     builder = dashboard.Dashboard("prefixwatch: runbooks").uid(RUNBOOKS).tags(["prefixwatch"])
     for rule in RULES:
         panel = text.Panel().id(panel_id(rule)).span(12).height(14)
-        builder.with_panel(panel.mode(TextMode.MARKDOWN).content(runbook(rule)))
+        builder.with_panel(panel.mode(TextMode.MARKDOWN).content(rule.runbook))
     built: Json = json.loads(JSONEncoder().encode(builder.build()))
     return built

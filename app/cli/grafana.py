@@ -16,6 +16,7 @@ from prefixwatch.alerts.settings import Alerting
 from prefixwatch.cli.alert_options import contact_options
 from prefixwatch.cli.options import Function, database_option, setting
 from prefixwatch.core.grafana import DATASOURCE_UID, RUNBOOKS
+from prefixwatch.dashboards.grafana import dashboards
 from prefixwatch.processors.store.database import DEFAULT_DATABASE, checked_name
 
 LOCAL_CLICKHOUSE = "http://localhost:8123"
@@ -52,7 +53,7 @@ def _setup_options(function: Function) -> Function:
             raise click.UsageError("A datasource's uid is up to 40 letters, digits, - and _.")
         name = checked_name(database or DEFAULT_DATABASE)
         setup = Setup(
-            dashboards={RUNBOOKS: runbooks_dashboard()},
+            dashboards=dashboards(datasource_uid, name) | {RUNBOOKS: runbooks_dashboard()},
             database=name,
             datasource_uid=datasource_uid,
             datasource_url=datasource_url,

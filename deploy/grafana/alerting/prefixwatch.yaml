@@ -68,8 +68,8 @@ groups:
       wasted_usd: '{{ if $values.B }}{{ $values.B.Labels.wasted_usd }}{{ end }}'
       request_id: '{{ if $values.B }}{{ $values.B.Labels.request_id }}{{ end }}'
       trace_id: '{{ if $values.B }}{{ $values.B.Labels.trace_id }}{{ end }}'
+      incident_url: '{{ if $values.B }}{{ externalURL }}d/prefixwatch-incident?from=now-30d&to=now&var-incident={{ $labels.incident }}{{ end }}'
       runbook_url: '{{ externalURL }}d/prefixwatch-runbooks?viewPanel=1'
-      incident_url: '{{ externalURL }}d/prefixwatch-incident?from=now-30d&to=now&var-incident={{ $labels.incident }}'
     data:
     - refId: A
       datasourceUid: prefixwatch
@@ -266,8 +266,8 @@ groups:
       wasted_usd: '{{ if $values.B }}{{ $values.B.Labels.wasted_usd }}{{ end }}'
       request_id: '{{ if $values.B }}{{ $values.B.Labels.request_id }}{{ end }}'
       trace_id: '{{ if $values.B }}{{ $values.B.Labels.trace_id }}{{ end }}'
+      incident_url: '{{ if $values.B }}{{ externalURL }}d/prefixwatch-incident?from=now-30d&to=now&var-incident={{ $labels.incident }}{{ end }}'
       runbook_url: '{{ externalURL }}d/prefixwatch-runbooks?viewPanel=2'
-      incident_url: '{{ externalURL }}d/prefixwatch-incident?from=now-30d&to=now&var-incident={{ $labels.incident }}'
     data:
     - refId: A
       datasourceUid: prefixwatch
@@ -464,8 +464,8 @@ groups:
       wasted_usd: '{{ if $values.B }}{{ $values.B.Labels.wasted_usd }}{{ end }}'
       request_id: '{{ if $values.B }}{{ $values.B.Labels.request_id }}{{ end }}'
       trace_id: '{{ if $values.B }}{{ $values.B.Labels.trace_id }}{{ end }}'
+      incident_url: '{{ if $values.B }}{{ externalURL }}d/prefixwatch-incident?from=now-30d&to=now&var-incident={{ $labels.incident }}{{ end }}'
       runbook_url: '{{ externalURL }}d/prefixwatch-runbooks?viewPanel=3'
-      incident_url: '{{ externalURL }}d/prefixwatch-incident?from=now-30d&to=now&var-incident={{ $labels.incident }}'
     data:
     - refId: A
       datasourceUid: prefixwatch
