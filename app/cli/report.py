@@ -6,6 +6,7 @@ import msgspec
 
 from prefixwatch.cli.options import source_options
 from prefixwatch.core.errors import SetupError
+from prefixwatch.dashboards.html import render_report
 from prefixwatch.processors.reports.model import Report
 from prefixwatch.processors.reports.query import DEFAULT_LIMIT, DIMENSIONS
 from prefixwatch.reporting.fetch import fetch_report
@@ -13,7 +14,7 @@ from prefixwatch.reporting.tables import TABLES, as_csv, tables
 from prefixwatch.reporting.text import report_text
 from prefixwatch.source import Source
 
-_FORMATS = ("table", "json", "csv")
+_FORMATS = ("table", "json", "csv", "html")
 
 
 @click.command("report")
@@ -76,4 +77,6 @@ def _render(report: Report, shape: str, table: str | None) -> str:
         return msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"
     if shape == "csv":
         return as_csv(tables(report)[table or ("comparison" if report.comparison else "groups")])
+    if shape == "html":
+        return render_report(report)
     return report_text(report) + "\n"

@@ -1,7 +1,9 @@
 """Whether a request read less than its predecessor left for it, and what that cost."""
 
+from collections.abc import Sequence
+
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.findings import CacheMiss
+from prefixwatch.core.findings import PREFIX_MISMATCH, CacheMiss, Mismatch
 from prefixwatch.core.fingerprints import RECORD_CHARS, Kind, decode
 from prefixwatch.processors.analysis.cache_causes import HOUR, explain, seconds_between
 from prefixwatch.processors.analysis.cache_fixes import fix_for
@@ -21,6 +23,11 @@ from prefixwatch.processors.prices.rates import rates_for
 from prefixwatch.processors.prices.totals import bill, dollars
 
 _CLOCK_SKEW_SECONDS = 60
+_REASONS = {
+    "prefix_edited": PREFIX_MISMATCH,
+    "model_switched": "model_binding_mismatch",
+    "workspace_switched": "organization_binding_mismatch",
+}
 _SEVERAL_PASSES = (Kind.SERVER_TOOL_USE, Kind.SERVER_TOOL_RESULT, Kind.COMPACTION)
 
 
@@ -55,6 +62,17 @@ def cache_miss(
         prompt_tokens=whole.prompt,
         cache_read_tokens=whole.read,
     )
+
+
+def mismatch_behind(miss: CacheMiss, mismatches: Sequence[Mismatch]) -> Mismatch | None:
+    """The one mismatch of the same request that shares the miss's cause, and so bears its cost."""
+    for mismatch in mismatches:
+        broke_chain = mismatch.cause == "predecessor_missing"
+        if mismatch.reason == _REASONS.get(miss.cause) or (
+            miss.cause == "thinking_removed" and (broke_chain or mismatch.reason in miss.detail)
+        ):
+            return mismatch
+    return None
 
 
 def _pass_that_read(exchange: Exchange) -> Tokens | None:

@@ -21,7 +21,6 @@ def build_report(database: Database, query: Query) -> Report:
     with ThreadPoolExecutor(3) as pool:
         comparison = pool.submit(spend.comparison, database, query)
         groups = pool.submit(spend.groups, database, query)
-        totals = pool.submit(spend.totals, database, query)
         causes = pool.submit(waste.causes, database, query)
         fixes = pool.submit(waste.fixes, database, query)
 
@@ -33,7 +32,7 @@ def build_report(database: Database, query: Query) -> Report:
         samples, sampled_share = sample(database, query, sum(d.requests for d in sums.values()))
 
     return Report(
-        totals=totals.result(),
+        totals=spend.totals(timeline.result()),
         since=query.since,
         until=query.until,
         filters=query.filters,

@@ -2,39 +2,51 @@
 -- A "head" is tools and system. Where a share of conversations is read, the requests that have one
 -- head lie further apart by that share, so their gaps are scaled back.
 WITH
-    sampled AS (
-        WITH
-            previous_link = 0 AS opens,
-            toFloat64(cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens) AS cached,
-            cached + input_tokens AS prompt,
-            -- The first six bytes of each record: kind, flags and size.
-            arrayMap(record -> tryBase64Decode(record), extractAll(
-                if(opens OR cached = 0, concat(tools, system,
-                    if(opens, messages, right(messages, 20 * $record_chars))), ''),
-                '(.{8}).{$record_rest}'
-            )) AS records,
-            arrayMap(record -> if(reinterpretAsUInt8(record) = $deferred_tool, 0,
-                reinterpretAsUInt32(substring(record, 3))), records) AS sizes,
-            intDiv(length(tools) + length(system), $record_chars) AS head_records,
-            arrayFirstIndex(record -> bitAnd(reinterpretAsUInt8(substring(record, 2)), $breakpoint) > 0,
-                records) AS first_mark
+    chosen AS (
         SELECT
-            service, version, model, conversation, time_ns / 1e9 AS began, previous_link,
-            arrayPushFront(reply_links, previous_link) AS links, continues_thread,
-            prefix_digest, full_digest, opens, prompt, cached, toFloat64(cache_read_tokens) AS read,
+            service, version, model, conversation, time_ns / 1e9 AS began, continues_thread,
+            arrayPushFront(reply_links, previous_link) AS links, prefix_digest, full_digest,
+            previous_link = 0 AS opens, automatic_cache, toFloat64(cache_read_tokens) AS read,
+            read + cache_write_5m_tokens + cache_write_1h_tokens AS cached,
+            cached + input_tokens AS prompt,
             cache_write_1h_tokens > 0 AS writes_1h, cache_write_5m_tokens > 0 AS writes_5m,
             cityHash64(tools, system) AS head, cityHash64(tools) AS tool_set,
+            intDiv(length(tools) + length(system), $record_chars) AS head_records,
+            -- Of a later turn, only the breakpoints matter, and only if nothing was cached.
+            multiIf(opens, concat(tools, system, messages),
+                cached = 0, concat(tools, system, substring(messages,
+                    greatest(toInt64(length(messages)) - 20 * $record_chars, 0) + 1)), '') AS packed,
+            if(opens, system_lines, '') AS block_lines
+        FROM exchanges
+        WHERE conversation <= $last_conversation AND toDate(received) >= $first_day AND $where
+            AND operation = 'generate' AND status = 200 AND time_ns > 0 AND length(iterations) <= 1
+            AND web_searches = 0 AND input_tokens + cached > 0
+        LIMIT 1 BY key
+        LIMIT $most
+    ),
+    -- The first six bytes of each fingerprint: kind, flags and size.
+    decoded AS (
+        SELECT * EXCEPT (packed),
+            arrayMap(record -> tryBase64Decode(record), extractAll(packed, '(.{8}).{$record_rest}'))
+                AS records
+        FROM chosen
+    ),
+    sized AS (
+        SELECT * EXCEPT (records),
+            arrayMap(record -> if(reinterpretAsUInt8(record) = $deferred_tool, 0,
+                reinterpretAsUInt32(substring(record, 3))), records) AS sizes,
+            arrayFirstIndex(record ->
+                bitAnd(reinterpretAsUInt8(substring(record, 2)), $breakpoint) > 0, records) AS first_mark
+        FROM decoded
+    ),
+    sampled AS (
+        SELECT * EXCEPT (sizes, first_mark, automatic_cache, head_records, block_lines),
             automatic_cache != '' OR first_mark > 0 AS marked,
             first_mark BETWEEN 1 AND head_records AS head_marked,
             arraySum(arraySlice(sizes, 1, head_records)) AS head_bytes,
             if(opens, prompt * head_bytes / greatest(arraySum(sizes), 1), 0) AS head_tokens,
-            if(opens, replaceAll(system_lines, ',', ''), '') AS lines
-        FROM exchanges
-        WHERE conversation <= $last_conversation AND toDate(received) >= $first_day AND $where
-            AND operation = 'generate' AND status = 200 AND time_ns > 0 AND length(iterations) <= 1
-            AND web_searches = 0 AND prompt > 0
-        LIMIT 1 BY key
-        LIMIT $most
+            replaceAll(block_lines, ',', '') AS lines
+        FROM sized
     ),
     -- A request comes once as the continuer of a reply, and once for each link of its own reply.
     linked AS (
@@ -77,9 +89,9 @@ WITH
             -- A first turn whose `system` is mostly that of the one before, line for line.
             opens AND lines != alike.2 AND (began - alike.1) * $share <= 300
                 AND abs(head_bytes - alike.3) < head_bytes / 10 AS differs,
-            arrayMap((one, other) -> one = other,
+            arrayMap(pair -> ifNull(pair.1 = pair.2, 0), arrayZipUnaligned(
                 extractAll(if(differs, lines, ''), '....'),
-                extractAll(if(differs, alike.2, ''), '....')) AS same_lines,
+                extractAll(if(differs, alike.2, ''), '....'))) AS same_lines,
             arrayAvg(same_lines) AS same_share,
             if(same_share >= 0.5 AND head_tokens * same_share - read >= minimum,
                 head_tokens * same_share - read, 0) AS unshared,

@@ -1,6 +1,7 @@
 """Spend, hit rate and waste: in total, by group, over time, and between two deploys."""
 
 from collections.abc import Collection, Sequence
+from math import fsum
 from typing import Any
 
 from prefixwatch.processors.prices.totals import dollars, share
@@ -42,11 +43,6 @@ def sum_of(view: str, column: str) -> str:
     return SUMS[column] if view == "charges" else f"sum({column})"
 
 
-def totals(database: Database, query: Query) -> Measures:
-    [(_, measures)] = _measure(database, query, [], usage_view(query))
-    return Measures(**measures)
-
-
 def groups(database: Database, query: Query) -> list[Group]:
     """One more than the limit, if there are that many."""
     if not query.by:
@@ -63,6 +59,10 @@ def timeline(database: Database, query: Query, step_seconds: int) -> list[Period
     start = f"toDateTime(intDiv(toUInt32(time), {step_seconds}) * {step_seconds}, 'UTC')"
     rows = _measure(database, query, [start], usage_view(query), "ORDER BY key0")
     return [Period(start=key[0], **measures) for key, measures in rows]
+
+
+def totals(periods: Sequence[Period]) -> Measures:
+    return Measures(**_measures([fsum(getattr(p, name) for p in periods) for name in _NAMES]))
 
 
 def comparison(database: Database, query: Query) -> list[Comparison]:
@@ -100,7 +100,7 @@ def _per_request(version: str, sums: Measures) -> PerRequest:
 
 
 def _measure(
-    database: Database, query: Query, keys: list[str], view: str, ending: str = ""
+    database: Database, query: Query, keys: list[str], view: str, ending: str
 ) -> list[tuple[Sequence[Any], dict[str, Any]]]:
     def part(source: str, cause: str, sums: list[str]) -> str:
         columns = [f"{cause if key == 'cause' else key} AS key{at}" for at, key in enumerate(keys)]
@@ -118,7 +118,7 @@ def _measure(
     columns += [f"greatest(sum(part_{name}), 0) AS total_{name}" for name in _NAMES]
     rows = database.tuples(
         f"""SELECT {", ".join(columns)} FROM ({" UNION ALL ".join(parts)})
-        {"GROUP BY ALL HAVING total_requests > 0" if keys else ""} {ending}""",
+        GROUP BY ALL HAVING total_requests > 0 {ending}""",
         **query.parameters,
     )
     return [(row[: len(keys)], _measures(row[len(keys) :])) for row in rows]

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from prefixwatch.core.findings import PREFIX_MISMATCH
+from prefixwatch.processors.analysis.cache_misses import mismatch_behind
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.store.database import Database, chunks, integers
 
@@ -64,11 +64,10 @@ def _identity(row: dict[str, Any]) -> tuple[str, int, str]:
 
 def _rows(result: Findings) -> Iterator[dict[str, Any]]:
     miss = result.cache_miss
-    # One mismatch carries the cost of its request's cache miss, so that sums count it once.
     cost = {"missed_tokens": miss.missed_tokens, "wasted_usd": miss.wasted_usd} if miss else {}
-    for mismatch in sorted(result.mismatches, key=lambda found: found.reason != PREFIX_MISMATCH):
-        yield _row("mismatch", mismatch.reason, mismatch) | cost
-        cost = {}
+    charged = miss and mismatch_behind(miss, result.mismatches)
+    for mismatch in result.mismatches:
+        yield _row("mismatch", mismatch.reason, mismatch) | (cost if mismatch is charged else {})
     for warning in result.warnings:
         yield _row("warning", f"{warning.kind} {warning.path}", warning)
     if miss:

@@ -6,6 +6,8 @@ from prefixwatch.processors.analysis.cache_fixes import MISS_FIXES
 from prefixwatch.simulator import Account, Reply, Simulator, text, thinking, tool_use
 from tests.support.findings import audit_files, audited, run_audit, write_captures
 from tests.support.money import CACHE, HANDBOOK, Traffic, usage
+from tests.support.server import feed
+from tests.support.spans import exchanges_of
 
 IMAGE = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
 SEARCH = [
@@ -253,6 +255,24 @@ def test_forks_failures_and_shared_openings_are_no_misses(traffic):
         del chat.messages[4:]
         chat.turns(2)
     assert misses(traffic) == []
+
+
+def test_the_pipeline_agrees_and_charges_a_mismatch_only_with_its_own_miss(
+    traffic, database, pipeline
+):
+    chat = traffic.session().turns(2)
+    prefix_edited(chat)
+    chat.turn()
+    ttl_expired(chat)
+    chat.turn()
+    listed = [usage(write_5m=50_000, type="message"), usage(read=50_000, type="message")]
+    other = scripted(traffic, usage(write_5m=50_000))
+    other.turn(reply=Reply(SEARCH, usage=usage(read=50_000, write_5m=50_000, iterations=listed)))
+    feed(pipeline, exchanges_of(traffic.captures))
+    edited, expired, hidden = (miss["wasted_usd"] for miss in misses(traffic))
+    for view, wasted in (("cache_misses", [edited, expired, hidden]), ("mismatches", [edited, 0])):
+        rows = database.tuples(f"SELECT wasted_usd FROM {view} ORDER BY time")
+        assert [row[0] for row in rows] == pytest.approx(wasted)
 
 
 def test_the_text_shows_each_fix_once(traffic, tmp_path):

@@ -179,6 +179,13 @@ class TestFleet:
         for words in ("Per request: shop", "system_rerendered", "deploy 2", "claude-opus-9"):
             assert words in output
 
+    def test_html(self, run, tmp_path):
+        run("--compare", "1", "2", "-o", tmp_path / "compared.html")
+        assert "system_rerendered" in (tmp_path / "compared.html").read_text("utf-8")
+        page = run("--format", "html").stdout
+        assert "<svg" in page
+        assert "<b>é" not in page
+
     def test_files_and_limits(self, run, tmp_path):
         result = run("--limit", 2, "-o", tmp_path / "spend.csv")
         assert "first 2 groups" in result.stderr
