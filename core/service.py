@@ -5,6 +5,7 @@ import logging
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -68,9 +69,18 @@ def log_to_stderr() -> None:
     logging.getLogger("prefixwatch").setLevel(logging.INFO)
 
 
-def stop_signal() -> threading.Event:
-    """Set by SIGTERM or Ctrl-C. Call it from the main thread, after chDB has started."""
-    stop = threading.Event()
+def stop_signal() -> Callable[[], None]:
+    """Catches SIGTERM and Ctrl-C from now on, and returns a function that waits for one.
+
+    Call both from the main thread, after chDB has started.
+    """
+    caught: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
+        signal.signal(number, lambda number, _: caught.append(number))
+
+    def wait() -> None:
+        # It polls, because a signal that another thread receives does not wake this one.
+        while not caught:
+            time.sleep(0.1)
+
+    return wait

@@ -22,7 +22,7 @@ def command(listen: str, kafka: Kafka | None) -> None:
     kafka = required(kafka)
     log_to_stderr()
     with run_collector(kafka, listen, token()) as url:
-        stop = stop_signal()
+        wait_for_stop = stop_signal()
         log.info("Listening on %s, producing to %s", url, kafka.topic)
-        stop.wait()
+        wait_for_stop()
         log.info("Finishing what was accepted")

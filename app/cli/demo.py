@@ -37,9 +37,9 @@ def command(keep: bool) -> None:
         _show_findings(Source(storage), notifications)
         if keep:
             server = stack.enter_context(run_server(storage))
-            stop = stop_signal()
+            wait_for_stop = stop_signal()
             click.echo(f"\nThe page is at {server.url}/ until you press Ctrl-C.")
-            stop.wait()
+            wait_for_stop()
 
 
 def _run_agents(endpoint: str) -> None:

@@ -59,9 +59,9 @@ def command(
         kafka=kafka,
         receive=False,
     ) as server:
-        stop = stop_signal()
+        wait_for_stop = stop_signal()
         log.info("Listening on %s, reading %s as group %s", server.url, kafka.topic, kafka.group)
-        stop.wait()
+        wait_for_stop()
         log.info("Finishing the batch under way")
 
 

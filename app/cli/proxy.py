@@ -56,7 +56,7 @@ def command(
         sinks: list[Sink] = [stack.enter_context(closing(Exporter())).submit]
         if capture:
             sinks.append(CaptureWriter(capture))
-        stop = stop_signal()
+        wait_for_stop = stop_signal()
         with proxying(
             listener,
             server,
@@ -67,9 +67,7 @@ def command(
             behind_gateway=behind_gateway,
         ):
             log.info("Listening on %s, forwarding to %s", url, server.origin)
-            # A signal that lands on another thread does not wake this one.
-            while not stop.wait(0.2):
-                pass
+            wait_for_stop()
             log.info("Finishing the calls under way")
 
 

@@ -40,8 +40,8 @@ def command(
         retention_days=retention_days,
         kafka=kafka,
     ) as server:
-        stop = stop_signal()
+        wait_for_stop = stop_signal()
         place = "ClickHouse" if storage.clickhouse else storage.folder
         log.info("Listening on %s, storing in %s", server.url, place)
-        stop.wait()
+        wait_for_stop()
         log.info("Finishing what was accepted")
