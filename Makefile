@@ -32,7 +32,11 @@ test-sdk1: install
 		tests/collector/test_hook.py tests/collector/test_surfaces.py
 
 # Other projects' software, each in an environment of its own. It needs Node.js.
-.PHONY: test-integrations
+# CI runs the light ones, which leave out LiteLLM: it is slow to install and to start.
+.PHONY: test-integrations test-light-integrations
+test-light-integrations: install build/frameworks build/typescript
+	$(BIN)/pytest --numprocesses 2 tests/integrations --ignore tests/integrations/test_litellm.py
+
 test-integrations: install build/litellm build/frameworks build/typescript
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/integrations
 

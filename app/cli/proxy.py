@@ -14,6 +14,8 @@ from prefixwatch.collector.recovery import Recovery
 from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.service import log_to_stderr, stop_signal
 
+FLUSH_SECONDS = 3
+
 log = logging.getLogger(__name__)
 
 
@@ -53,7 +55,10 @@ def command(
         url = local_url(listener)
         log_to_stderr()
         _tune_process()
-        sinks: list[Sink] = [stack.enter_context(closing(Exporter())).submit]
+        exporter = stack.enter_context(closing(Exporter()))
+        # Unlike an application, the proxy can afford to wait for a slow collector as it exits.
+        stack.callback(exporter.flush, FLUSH_SECONDS)
+        sinks: list[Sink] = [exporter.submit]
         if capture:
             sinks.append(CaptureWriter(capture))
         wait_for_stop = stop_signal()

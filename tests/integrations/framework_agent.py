@@ -48,3 +48,5 @@ if __name__ == "__main__":
     prefixwatch.instrument(recover=True)
     run = {"langchain": with_langchain, "pydantic_ai": with_pydantic_ai}[framework]
     asyncio.run(run(systems, mode == "stream"))
+    # At exit it would wait only a second for a server that has not answered yet.
+    prefixwatch.flush(60)

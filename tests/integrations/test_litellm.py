@@ -139,9 +139,10 @@ def test_an_openai_format_caller_names_itself_in_a_header(stack, service):
         body = {"model": "claude", "messages": messages}
         url = f"{stack.url}/v1/chat/completions"
         answer = urllib3.request("POST", url, json=body, headers=headers, timeout=60)
-        messages.append(answer.json()["choices"][0]["message"])
-    [mismatch], *usage = settled(stack, service, sightings=4)
+        messages += [choice["message"] for choice in answer.json().get("choices", [])]
+    assert answer.status == 400
+    [mismatch], *usage = settled(stack, service, sightings=3)
     assert (mismatch["cause"], mismatch["edited_by"]) == ("system_rerendered", "")
-    assert usage == [4, cost(stack)]
+    assert usage == [3, cost(stack)]
     sent = {name for capture in stack.simulator.captures for name in capture["request"]["headers"]}
     assert "x-prefixwatch-service" not in sent

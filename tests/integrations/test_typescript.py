@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.proxied import proxy_process
-from tests.support.server import get
+from tests.support.server import eventually, get
 from tests.support.simulated import API_KEY
 
 HERE = Path(__file__).parent
@@ -28,6 +28,7 @@ def test_it_gets_a_finding_and_sends_the_same(mode, server, simulator, simulator
     environment = os.environ | {"PREFIXWATCH_ENDPOINT": server.url}
     with proxy_process(tmp_path / "log", simulator_url, env=environment) as (_, url):
         printed = run_agent(url, mode)
+        eventually(lambda: server.database.tuples("SELECT count() FROM requests") == [(3,)])
     server.pipeline.settle()
     [mismatch] = get(f"{server.url}/api/mismatches").json()["mismatches"]
     assert printed == ["end_turn", "end_turn", f"400 {mismatch['request_id']}"]
