@@ -30,7 +30,7 @@ PARSE = "import orjson, sys\nfor line in open(sys.argv[1], 'rb', 2**20): orjson.
 
 
 def measure(arguments: list[str], output: Path) -> tuple[float, float]:
-    """CPU seconds and peak megabytes."""
+    """CPU seconds and peak megabytes. Linux starts a child's peak at this process's size."""
     # As after `pip install`, bytecode is compiled once.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     with output.open("wb") as file:

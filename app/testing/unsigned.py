@@ -12,11 +12,13 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Change, Mismatch
 from prefixwatch.core.fingerprints import (
     ASSISTANT,
+    RECORD_CHARS,
     ROLE,
     THINKING_KINDS,
     TOOL_CALL_KINDS,
     USER,
     Block,
+    Kind,
     bound_content,
     decode,
     digest63,
@@ -62,8 +64,10 @@ class Replies:
         digest = digest63(prompt)
         if any(x.bound_digest == digest or x.continues_thread for x in producers):
             return None
+        # The server's own summary, at the head of a reply, stands for all the messages before it.
+        end = start + (reply[0].kind == Kind.COMPACTION)
         views = [
-            (content_changes(old, len(old.blocks) - len(decode(x.reply)), request, start), x)
+            (content_changes(old, _reply_start(old) + end - start, request, end), x)
             for x in reversed(producers[-MAX_COMPARED:])
             if _is_related(request, start, reply, old := History(x, reply=True))
         ]
@@ -82,6 +86,10 @@ def _assistant_turns(request: History) -> Iterator[tuple[int, list[Block]]]:
     for turn in reversed(turns):
         if request.items[turn[0]].role == ASSISTANT:
             yield turn[0], request.blocks[turn[0] : turn[-1] + 1]
+
+
+def _reply_start(produced: History) -> int:
+    return len(produced.exchange.messages) // RECORD_CHARS
 
 
 def _look(reply: list[Block]) -> int:

@@ -17,7 +17,8 @@ from prefixwatch.collector.captures.source import MAX_ENTRY_BYTES, TOO_LARGE, Ba
 _CHUNK_BYTES = 2**20
 _HEAD_BYTES = 2**16
 _NOT_BLANK = re.compile(rb"\S")
-_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
+# Unless it is only a bad first line, with objects on the lines after it.
+_ARRAY = re.compile(rb"\s*\[(?!(?:[^\n]*[^\s,}])[ \r]*\n\{)\s*[{\]]")
 # The first line leaves its object open, and the next one does not begin another.
 _LAID_OUT = re.compile(rb"\s*\{(?:[^\r\n]*[{\[,])?[ \t]*[\r\n]\s*[^{\s]")
 _CASSETTE = re.compile(rb"^(?:http_)?interactions:", re.MULTILINE)

@@ -59,6 +59,8 @@ def as_text(value: object) -> str:
 
 
 def as_count(value: object) -> int:
+    if type(value) is str and value.isdecimal() and len(value) <= 10:
+        value = int(value)  # as some log stores give numbers back
     return value if type(value) is int and 0 <= value <= _MAX_COUNT else 0
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from base64 import b64encode
 from datetime import datetime
 from email.utils import format_datetime
@@ -156,7 +157,7 @@ def loose(captures):
             "response": {
                 "status": str(capture["response"]["status"]),
                 "headers": capture["response"]["headers"] | {"Content-Length": 5, "Via": None},
-                "body": text_of(capture["response"]),
+                "body": re.sub(r'(_tokens": ?)(\d+)', r'\1"\2"', text_of(capture["response"])),
             },
         }
         for number, capture in enumerate(captures)
@@ -188,6 +189,7 @@ SAVERS = {
     "laid out, no indent": lambda captures: lines(captures, indent=0),
     "array": lambda captures: json.dumps(captures).encode(),
     "array laid out": lambda captures: json.dumps(captures, indent="\t").encode(),
+    "array, one a line": lambda captures: b"[\n%b\n]" % b",\n".join(lines(captures).splitlines()),
     "array with NaN": lambda captures: b"[%b]" % b",".join(loose(captures).splitlines()),
     "loose": loose,
     "har": har,

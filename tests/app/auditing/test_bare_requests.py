@@ -9,6 +9,7 @@ import pytest
 from tests.support.findings import audit_files, run_audit, write_captures
 from tests.support.saved import bare, broken_traffic
 from tests.support.simulated import Chat, tool
+from tests.test_recordings import healthy
 
 
 def summary(found):
@@ -99,3 +100,11 @@ def test_an_edit_on_a_model_that_does_not_check_is_a_warning(simulator, tmp_path
     found = audit_files(write_captures(tmp_path / "bare", bare(simulator.captures)))
     assert [(w["kind"], w["line"]) for w in found.warnings] == [("latent_mismatch", 4)]
     assert found.exit_code == 0
+
+
+def test_real_traffic_without_its_responses_raises_no_false_alarm(recordings, tmp_path):
+    for path in healthy(recordings):
+        captures = [json.loads(line) for line in path.read_bytes().splitlines()]
+        write_captures(tmp_path / path.name, [{"request": x["request"]} for x in captures])
+    found = audit_files(tmp_path)
+    assert (found.mismatches, found.warnings, found.exit_code) == ([], [], 0)

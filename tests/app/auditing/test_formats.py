@@ -108,6 +108,7 @@ def test_other_traffic_is_skipped_and_counted(captures, save):
         (b"Traceback (most recent call last):", "malformed"),
         (b'{"hello": 1}', "neither"),
         (b"42", "not a capture"),
+        (b"[]", "not a capture"),
         (b'{"request": {"url": "https://api.anthropic.com/v1/messages"}}', "not captured"),
         (b'{"request": {"body": "{\\"messages\\": [{"}}', "cut off"),
         (b'{"request": {"body": {}}, "time": "01/02/2027"}', "01/02/2027"),
