@@ -160,9 +160,9 @@ def test_faults_change_no_result(
     tmp_path, broker, kafka, front, shared_storage, webhook, pipeline, database
 ):
     requests, began = otlp_requests(SPANS), time.monotonic()
-    for some in chunks(requests, 20):
+    for some in chunks(requests, 100):
         assert pipeline.store(some) == {}
-    pipeline.settle()
+        pipeline.settle()
     clean = summary(database)
     assert clean["requests"][0] == SPANS + 40
     assert clean["mismatches"][0] > SPANS // 50
