@@ -1,56 +1,39 @@
-"""Cuts a finished stream into its events. One that was cut short is left out.
+"""Cuts a finished stream into its events. One that was cut short is left out."""
 
-The whole body is at hand, so one pass in compiled code replaces an incremental parser, which
-would cost more than all the rest of a span.
-"""
-
-import re
-import struct
 from base64 import b64decode
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from prefixwatch.collector.wire.values import (
-    UNREADABLE,
-    Object,
-    as_object,
-    as_text,
-    decode,
-    parse,
-)
+import httpx2
 
-_DATA = re.compile(rb"\ndata:(.*)")
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+from prefixwatch.collector.wire.values import Object, as_object, as_text, parse
 
-_PRELUDE = struct.Struct(">II4x")
-_CHECKSUM_BYTES = 4
-_EVENT_NAME = re.compile(rb":(event|exception)-type\x07\x00(.)", re.DOTALL)
+_SSE = {"content-type": "text/event-stream"}
+_REQUEST = httpx2.Request("POST", "/")  # EventSource wants one, for its error messages
+_PIECE_BYTES = 4096  # botocore copies what is left of its buffer after every event
 
 
 def server_sent_events(body: bytes) -> list[Any]:
-    try:
-        events: list[Any] = decode(b"[%b]" % b",".join(_DATA.findall(b"\n" + body)))
-    except UNREADABLE:
-        frames = _BLANK_LINE.split(body)
-        events = [parse(b"\n".join(_DATA.findall(b"\n" + frame))) for frame in frames]
-    return events
+    response = httpx2.Response(200, headers=_SSE, content=body, request=_REQUEST)
+    events = httpx2.EventSource(response, max_event_size=None)
+    return [parse(event.data.encode()) for event in events]
 
 
 def aws_events(body: bytes) -> Iterator[tuple[str, Object]]:
     """The name and payload of each event. An exception becomes a Messages `error` event."""
-    start = 0
-    while start + _PRELUDE.size <= len(body):
-        length, header_length = _PRELUDE.unpack_from(body, start)
-        payload_start, end = start + _PRELUDE.size + header_length, start + length
-        if not payload_start < end <= len(body):
-            return
-        if header := _EVENT_NAME.search(body, start, payload_start):
-            name = body[header.end() : header.end() + ord(header[2])].decode(errors="replace")
-            payload = as_object(parse(body[payload_start : end - _CHECKSUM_BYTES]))
-            if header[1] == b"exception":
-                name, payload = "error", {"type": "error", "error": {**payload, "type": name}}
-            yield name, payload
-        start = end
+    from botocore.eventstream import EventStreamBuffer, ParserError  # slow, and only for Bedrock
+
+    buffer = EventStreamBuffer()
+    with suppress(ParserError):
+        for start in range(0, len(body), _PIECE_BYTES):
+            buffer.add_data(body[start : start + _PIECE_BYTES])
+            for event in buffer:
+                payload = as_object(parse(event.payload))
+                if exception := event.headers.get(":exception-type"):
+                    yield "error", {"type": "error", "error": {**payload, "type": exception}}
+                else:
+                    yield as_text(event.headers.get(":event-type")), payload
 
 
 def invoke_events(body: bytes) -> Iterator[Any]:
