@@ -61,7 +61,7 @@ def test_audit_and_the_pipeline_agree_in_any_order(numbers, pipeline, database, 
         return rng.sample(copies, len(copies))
 
     in_order = audited(tmp_path / "ordered.jsonl", sent)
-    assert {view for view, *_ in in_order} >= {"mismatches", "warnings"}
+    assert {view for view, *_ in in_order} == set(VIEWS)
     assert audited(tmp_path / "shuffled.jsonl", delivery()) == in_order
 
     exchanges = [exchange_of(request) for request in delivery()]
