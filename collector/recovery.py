@@ -16,7 +16,7 @@ from prefixwatch.collector.wire.values import UNREADABLE, Object, as_list, as_ob
 from prefixwatch.core.exchange import DROP_BLOCK, STRIP_THINKING
 from prefixwatch.core.fingerprints import link_id
 
-MAX_CONVERSATIONS = 100_000
+REMEMBERED_REQUESTS = 100_000
 
 _CONVERSE_FIELDS = "additionalModelRequestFields"
 
@@ -39,7 +39,7 @@ class Recovery:
     def __init__(self, until: date | str | None = None) -> None:
         """Raises ValueError if `until` is not a date or a time."""
         self._end = _end_time(until) if until else None
-        self._kept = Memo(2 * MAX_CONVERSATIONS)
+        self._kept = Memo(2 * REMEMBERED_REQUESTS)
         self._used = False
 
     def keep(self, route: Route, body: bytes) -> Amended | None:

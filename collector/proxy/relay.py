@@ -15,7 +15,9 @@ from prefixwatch.collector.proxy.recorder import Copy, Recorder, decompressed
 from prefixwatch.collector.proxy.transfer import Outgoing, Transfer, UpstreamError
 from prefixwatch.collector.proxy.upstream import Upstream
 from prefixwatch.collector.recovery import Amended, Recoverable, Recovery
+from prefixwatch.collector.wire.request import read_request
 from prefixwatch.collector.wire.routes import Route, find_route
+from prefixwatch.collector.wire.values import as_text
 
 CLIENT_IDLE_SECONDS = 300
 
@@ -70,7 +72,7 @@ class Relay:
             body = await asyncio.to_thread(decompressed, self._fields, request.body)
             await self._attempt(self._call(body), request)
             return
-        if self._setup.add_beta and beta.takes_beta(route, ""):
+        if self._setup.add_beta:
             with contained:
                 request = _with_beta(route, request)
         recovery = self._setup.recovery
@@ -128,6 +130,9 @@ class Relay:
 
 
 def _with_beta(route: Route, request: Outgoing) -> Outgoing:
+    read = read_request(route, request.body)
+    if not beta.takes_beta(route, as_text(read and read.model)):
+        return request
     if not route.betas_in_body:
         return request._replace(headers=headers.with_beta(request.headers))
     body = beta.body_with_beta(route, msgspec.json.decode(request.body))

@@ -13,6 +13,8 @@ from prefixwatch.collector.proxy.recorder import Copy
 from prefixwatch.collector.proxy.upstream import Upstream
 
 _MAX_HELD_EVENTS = 64
+# Writing a large body at once would copy it whole, and stall the other calls meanwhile.
+_SLICE_BYTES = 512 * 1024
 
 
 class UpstreamError(Exception):
@@ -55,14 +57,15 @@ class Transfer:
         """Returns the head of the response, which the client has not been sent yet."""
         with _blaming_upstream():
             self._server = server = await self._upstream.connect()
-            server.send(
-                h11.Request(method=request.method, target=request.target, headers=request.headers),
-                *([h11.Data(request.body)] if request.body else ()),
-                *([request.following] if request.following else ()),
+            head = h11.Request(
+                method=request.method, target=request.target, headers=request.headers
             )
-            if type(request.following) is not h11.EndOfMessage:
+            if type(request.following) is h11.EndOfMessage and len(request.body) <= _SLICE_BYTES:
+                server.send(head, *_slices(request.body), request.following)
+            else:
+                server.send(head)
                 # In a task, because a server may answer before it has read everything.
-                self._upload = asyncio.create_task(self._pass_request(server))
+                self._upload = asyncio.create_task(self._pass_request(server, request))
             while type(response := await server.receive()) is h11.InformationalResponse:
                 # The client has had its 100 from us.
                 if response.status_code != 100 and self._client.http.their_http_version != b"1.0":
@@ -88,8 +91,13 @@ class Transfer:
             await self._client.drain()
             await self._read()
 
-    async def _pass_request(self, server: Connection) -> None:
+    async def _pass_request(self, server: Connection, request: Outgoing) -> None:
         try:
+            for piece in _slices(request.body):
+                server.send(piece)
+                await server.drain()
+            if request.following:
+                server.send(request.following)
             while server.http.our_state is h11.SEND_BODY:
                 await server.drain()
                 server.send(await self._client.receive())
@@ -122,6 +130,11 @@ class Transfer:
 
     def _ended(self) -> bool:
         return bool(self._unsent) and type(self._unsent[-1]) is h11.EndOfMessage
+
+
+def _slices(body: bytes) -> Iterator[h11.Data]:
+    for start in range(0, len(body), _SLICE_BYTES):
+        yield h11.Data(body[start : start + _SLICE_BYTES])
 
 
 def _passed(head: h11.Response | h11.InformationalResponse) -> Any:

@@ -123,6 +123,14 @@ def test_the_side_that_made_the_edit_is_named(stack, service, side, outcome, str
     assert expected.items() <= same.items()
 
 
+def test_a_second_proxy_can_stand_for_the_hook(stack, service, tmp_path):
+    prefixwatch.uninstrument()
+    with proxy_process(tmp_path / "log", stack.url) as (_, front):
+        converse(front, ["Please stamp."] * 2)
+        [mismatch], *usage = settled(stack, service, sightings=5)
+    assert (mismatch["edited_by"], usage) == ("gateway", [2, cost(stack)])
+
+
 def test_an_error_counts_once(stack, service):
     stack.simulator.fail(403)
     with pytest.raises(anthropic.PermissionDeniedError):
