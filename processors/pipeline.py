@@ -58,7 +58,7 @@ class Pipeline:
         self._analysing = threading.Lock()
         self._orphans: set[int] = set()
         # The rests let work gather, since most of its cost is the same for one span as for many.
-        self._analysis = Stage("analysing", self._analyse, lambda took: min(took, 0.2))
+        self._analysis = Stage("analysing", self._analyse, lambda took: min(4 * took, 0.5))
         self._search = Stage("searching", self._search_orphans, lambda took: 0.5)
         self._sums = Stage("summing", self._sum, lambda took: max(1, 9 * took))
         self._stages = (self._analysis, self._search, self._sums)

@@ -9,6 +9,8 @@ from prefixwatch.processors.store.database import DATABASE_ERRORS
 from prefixwatch.processors.store.triage import Window
 
 RETRY_SECONDS = 0.5
+ENOUGH_BYTES = 32 * 2**20
+"""With this much waiting, a longer rest would only hold senders up."""
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +90,8 @@ class Stage:
                 rest = self._rest(time.monotonic() - began)
             except Exception as error:
                 problems.report(self.task, error)
-                rest = RETRY_SECONDS
+                time.sleep(RETRY_SECONDS)
+                rest = 0
 
     def stop(self) -> None:
         with self._changed:
@@ -97,6 +100,6 @@ class Stage:
 
     def _wait(self, rest: float) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._stopping, rest)
+            self._changed.wait_for(lambda: self._stopping or self._bytes >= ENOUGH_BYTES, rest)
             self._changed.wait_for(lambda: self._stopping or self._window)
             return not self._stopping
