@@ -57,9 +57,9 @@ class Dispatcher:
         self._now, self._last, self._snoozes = self._database.now() / 1e6, last, None
         if last:
             self._retries = dict.fromkeys(self._retries, _Retry())
-        self._ledger.save(self._now)
         for rule in self._contact.rules:
             self._dispatch_rule(rule)
+            self._ledger.save(self._now)
 
     def _dispatch_rule(self, rule: Rule) -> None:
         # Events that a contact is owed stay in view, however long it or we have been down.

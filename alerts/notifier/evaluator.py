@@ -83,7 +83,7 @@ class Evaluator:
             if since not in watch.results:
                 watch.results[since] = self._evaluate(rule, watch, since)
                 took = time.monotonic() - started
-                rest = max(min(took * REST_FACTOR, PROMPT_SECONDS), 2 * took, MIN_REST_SECONDS)
+                rest = max(min(took * REST_FACTOR, PROMPT_SECONDS), took, MIN_REST_SECONDS)
                 watch.rested = started + took + rest
             return watch.results[since]
 

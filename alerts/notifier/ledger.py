@@ -41,6 +41,7 @@ class Ledger:
         self.until = dict.fromkeys(self.told, now) | {r: time.timestamp() for r, time in saved}
         """When each rule last owed the contact nothing."""
         self._saved = 0.0
+        self._unsaved: list[dict[str, str]] = []
 
     def load(self, *rules: Rule) -> None:
         for rule, group, state in self._database.tuples(
@@ -49,14 +50,19 @@ class Ledger:
             contact=self._contact,
             rules=[rule.name for rule in rules],
         ):
-            self.told[rule][group] = msgspec.json.decode(state, type=Told)
+            stored = msgspec.json.decode(state, type=Told)
+            if stored.time >= self.told[rule].get(group, stored).time:
+                self.told[rule][group] = stored
 
     def record(self, rule: Rule, group: str, told: Told) -> None:
         self.told[rule.name][group] = told
         row = {"group_key": group, "state": msgspec.json.encode(told).decode()}
-        self._database.insert("notifications", [self._row(rule.name, told.time) | row])
+        self._unsaved.append(self._row(rule.name, told.time) | row)
 
     def save(self, now: float) -> None:
+        """One insert covers many notifications, so that none waits for the disk."""
+        self._database.insert("notifications", self._unsaved)
+        self._unsaved = []
         if now - self._saved >= SAVE_SECONDS:
             rows = [self._row(rule, time) for rule, time in self.until.items()]
             self._database.insert("notified_until", rows)
