@@ -20,6 +20,8 @@ CALM_SECONDS = 900
 MAX_RETRY_SECONDS = 30
 OVERLAP_SECONDS = 60
 """A finding is dated a little before it can be read."""
+PRODUCER_GRACE_SECONDS = 0.5
+"""Another replica's hook may hold the producer's span this long, and a page is sent only once."""
 
 _EVERY_GROUP = ""
 
@@ -86,7 +88,7 @@ class Dispatcher:
         if not (news := _news(group, told)) and not over:
             return True
         turn = [self._retries.get(scope, _Retry()).time for scope in (_EVERY_GROUP, group.key)]
-        if self._now < max(*turn, 0 if self._last else told.time + told.wait):
+        if self._now < max(*turn, 0 if self._last else max(told.time + told.wait, _ripe(news))):
             return False
         if not (refreshed or self._database.embedded):
             self._ledger.load(group.rule)  # another processor may have notified meanwhile
@@ -138,6 +140,17 @@ class Dispatcher:
         log.info("Notified %s of %s", self._contact.kind, group.rule.name)
         self._ledger.record(group.rule, group.key, after)
         return True
+
+
+def _ripe(news: list[Alert]) -> float:
+    """When the first of these has been given its chance to get a cause."""
+    times = (
+        alert.began.timestamp() + PRODUCER_GRACE_SECONDS
+        if alert.row.get("known_cause") == "producer_unseen"
+        else 0
+        for alert in news
+    )
+    return min(times, default=0)
 
 
 def _news(group: _Group, told: Told) -> list[Alert]:

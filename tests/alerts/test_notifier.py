@@ -201,3 +201,13 @@ def test_a_body_that_is_refused_holds_up_no_other_group(timeline, webhook):
     timeline.mismatches(0, "b", cause="tail_kept")
     timeline.run(0)
     assert len(webhook.refused) == 2
+
+
+def test_a_producer_a_moment_late_is_in_the_page(timeline, webhook):
+    timeline.mismatches(1, "late", cause="producer_unseen")
+    timeline.run(1)
+    timeline.mismatches(1.005, "late")
+    timeline.mismatches(2, "never", cause="producer_unseen")
+    timeline.run(1.01, 2, 2.01)
+    causes = [alert["annotations"]["cause"] for alert in webhook.alerts]
+    assert causes == ["system_rerendered", "producer_unseen"]
