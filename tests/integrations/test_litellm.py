@@ -1,13 +1,16 @@
 """The recipe of docs/gateways.md: hook, LiteLLM, proxy, simulator and `serve`, all real."""
 
 import os
+import threading
 from types import SimpleNamespace
+from unittest import mock
 
 import anthropic
 import pytest
 import urllib3
 
 import prefixwatch
+from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.prices.totals import totals_of
 from prefixwatch.server import run_server
 from prefixwatch.simulator import REPORTING_BETA, Simulator
@@ -33,13 +36,25 @@ class Stamp(CustomLogger):
 stamp = Stamp()
 """
 
+STORING = threading.Lock()
+
+
+def store_in_turn(pipeline, requests, store=Pipeline.store):
+    """A span shows in the database a moment before `settle` knows to wait for it."""
+    with STORING:
+        return store(pipeline, requests)
+
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     folder, simulator = tmp_path_factory.mktemp("litellm"), Simulator(record=True)
     (folder / "plugin.py").write_text(PLUGIN)
     plugin = "\nlitellm_settings:\n  callbacks: plugin.stamp\n"
-    with simulator.serve() as api, run_server(Storage(folder / "data")) as server:
+    with (
+        simulator.serve() as api,
+        mock.patch.object(Pipeline, "store", store_in_turn),
+        run_server(Storage(folder / "data")) as server,
+    ):
         settings = {"PREFIXWATCH_ENDPOINT": server.url, "OTEL_SERVICE_NAME": "litellm"}
         options = "--behind-gateway", "--capture", folder / "behind.jsonl"
         with (
@@ -70,7 +85,8 @@ def settled(stack, service, sightings):
         WHERE key IN (SELECT key FROM exchanges WHERE request_id IN {ids})
     """
     eventually(lambda: database.tuples(stored) == [(sightings,)])
-    stack.server.pipeline.settle()
+    with STORING:
+        stack.server.pipeline.settle()
     found = get(f"{stack.server.url}/api/mismatches").json()["mismatches"]
     [usage] = database.tuples(
         f"SELECT sum(requests), sum(cost_usd) FROM usage_rollup WHERE service = '{service}'"

@@ -28,9 +28,7 @@ def test_it_gets_a_finding_and_sends_the_same(mode, server, simulator, simulator
     environment = os.environ | {"PREFIXWATCH_ENDPOINT": server.url}
     with proxy_process(tmp_path / "log", simulator_url, env=environment) as (_, url):
         printed = run_agent(url, mode)
-        eventually(lambda: server.database.tuples("SELECT count() FROM requests") == [(3,)])
-    server.pipeline.settle()
-    [mismatch] = get(f"{server.url}/api/mismatches").json()["mismatches"]
+        [mismatch] = eventually(lambda: get(f"{server.url}/api/mismatches").json()["mismatches"])
     assert printed == ["end_turn", "end_turn", f"400 {mismatch['request_id']}"]
     expected = {"service": "node-agent", "version": "4.2", "cause": "system_rerendered"}
     assert expected.items() <= mismatch.items()
