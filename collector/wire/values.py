@@ -46,6 +46,13 @@ def parse(data: Body) -> Any:
             return None
 
 
+def parse_each(pieces: list[bytes]) -> list[Any]:
+    try:
+        return list(map(decode, pieces))
+    except UNREADABLE:
+        return list(map(parse, pieces))
+
+
 def as_object(value: object) -> Object:
     return value if type(value) is dict else {}
 
