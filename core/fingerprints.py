@@ -7,12 +7,12 @@ groups, so encoded pieces can be cached, joined and sliced without decoding.
 import struct
 from base64 import b64decode
 from binascii import b2a_base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from itertools import starmap
+from itertools import pairwise, repeat, starmap
 from typing import NamedTuple
 
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 FORMAT = 1
 """Raise it whenever the same request would be given different fingerprints."""
@@ -59,7 +59,7 @@ URL_SOURCE = 64  # the API compares fetched bytes, which no client sees
 PLAIN_STRING = 128  # `system` or `content` was a string, not a list
 
 ROLE_NAMES = {USER: "user", ASSISTANT: "assistant", SYSTEM: "system"}
-THINKING_KINDS = frozenset({Kind.THINKING, Kind.REDACTED_THINKING})
+THINKING_KINDS: frozenset[int] = frozenset({Kind.THINKING, Kind.REDACTED_THINKING})
 TOOL_CALL_KINDS = frozenset({Kind.TOOL_USE, Kind.SERVER_TOOL_USE})
 
 
@@ -86,12 +86,29 @@ def encode(blocks: Iterable[Block]) -> str:
 
 
 def decode(packed: str) -> list[Block]:
-    return list(map(Block._make, RECORD.iter_unpack(b64decode(packed))))
+    return list(unpack(b64decode(packed)))
+
+
+def unpack(records: bytes) -> Iterator[Block]:
+    return map(tuple.__new__, repeat(Block), RECORD.iter_unpack(records))
 
 
 def digest63(data: bytes) -> int:
     """Unkeyed. OTLP drops integers from 2**63, and 0 stands for "none"."""
-    return xxh3_64_intdigest(data) >> 1 or 1
+    return _to_63_bits(xxh3_64_intdigest(data))
+
+
+def prefix_digests(data: bytes, ends: Iterable[int]) -> dict[int, int]:
+    """The digest63 of `data[:end]` for each end, in one pass."""
+    hasher, digests = xxh3_64(), {}
+    for start, end in pairwise([0, *sorted(ends)]):
+        hasher.update(data[start:end])
+        digests[end] = _to_63_bits(hasher.intdigest())
+    return digests
+
+
+def _to_63_bits(digest: int) -> int:
+    return digest >> 1 or 1
 
 
 def link_id(name: str) -> int:

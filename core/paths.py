@@ -1,32 +1,69 @@
 """Where each message block sits, as the client sent it and as a 400 counts it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from bisect import bisect_left, bisect_right
 
-from prefixwatch.core.fingerprints import ROLE, STARTS_MESSAGE, SYSTEM, THINKING_KINDS, Block, Kind
+from prefixwatch.core.columns import Blocks, positions
+from prefixwatch.core.fingerprints import ROLE, STARTS_MESSAGE, SYSTEM, THINKING_KINDS, Kind
+
+_NUMBER = "(0|[1-9][0-9]{0,9})"
+_PATH = re.compile(rf"messages\.{_NUMBER}\.content\.{_NUMBER}")
+_UNINDEXED = range(Kind.MESSAGE_FIELDS, 256)
 
 
 def block_path(message: int, index: int) -> str:
     return f"messages.{message}.content.{index}"
 
 
-def places(blocks: Sequence[Block], folded: bool = False) -> Iterator[tuple[int, int]]:
-    """The message index and content index of each block.
+class Places:
+    """With `folded`, system messages and runs of one role count as part of the message before."""
 
-    With `folded`, system messages and runs of one role count as part of the message before.
-    """
-    message, index, role = -1, 0, 0
-    for block in blocks:
-        if block.flags & STARTS_MESSAGE:
-            new_role = block.flags & ROLE
-            if not (folded and message >= 0 and new_role in (role, SYSTEM)):
-                message, index, role = message + 1, 0, new_role
-        yield message, index
-        index += block.kind < Kind.MESSAGE_FIELDS
+    def __init__(self, blocks: Blocks, folded: bool = False) -> None:
+        starts = positions(blocks.flagged(STARTS_MESSAGE, STARTS_MESSAGE))
+        self._bounds = [*(_fold(starts, blocks) if folded else starts), len(blocks)]
+        self._unindexed = positions(blocks.of_kind(_UNINDEXED))
+
+    def message(self, at: int) -> int:
+        return bisect_right(self._bounds, at) - 1
+
+    def span(self, message: int) -> range:
+        """The positions of its blocks. Message -1 is whatever precedes the first."""
+        return range(self._bounds[message] if message >= 0 else 0, self._bounds[message + 1])
+
+    def place(self, at: int) -> tuple[int, int]:
+        """The message index and content index of the block at this position."""
+        message = self.message(at)
+        start = self.span(message).start
+        skipped = bisect_left(self._unindexed, at) - bisect_left(self._unindexed, start)
+        return message, at - start - skipped
+
+    def find(self, path: str) -> int | None:
+        """The position of the content block at `path`, if there is one."""
+        match = _PATH.fullmatch(path)
+        if not match or (message := int(match[1])) >= len(self._bounds) - 1:
+            return None
+        span = self.span(message)
+        at = span.start + int(match[2])
+        for skipped in self._unindexed[bisect_left(self._unindexed, span.start) :]:
+            if skipped > at:
+                break
+            at += 1
+        return at if at in span else None
 
 
-def find_thinking(blocks: Sequence[Block], path: str, folded: bool = False) -> int | None:
-    """The position in `blocks` of the thinking block at `path`, if there is one."""
-    for position, place in enumerate(places(blocks, folded)):
-        if blocks[position].kind in THINKING_KINDS and block_path(*place) == path:
-            return position
+def find_thinking(blocks: Blocks, path: str) -> int | None:
+    """The position of the thinking block that a 400 names. Its index is usually a folded one."""
+    for folded in (True, False):
+        at = Places(blocks, folded).find(path)
+        if at is not None and blocks.kinds[at] in THINKING_KINDS:
+            return at
     return None
+
+
+def _fold(starts: list[int], blocks: Blocks) -> list[int]:
+    kept, role = [], None
+    for at in starts:
+        if role is None or blocks.flags[at] & ROLE not in (role, SYSTEM):
+            kept.append(at)
+            role = blocks.flags[at] & ROLE
+    return kept

@@ -60,7 +60,9 @@ class Replies:
     def _compare(
         self, request: History, start: int, reply: list[Block], producers: list[Exchange]
     ) -> Mismatch | None:
-        prompt = head_content(request.tools, request.system) + bound_content(request.blocks[:start])
+        prompt = head_content(request.tools, request.system) + bound_content(
+            request.blocks.between(0, start)
+        )
         digest = digest63(prompt)
         if any(x.bound_digest == digest or x.continues_thread for x in producers):
             return None
@@ -72,20 +74,16 @@ class Replies:
             if _is_related(request, start, reply, old := History(x, reply=True))
         ]
         changes, producer = min(views, key=lambda view: len(view[0]), default=([], None))
-        return (
-            _mismatch(request.items[start].path, changes, producer)
-            if producer and changes
-            else None
-        )
+        return _mismatch(request.path(start), changes, producer) if producer and changes else None
 
 
 def _assistant_turns(request: History) -> Iterator[tuple[int, list[Block]]]:
     """Newest first, with where each starts, back to the last compaction."""
     places = range(request.start(len(request.blocks)), len(request.blocks))
-    turns = [list(run) for _, run in groupby(places, lambda at: request.items[at].message)]
+    turns = [list(run) for _, run in groupby(places, request.places.message)]
     for turn in reversed(turns):
-        if request.items[turn[0]].role == ASSISTANT:
-            yield turn[0], request.blocks[turn[0] : turn[-1] + 1]
+        if request.item(turn[0]).role == ASSISTANT:
+            yield turn[0], [request.blocks[at] for at in turn]
 
 
 def _reply_start(produced: History) -> int:
@@ -109,7 +107,7 @@ def _is_related(request: History, start: int, reply: list[Block], produced: Hist
         return True
     # `extra` leaves out digits, so a message with a clock in it is still known.
     asked = {block.extra for block in produced.blocks if block.flags & ROLE == USER}
-    return any(block.extra in asked for block in request.blocks[:start])
+    return any(block.extra in asked for block in request.blocks.between(0, start))
 
 
 def _mismatch(path: str, changes: list[Change], producer: Exchange) -> Mismatch:

@@ -10,6 +10,7 @@ from prefixwatch.collector.fingerprint.parameters import cache_parameters
 from prefixwatch.collector.fingerprint.parts import Parts
 from prefixwatch.collector.wire.request import ConverseRequest, Request
 from prefixwatch.collector.wire.values import Object, as_list, as_text, dig
+from prefixwatch.core.columns import Blocks
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.fingerprints import (
     ASSISTANT,
@@ -125,11 +126,9 @@ def _last_kept(exchange: Exchange, prompt: Prompt) -> int:
 
 def _failing(exchange: Exchange, prompt: Prompt) -> int:
     if exchange.error_path:
-        blocks = decode(exchange.messages)
-        for folded in (True, False):
-            position = find_thinking(blocks, exchange.error_path, folded)
-            if position is not None:
-                return blocks[position].extra
+        blocks = Blocks.of(exchange.messages)
+        if (position := find_thinking(blocks, exchange.error_path)) is not None:
+            return blocks[position].extra
     for path in exchange.transformation_paths:
         if (place := _PATH.fullmatch(path)) and int(place[1]) < len(prompt.packed):
             start = int(place[2]) * RECORD_CHARS

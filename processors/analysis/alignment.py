@@ -1,11 +1,12 @@
 """Lines up two sequences of blocks, and says what fingerprints can of a changed one."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from rapidfuzz.distance import Indel
 
-from prefixwatch.core.fingerprints import ROLE, THINKING_KINDS, TOOL_CALL_KINDS, Block, Kind
+from prefixwatch.core.fingerprints import THINKING_KINDS, TOOL_CALL_KINDS, Block, Kind
 
 LINKED_KINDS = THINKING_KINDS | TOOL_CALL_KINDS
 
@@ -13,14 +14,10 @@ DISTINCTIVE_BYTES = 20
 """Less text than this, such as "continue" and "OK", recurs by chance."""
 
 
-def identity(block: Block) -> int:
-    if block.kind in THINKING_KINDS:
-        return block.extra
-    return int.from_bytes(block.digest) << 2 | block.flags & ROLE
-
-
 def hunks(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[range, range]]:
     """Each stretch that differs, as the indexes in `old` and those in `new` that replace them."""
+    if old == new:
+        return
     old_at = new_at = 0
     for match in Indel.opcodes(old, new).as_matching_blocks():
         if match.a > old_at or match.b > new_at:
@@ -45,6 +42,13 @@ def pairs(
             yield from zip_longest((), come)
         old_at, new_at = gone.stop, come.stop
     yield from zip(range(old_at, len(old)), range(new_at, len(new)), strict=True)
+
+
+def contains(identities: list[int], run: list[int]) -> bool:
+    """Whether `run` is among them, unbroken and in order."""
+    return not run or (
+        run[0] in identities and array("Q", run).tobytes() in array("Q", identities).tobytes()
+    )
 
 
 def label(block: Block) -> str:

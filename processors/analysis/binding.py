@@ -15,11 +15,15 @@ def failing_blocks(request: History, links: Links) -> Step[list[int]]:
     """
     blocks, first = request.blocks, request.start(len(request.blocks))
     positions = [at for at in request.thinking if at >= first]
-    producers = yield from links.producers([blocks[at].extra for at in positions], outline=True)
+    producers = yield from links.producers([request.links[at] for at in positions], outline=True)
     origins = {
         at: origin
         for at in positions
-        if (origin := origin_of(request.exchange, producers.get(blocks[at].extra), blocks[at]))
+        if (
+            origin := origin_of(
+                request.exchange, producers.get(request.links[at]), request.links[at]
+            )
+        )
     }
     edited = yield from edited_blocks(request, origins, links)
     preceding = yield from preceding_thinking(origins, links)
@@ -36,6 +40,6 @@ def failing_blocks(request: History, links: Links) -> Step[list[int]]:
         ):
             failing.append(at)
         else:
-            last_passed = blocks[at].extra
-        last_sent = blocks[at].extra
+            last_passed = request.links[at]
+        last_sent = request.links[at]
     return failing

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
-from prefixwatch.core.fingerprints import THINKING_KINDS, URL_SOURCE, USER, Kind
+from prefixwatch.core.fingerprints import ROLE, THINKING_KINDS, URL_SOURCE, USER, Kind
 from prefixwatch.processors.analysis.cache_prompts import Pair
 from prefixwatch.processors.analysis.history import comparable
 
@@ -97,9 +97,9 @@ def _removed_thinking(new: Exchange, old: Exchange, pair: Pair | None) -> Iterat
             )
         yield Why("thinking_removed", f"the API dropped a thinking block: {reason}", path)
     if pair and _FORGETS_THINKING.match(new.model):
-        last = pair.new.history.items[-1]
-        is_question = last.role == USER and last.block.kind == Kind.TEXT
-        if is_question and any(b.kind in THINKING_KINDS for b in pair.old.blocks[: pair.old.end]):
+        last = pair.new.history.blocks[-1]
+        is_question = last.flags & ROLE == USER and last.kind == Kind.TEXT
+        if is_question and any(pair.old.cached.of_kind(THINKING_KINDS)):
             yield Why("thinking_removed", f"{new.model} drops earlier thinking at a new question")
 
 
@@ -134,9 +134,9 @@ def _suspects(new: Exchange, old: Exchange, pair: Pair | None) -> str:
         suspects.append("an edit, since the fingerprints cannot be compared")
     if seconds_between(old, new) is None:
         suspects.append("an expired entry, since the capture has no times")
-    if pair and any(block.flags & URL_SOURCE for block in pair.old.blocks):
+    if pair and any(pair.old.blocks.flagged(URL_SOURCE, URL_SOURCE)):
         suspects.append("a URL source whose bytes changed")
-    if pair and any(block.kind == Kind.UNPINNED_MCP_TOOLSET for block in pair.new.head):
+    if pair and Kind.UNPINNED_MCP_TOOLSET in pair.new.head.kinds:
         suspects.append("unpinned MCP tools")
     if betas := {*old.betas} ^ {*new.betas}:
         suspects.append(f"changed betas ({', '.join(sorted(betas))})")

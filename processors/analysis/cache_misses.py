@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from prefixwatch.core.columns import Blocks
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, CacheMiss, Mismatch
-from prefixwatch.core.fingerprints import RECORD_CHARS, Kind, decode
+from prefixwatch.core.fingerprints import RECORD_CHARS, Kind
 from prefixwatch.processors.analysis.cache_causes import HOUR, explain, seconds_between
 from prefixwatch.processors.analysis.cache_fixes import fix_for
 from prefixwatch.processors.analysis.cache_prompts import Pair
@@ -28,7 +29,7 @@ _REASONS = {
     "model_switched": "model_binding_mismatch",
     "workspace_switched": "organization_binding_mismatch",
 }
-_SEVERAL_PASSES = (Kind.SERVER_TOOL_USE, Kind.SERVER_TOOL_RESULT, Kind.COMPACTION)
+_SEVERAL_PASSES = {Kind.SERVER_TOOL_USE, Kind.SERVER_TOOL_RESULT, Kind.COMPACTION}
 
 
 def cache_miss(
@@ -96,9 +97,7 @@ def _pass_that_left(exchange: Exchange) -> Tokens | None:
 
 def _had_one_pass(exchange: Exchange) -> bool:
     whole = exchange.reply[: len(exchange.reply) // RECORD_CHARS * RECORD_CHARS]
-    return not exchange.web_searches and not any(
-        block.kind in _SEVERAL_PASSES for block in decode(whole)
-    )
+    return not exchange.web_searches and _SEVERAL_PASSES.isdisjoint(Blocks.of(whole).kinds)
 
 
 def _wasted(exchange: Exchange, used: Tokens, missed: int) -> float | None:

@@ -1,9 +1,8 @@
 """Two consecutive prompts as the cache sees them: in order, and up to a breakpoint."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 
+from prefixwatch.core.columns import Blocks, both, positions
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints import (
     ASSISTANT,
@@ -13,13 +12,14 @@ from prefixwatch.core.fingerprints import (
     RECORD_CHARS,
     ROLE,
     THINKING_KINDS,
-    Block,
     Kind,
+    encode,
 )
 from prefixwatch.processors.analysis.changes import content_changes, path_order
 from prefixwatch.processors.analysis.history import History
 
 _RUNS: dict[int, int] = {Kind.TOOL_USE: 1, Kind.TOOL_RESULT: 2, Kind.TOOL_RESULT_WITH_MEDIA: 2}
+_CONTENT_KINDS = range(Kind.MESSAGE_FIELDS)
 
 
 class CachedPrompt:
@@ -30,22 +30,20 @@ class CachedPrompt:
         self.sent = len(history.exchange.messages) // RECORD_CHARS
         """How many of the history's blocks are the prompt's, and not the reply's."""
         self.start = history.start(self.sent)
-        self.head = [t for t in history.tools if t.kind != Kind.DEFERRED_TOOL] + history.system
-
-    @cached_property
-    def blocks(self) -> list[Block]:
-        return self.head + self.history.blocks[self.start : self.sent]
-
-    @cached_property
-    def breakpoints(self) -> list[int]:
-        marked = [at for at, block in enumerate(self.blocks) if block.flags & BREAKPOINT]
-        automatic = self.history.exchange.automatic_cache and self.blocks
-        return [*marked, len(self.blocks) - 1] if automatic else marked
+        tools = history.tools
+        if Kind.DEFERRED_TOOL in tools.kinds:
+            tools = Blocks.of(encode(tool for tool in tools if tool.kind != Kind.DEFERRED_TOOL))
+        self.head = tools + history.system
+        self.blocks = self.head + history.blocks.between(self.start, self.sent)
+        self.breakpoints = positions(self.blocks.flagged(BREAKPOINT, BREAKPOINT))
+        if history.exchange.automatic_cache and self.blocks:
+            self.breakpoints.append(len(self.blocks) - 1)
+        self.end = self.breakpoints[-1] + 1 if self.breakpoints else len(self.blocks)
+        """How many blocks were cached. With no breakpoint in sight, a gateway may have set one."""
 
     @property
-    def end(self) -> int:
-        """How many blocks were cached. With no breakpoint in sight, a gateway may have set one."""
-        return self.breakpoints[-1] + 1 if self.breakpoints else len(self.blocks)
+    def cached(self) -> Blocks:
+        return self.blocks.between(0, self.end)
 
     @property
     def ttl(self) -> str:
@@ -57,18 +55,18 @@ class CachedPrompt:
 
     def path(self, at: int) -> str:
         if at >= len(self.head):
-            return self.history.items[self.start + at - len(self.head)].path
+            return self.history.path(self.start + at - len(self.head))
         read = [i for i, tool in enumerate(self.history.tools) if tool.kind != Kind.DEFERRED_TOOL]
         return f"tools.{read[at]}" if at < len(read) else f"system.{at - len(read)}"
 
     def has(self, thinking_path: str) -> bool:
         """Whether a thinking block at this path was among what it cached."""
-        at = self.history.thinking_at.get(thinking_path)
+        at = self.history.thinking_at(thinking_path)
         return at is not None and 0 <= at - self.start < self.end - len(self.head)
 
     def size(self, end: int) -> int:
         """Bytes, up to a position in the history's blocks."""
-        return sum([block.size for block in self.head + self.history.blocks[self.start : end]])
+        return sum((self.head + self.history.blocks.between(self.start, end)).sizes())
 
 
 class Pair:
@@ -76,14 +74,9 @@ class Pair:
 
     def __init__(self, earlier: History, request: History) -> None:
         self.old, self.new = CachedPrompt(earlier), CachedPrompt(request)
-        blocks = request.blocks
-        end = len(blocks)
-        while end and blocks[end - 1].flags & ROLE != ASSISTANT:
-            end -= 1
-        start = end
-        while start and blocks[start - 1].flags & ROLE == ASSISTANT:
-            start -= 1
-        self._reply = range(start, end)
+        is_reply = request.blocks.flagged(ROLE, ASSISTANT)
+        end = is_reply.rfind(1) + 1
+        self._reply = range(is_reply.rfind(0, 0, end) + 1, end)
 
     def remaining_share(self) -> float:
         """Of the earlier prompt's bytes. 1 unless it has been cut or shortened."""
@@ -106,22 +99,23 @@ class Pair:
 
     def first_moved_tool(self) -> int | None:
         """A position in the request's prompt."""
-        pairs = enumerate(zip(self.old.head, self.new.head, strict=False))
-        moved = (at for at, (old, new) in pairs if old.digest != new.digest)
-        return next((at for at in moved if self.new.head[at].kind >= Kind.TOOL), None)
+        pairs = enumerate(zip(self.old.head.digests(), self.new.head.digests(), strict=False))
+        moved = (at for at, (old, new) in pairs if old != new)
+        return next((at for at in moved if self.new.head.kinds[at] >= Kind.TOOL), None)
 
     def first_reordered_keys(self) -> int | None:
-        orders = {block.digest: block.order for block in self.old.blocks[: self.old.end]}
-        blocks = enumerate(self.new.blocks)
-        return next((at for at, b in blocks if orders.get(b.digest, b.order) != b.order), None)
+        old, new = self.old.cached, self.new.blocks
+        before = dict(zip(old.digests(), old.orders(), strict=True))
+        after = enumerate(zip(new.digests(), new.orders(), strict=True))
+        return next(
+            (at for at, (digest, order) in after if before.get(digest, order) != order), None
+        )
 
     def first_removed_thinking(self) -> int | None:
         """A position in the earlier prompt."""
-        kept = self.new.history.thinking_links
-        for at, block in enumerate(self.old.blocks[: self.old.end]):
-            if block.kind in THINKING_KINDS and block.extra and block.extra not in kept:
-                return at
-        return None
+        kept, cached = self.new.history.thinking_links, self.old.cached
+        links, thinking = cached.extras(), positions(cached.of_kind(THINKING_KINDS))
+        return next((at for at in thinking if links[at] and links[at] not in kept), None)
 
     def newly_compacted(self) -> bool:
         old, new = (
@@ -132,14 +126,15 @@ class Pair:
 
     def distance_to_breakpoint(self, runs_count_once: bool) -> int | None:
         """Positions from the cached entry to the request's next breakpoint, if it has one."""
-        cached = len(_read(self.old.blocks[: self.old.end]))
+        cached = len(_kinds_read(self.old.cached))
         for at in self.new.breakpoints:
-            blocks = _read(self.new.blocks[: at + 1])
-            if len(blocks) >= cached:
-                runs = [_RUNS.get(b.kind) for b in blocks[max(cached - 1, 0) :]]
+            kinds = _kinds_read(self.new.blocks.between(0, at + 1))
+            if len(kinds) >= cached:
+                runs = map(_RUNS.get, kinds[max(cached - 1, 0) :])
                 return sum(not (runs_count_once and a and a == b) for a, b in pairwise(runs))
         return None
 
 
-def _read(blocks: Sequence[Block]) -> list[Block]:
-    return [b for b in blocks if not b.flags & IGNORED and b.kind < Kind.MESSAGE_FIELDS]
+def _kinds_read(blocks: Blocks) -> bytes:
+    read = both(blocks.flagged(IGNORED, 0), blocks.of_kind(_CONTENT_KINDS))
+    return bytes(compress(blocks.kinds, read))

@@ -1,6 +1,7 @@
 """Every place where a request differs from an exchange that it builds on, in the API's order."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -25,7 +26,7 @@ def content_changes(old: History, old_end: int, new: History, new_end: int) -> l
 
 def block_changes(produced: History, request: History, position: int) -> list[Change]:
     """Why the thinking block at `position` would fail. A gap counts only if nothing else does."""
-    produced_at = produced.position_of(request.blocks[position].extra)
+    produced_at = produced.position_of(request.links[position])
     if produced_at is None:
         return []
     points = produced, produced_at, request, position
@@ -45,7 +46,7 @@ def merge(changes: Iterable[Change]) -> list[Change]:
             by_path[change.path] = replace(first, cause=change.cause, detail=change.detail)
         elif change.path.startswith("tools") and _is_another_tool(change, first):
             by_path[change.path] = replace(first, detail=f"{first.detail}; {change.detail}")
-    return sorted(by_path.values(), key=lambda change: path_order(change.path))
+    return [by_path[path] for path in sorted(by_path, key=path_order)]
 
 
 def _is_another_tool(change: Change, first: Change) -> bool:
@@ -53,6 +54,7 @@ def _is_another_tool(change: Change, first: Change) -> bool:
     return first.removed and change.detail.partition(":")[0] not in first.detail
 
 
-def path_order(path: str) -> list[int]:
+@lru_cache(maxsize=4096)
+def path_order(path: str) -> tuple[int, ...]:
     section, *parts = path.split(".")
-    return [_SECTIONS.index(section), *(int(part) for part in parts if part != "content")]
+    return _SECTIONS.index(section), *(int(part) for part in parts if part != "content")

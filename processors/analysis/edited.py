@@ -2,7 +2,7 @@
 
 from itertools import accumulate, pairwise
 
-from prefixwatch.core.fingerprints import bound_content, digest63, head_content
+from prefixwatch.core.fingerprints import bound_content, head_content, prefix_digests
 from prefixwatch.processors.analysis.changes import content_changes, path_order
 from prefixwatch.processors.analysis.head_changes import tool_changes
 from prefixwatch.processors.analysis.history import History
@@ -29,16 +29,18 @@ def edited_blocks(request: History, origins: dict[int, Origin], links: Links) ->
 
 def _same_digest(history: History, origins: dict[int, Origin]) -> set[int]:
     """The positions, given in order, at which the history is just what the producer's was."""
-    head = head_content(history.tools, history.system)
-    runs = [bound_content(history.blocks[a:b]) for a, b in pairwise([0, *origins])]
+    head, blocks = head_content(history.tools, history.system), list(history.blocks)
+    runs = [bound_content(blocks[a:b]) for a, b in pairwise([0, *origins])]
     content, ends = head + b"".join(runs), list(accumulate(map(len, runs), initial=len(head)))
-    same = set()
-    for (at, (producer, reply)), end in zip(origins.items(), ends[1:], strict=True):
-        own = bound_content(reply)
-        prompt = content[: end - len(own)]
-        if content[len(prompt) : end] == own and digest63(prompt) == producer.bound_digest:
-            same.add(at)
-    return same
+    prompt_ends = {}
+    for (at, origin), end in zip(origins.items(), ends[1:], strict=True):
+        own = bound_content(origin.reply)
+        if content.endswith(own, 0, end):
+            prompt_ends[at] = end - len(own)
+    digests = prefix_digests(content, prompt_ends.values())
+    return {
+        at for at, end in prompt_ends.items() if digests[end] == origins[at].producer.bound_digest
+    }
 
 
 def _compare_newest(
@@ -49,7 +51,7 @@ def _compare_newest(
     One comparison serves them all, or a long kept tail would take quadratic time.
     """
     newest = max(origins)
-    link = request.blocks[newest].extra
+    link = request.links[newest]
     producer = (yield from links.producers([link])).get(link)
     produced = producer and (yield from produced_history(request, producer, links))
     if not producer or not produced or (end := produced.position_of(link)) is None:
@@ -64,13 +66,13 @@ def _compare_newest(
 
     turns = (yield from links.thread(producer, request.thinking_links)) or []
     in_thread = {turn.key for turn in [*turns, producer]}
-    there = {at: produced.thinking_links.get(request.blocks[at].extra, -1) for at in origins}
+    there = {at: produced.thinking_links.get(request.links[at], -1) for at in origins}
     older = {
         there[at]: origins[at] for at in sorted(origins, key=there.__getitem__) if there[at] >= 0
     }
     same = _same_digest(produced, older)
     return {
-        at: first is not None and first <= path_order(request.items[at].path)
+        at: first is not None and first <= path_order(request.path(at))
         for at, origin in origins.items()
         if there[at] in same or origin.producer.key in in_thread
     } | {newest: bool(changes)}
@@ -81,7 +83,8 @@ def _loaded_tool_edited(request: History, origins: dict[int, Origin]) -> set[int
     loaded = request.loaded_tools(len(request.blocks))
     if not loaded:
         return set()
-    declared = {o.producer.tools: History(o.producer) for o in origins.values() if o.producer.tools}
+    producers = {o.producer.tools: o.producer for o in origins.values() if o.producer.tools}
+    declared = {tools: History(producer) for tools, producer in producers.items()}
     suspect = {tools for tools, old in declared.items() if any(tool_changes(old, request, loaded))}
     return {
         at

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Fault
-from prefixwatch.core.fingerprints import ASSISTANT, THINKING_KINDS, Kind, decode
+from prefixwatch.core.fingerprints import ASSISTANT, ROLE, THINKING_KINDS, Kind, decode
 from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES
 from prefixwatch.processors.analysis.changes import block_changes
 from prefixwatch.processors.analysis.fixes import CAUSE_FIXES, WARNING_FIXES
@@ -27,7 +27,7 @@ def inferred(request: History, predecessor: Exchange | None, links: Links) -> St
     faults = []
     if predecessor and predecessor.intact:
         faults += yield from _stripped(request, predecessor, links)
-        faults += _modified(request, predecessor)
+        faults += _modified(request, predecessor, links)
     if request.thinking and runs_check(request.exchange.model) is False:
         faults += yield from _latent(request, links)
     return faults
@@ -40,12 +40,12 @@ def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[lis
             owed.append(block.extra)
         elif block.kind in (Kind.FALLBACK, Kind.COMPACTION):
             owed.clear()  # what precedes these is not meant to come back
-    missing = set(owed) - {request.blocks[at].extra for at in request.thinking}
+    missing = {link for link in owed if link not in request.thinking_links}
     if not missing or request.exchange.recovery or _may_be_a_lookalike(predecessor, missing, owed):
         return []
     if (yield from links.carried_earlier(predecessor, owed)):
         return []
-    message = max(item.message for item in request.items if item.role == ASSISTANT)
+    message = request.places.message(request.blocks.flagged(ROLE, ASSISTANT).rindex(1))
     detail = f"the reply came back without {len(missing)} of its {len(owed)} thinking blocks"
     return [_fault("thinking_stripped", f"messages.{message}", detail)]
 
@@ -59,15 +59,15 @@ def _may_be_a_lookalike(predecessor: Exchange, missing: set[int], owed: list[int
     return said < DISTINCTIVE_BYTES
 
 
-def _modified(request: History, predecessor: Exchange) -> Iterator[Fault]:
+def _modified(request: History, predecessor: Exchange, links: Links) -> Iterator[Fault]:
     if not comparable(predecessor, request.exchange):
         return
-    earlier = History(predecessor, reply=True)
-    texts = {earlier.blocks[at].extra: earlier.blocks[at].digest for at in earlier.thinking}
+    earlier = links.history_with_reply(predecessor)
+    before, after = earlier.blocks.digests(), request.blocks.digests()
     for at in request.thinking:
-        block = request.blocks[at]
-        if texts.get(block.extra, block.digest) != block.digest:
-            yield _fault("thinking_modified", request.items[at].path, "its text was changed")
+        there = earlier.thinking_links.get(request.links[at])
+        if there is not None and before[there] != after[at]:
+            yield _fault("thinking_modified", request.path(at), "its text was changed")
             return
 
 
@@ -75,7 +75,7 @@ def _latent(request: History, links: Links) -> Step[list[Fault]]:
     """Judged by the newest block, so that each edit warns once and not on every later turn."""
     model = request.exchange.model
     for at in reversed(request.thinking):
-        link = request.blocks[at].extra
+        link = request.links[at]
         producer = (yield from links.producers([link])).get(link)
         if not (producer and _is_own_stand_in(producer, request.exchange)):
             break
@@ -90,7 +90,7 @@ def _latent(request: History, links: Links) -> Step[list[Fault]]:
     return [
         Fault(
             kind="latent_mismatch",
-            path=request.items[at].path,
+            path=request.path(at),
             detail=f"{change.detail}; {model} does not check yet, so it will break on upgrade",
             fix=CAUSE_FIXES[change.cause],
             cause=change.cause,

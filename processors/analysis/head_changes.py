@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from rapidfuzz.distance import Prefix
 
+from prefixwatch.core.columns import positions
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints import IGNORED, PLAIN_STRING, Block, Kind, link_id
-from prefixwatch.processors.analysis.alignment import describe_edit, identity, pairs
+from prefixwatch.processors.analysis.alignment import describe_edit, pairs
 from prefixwatch.processors.analysis.history import History
 
 _LINE_CHARS = 4  # base64 of one line's digest
@@ -59,10 +60,9 @@ def system_changes(old: History, new: History) -> Iterator[Change]:
     if old.exchange.system == new.exchange.system:
         return
     before, after = _compared(old), _compared(new)
+    old_ids, new_ids = old.system.digests_with_roles(), new.system.digests_with_roles()
     index = 0
-    for old_at, new_at in pairs(
-        [identity(old.system[at]) for at in before], [identity(new.system[at]) for at in after]
-    ):
+    for old_at, new_at in pairs([old_ids[at] for at in before], [new_ids[at] for at in after]):
         old_index = None if old_at is None else before[old_at]
         produced = None if old_index is None else system_path(old, old_index)
         if new_at is None:
@@ -78,7 +78,7 @@ def system_changes(old: History, new: History) -> Iterator[Change]:
 
 
 def system_path(history: History, index: int) -> str:
-    is_list = history.system and not history.system[0].flags & PLAIN_STRING
+    is_list = history.system and not history.system.flags[0] & PLAIN_STRING
     return f"system.{index}" if is_list else "system"
 
 
@@ -87,7 +87,7 @@ def line_count(history: History, index: int) -> int:
 
 
 def _compared(history: History) -> list[int]:
-    return [at for at, block in enumerate(history.system) if not block.flags & IGNORED]
+    return positions(history.system.flagged(IGNORED, 0))
 
 
 def _describe(old: History, old_index: int | None, new: History, new_index: int) -> str:

@@ -1,8 +1,14 @@
-"""An exchange's fingerprints, decoded for comparing."""
+"""An exchange's fingerprints, ready for comparing.
 
+Whatever looks at a whole history reads its columns. An Item is made only of a block to describe.
+"""
+
+from bisect import bisect_left
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
+from prefixwatch.core.columns import Blocks, both, positions
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.fingerprints import (
     IGNORED,
@@ -10,9 +16,14 @@ from prefixwatch.core.fingerprints import (
     THINKING_KINDS,
     Block,
     Kind,
-    decode,
+    encode,
 )
-from prefixwatch.core.paths import block_path, places
+from prefixwatch.core.paths import Places, block_path
+
+_NOT_THINKING = frozenset(range(256)) - THINKING_KINDS
+_DROPPABLE = THINKING_KINDS | {Kind.CONNECTOR_TEXT}
+_COMPACTION = frozenset({Kind.COMPACTION})
+_TOOL_SEARCH = frozenset({Kind.SERVER_TOOL_RESULT, Kind.TOOL_REFERENCE})
 
 
 class Item(NamedTuple):
@@ -38,11 +49,28 @@ class History:
 
     def __init__(self, exchange: Exchange, reply: bool = False) -> None:
         self.exchange = exchange
-        self._reply = exchange.reply if reply else ""
+        blocks = Blocks.of(exchange.messages)
+        self.blocks = blocks = blocks + as_replayed(Blocks.of(exchange.reply)) if reply else blocks
+        self.places = Places(blocks)
+        self.links = links = blocks.extras()
+        """Each block's `extra`, which is a link id for thinking and tool calls."""
+        self.counted = blocks.flagged(IGNORED, 0)
+        self.bound = both(self.counted, blocks.of_kind(_NOT_THINKING))
+        """What binding compares, as in `bound_content`."""
+        self.compactions = positions(both(self.counted, blocks.of_kind(_COMPACTION)))
+        self.identities = list(blocks.digests_with_roles())
+        """Equal for blocks that are the same to binding. Thinking is known by its link."""
+        thinking = positions(blocks.of_kind(THINKING_KINDS))
+        for at in thinking:
+            self.identities[at] = links[at]
+        self.thinking = [at for at in thinking if links[at]]
+        """Positions in `blocks` of signed thinking."""
+        self.thinking_links = {links[at]: at for at in self.thinking}
+        """The position of the last thinking block with each link id."""
 
     @cached_property
-    def tools(self) -> list[Block]:
-        return decode(self.exchange.tools)
+    def tools(self) -> Blocks:
+        return Blocks.of(self.exchange.tools)
 
     @cached_property
     def tool_names(self) -> list[str]:
@@ -52,75 +80,61 @@ class History:
         return [f"#{index}" for index in range(len(self.tools))]
 
     @cached_property
-    def system(self) -> list[Block]:
-        return decode(self.exchange.system)
+    def system(self) -> Blocks:
+        return Blocks.of(self.exchange.system)
 
-    @cached_property
-    def blocks(self) -> list[Block]:
-        return decode(self.exchange.messages) + as_replayed(decode(self._reply))
+    def item(self, at: int) -> Item:
+        return Item(*self.places.place(at), self.blocks[at])
 
-    @cached_property
-    def items(self) -> list[Item]:
-        placed = zip(places(self.blocks), self.blocks, strict=True)
-        return [Item(message, index, block) for (message, index), block in placed]
+    def path(self, at: int) -> str:
+        return self.item(at).path
 
-    @cached_property
-    def thinking(self) -> list[int]:
-        """Positions in `blocks` of signed thinking."""
-        return [at for at, b in enumerate(self.blocks) if b.kind in THINKING_KINDS and b.extra]
+    def thinking_at(self, path: str) -> int | None:
+        """The position of the block at `path`, if it is one that the API may drop."""
+        at = self.places.find(path)
+        return at if at is not None and self.blocks.kinds[at] in _DROPPABLE else None
 
-    @cached_property
-    def thinking_links(self) -> dict[int, int]:
-        """The position of the last thinking block with each link id."""
-        return {self.blocks[at].extra: at for at in self.thinking}
-
-    @cached_property
-    def thinking_at(self) -> dict[str, int]:
-        """Positions of what the API may drop, by path."""
-        kinds = THINKING_KINDS | {Kind.CONNECTOR_TEXT}
-        return {item.path: at for at, item in enumerate(self.items) if item.block.kind in kinds}
-
-    @cached_property
-    def compactions(self) -> list[int]:
-        compaction = Kind.COMPACTION
-        return [
-            at
-            for at, block in enumerate(self.blocks)
-            if block.kind == compaction and not block.flags & IGNORED
-        ]
+    def content(self, start: int = 0, stop: int | None = None) -> list[int]:
+        """The identities of what binding compares between two positions."""
+        return list(compress(self.identities[start:stop], self.bound[start:stop]))
 
     def start(self, end: int) -> int:
         """Where the API begins to read the messages before `end`: at their last compaction."""
-        return max((at for at in self.compactions if at < end), default=0)
+        earlier = bisect_left(self.compactions, end)
+        return self.compactions[earlier - 1] if earlier else 0
 
     def position_of(self, link: int) -> int | None:
         return self.thinking_links.get(link)
 
     def loaded_tools(self, end: int) -> set[int]:
         """Link ids of the names of the tools that the messages before `end` refer to."""
-        if all(block.kind != Kind.TOOL_REFERENCE for block in self.blocks):
+        if Kind.TOOL_REFERENCE not in self.blocks.kinds:
             return set()
         loaded, searched_in = set(), -1
-        for at, (message, _, block) in enumerate(self.items):
-            if at < end and block.kind == Kind.SERVER_TOOL_RESULT:
+        for at in positions(self.blocks.of_kind(_TOOL_SEARCH)):
+            message, kind = self.places.message(at), self.blocks.kinds[at]
+            if at < end and kind == Kind.SERVER_TOOL_RESULT:
                 searched_in = message
             # References are recorded after their message's blocks, so possibly past `end`.
-            elif block.kind == Kind.TOOL_REFERENCE and (at < end or message == searched_in):
-                loaded.add(block.extra)
+            elif kind == Kind.TOOL_REFERENCE and (at < end or message == searched_in):
+                loaded.add(self.links[at])
         return loaded
 
 
-def as_replayed(reply: list[Block]) -> list[Block]:
+def as_replayed(reply: Blocks) -> Blocks:
     """Marks as ignored what clients must leave out: thinking and tool calls before a fallback."""
-    marker = max((at for at, block in enumerate(reply) if block.kind == Kind.FALLBACK), default=0)
-    return [
+    marker = reply.kinds.rfind(Kind.FALLBACK)
+    if marker < 0:
+        return reply
+    marked = (
         block._replace(flags=block.flags | IGNORED)
         if at < marker and block.kind in (Kind.TOOL_USE, *THINKING_KINDS)
         else block
         for at, block in enumerate(reply)
-    ]
+    )
+    return Blocks.of(encode(marked))
 
 
 def comparable(one: Exchange, other: Exchange) -> bool:
     """Whether equal content has equal digests in both."""
-    return (one.format, one.key_id) == (other.format, other.key_id)
+    return one.format == other.format and one.key_id == other.key_id

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+from prefixwatch.core.columns import positions
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import IGNORED, SYSTEM, Kind
+from prefixwatch.core.fingerprints import IGNORED, ROLE, SYSTEM, Kind
 from prefixwatch.processors.analysis.head_changes import line_count
 from prefixwatch.processors.analysis.history import History, Item
 
@@ -32,11 +33,8 @@ def mark_hoisted(changes: list[Change], old: History, new: History) -> list[Chan
 
 
 def _system_texts(history: History) -> list[Item]:
-    return [
-        item
-        for item in history.items
-        if item.role == SYSTEM and item.block.kind == Kind.TEXT and not item.block.flags & IGNORED
-    ]
+    sent = positions(history.blocks.flagged(ROLE | IGNORED, SYSTEM))
+    return [history.item(at) for at in sent if history.blocks.kinds[at] == Kind.TEXT]
 
 
 def _taken_in(change: Change, lost: list[Item], old: History, new: History) -> list[Item]:

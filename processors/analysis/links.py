@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.processors.analysis.history import comparable
+from prefixwatch.processors.analysis.history import History, comparable
 from prefixwatch.processors.analysis.pool import MAX_MATCHES, By
 
 
@@ -34,6 +34,14 @@ class Links:
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
         self.awaits: set[tuple[By, int]] = set()
+        self._histories: dict[int, History] = {}
+
+    def history_with_reply(self, exchange: Exchange) -> History:
+        """Kept, since several steps compare the request with its predecessor."""
+        history = self._histories.get(exchange.key)
+        if not history or history.exchange != exchange:
+            history = self._histories[exchange.key] = History(exchange, reply=True)
+        return history
 
     def producers(self, links: Collection[int], outline: bool = False) -> Step[dict[int, Exchange]]:
         """The one exchange whose reply has each link. An ambiguous link is no link."""

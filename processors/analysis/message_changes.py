@@ -5,13 +5,14 @@ into messages. Each stretch that differs is then read message by message.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import ASSISTANT, SYSTEM, USER, Kind, bound_content
+from prefixwatch.core.fingerprints import ASSISTANT, SYSTEM, USER, Kind
 from prefixwatch.processors.analysis import block_causes
-from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES, identity, pairs
-from prefixwatch.processors.analysis.history import History, Item
-from prefixwatch.processors.analysis.sides import Part, Side
+from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES, contains, pairs
+from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.sides import Part, Side, sides
 from prefixwatch.processors.analysis.stretches import stretches
 
 
@@ -20,23 +21,18 @@ def message_changes(old: History, old_end: int, new: History, new_end: int) -> l
 
     Either position may be one past the last block.
     """
-    compacted = any(at < new_end for at in new.compactions)
+    compacted = new.compactions and new.compactions[0] < new_end
     # If the client left a compaction block out, that is the change to show.
     before = range(old.start(old_end) if compacted else 0, old_end)
     after = range(new.start(new_end), new_end)
-    old_blocks, new_blocks = old.blocks[before.start : old_end], new.blocks[after.start : new_end]
-    if bound_content(old_blocks) == bound_content(new_blocks):
+    if old.content(before.start, old_end) == new.content(after.start, new_end):
         return []
-    anchors = _thinking_links(old, before) & _thinking_links(new, after)
-    return list(_Diff(Side(old, before, anchors), Side(new, after, anchors)).changes())
-
-
-def _thinking_links(history: History, span: range) -> set[int]:
-    return {history.blocks[at].extra for at in history.thinking if at in span}
+    return list(_Diff(*sides(old, before, new, after)).changes())
 
 
 def _is_distinctive(parts: list[Part]) -> bool:
-    return sum(item.block.size for part in parts for item in part.items) >= DISTINCTIVE_BYTES
+    sizes = (part.history.blocks[at].size for part in parts for at in part.positions)
+    return any(total >= DISTINCTIVE_BYTES for total in accumulate(sizes))
 
 
 def _count(messages: list[Part]) -> str:
@@ -55,7 +51,7 @@ class _Diff:
             gone |= before - after
             come |= after - before
         self.moved = (gone & come) | old.found_later_in(new) | new.found_later_in(old)
-        self.later = bound_content(item.block for item in new.later)
+        self.later = new.history.content(new.span.stop)
 
     def changes(self) -> Iterator[Change]:
         for gone, come in self.stretches:
@@ -68,15 +64,15 @@ class _Diff:
                 yield from self._by_message(gone, come, old, new)
 
     def _were_moved(self, old: list[Part], new: list[Part]) -> bool:
-        moved = [part for part in old + new if part.whole and self._has_moved(part.items)]
+        moved = [part for part in old + new if part.whole and self._has_moved(part)]
         if moved and (len(moved) == len(old + new) or _is_distinctive(moved)):
             return True
         # With no link to prove it, whole turns moved if all they say comes back further on.
-        said = bound_content(item.block for part in old for item in part.items)
+        said = [identity for part in old for identity in part.identities()]
         # Reminders come back in every turn, but they have no reply and nothing replaces them.
         is_turn = any(part.whole and part.role == ASSISTANT for part in old)
         is_swap = len(old) == len(new) == 1 and old[0].whole and new[0].whole
-        return (is_turn or is_swap) and _is_distinctive(old) and said in self.later
+        return (is_turn or is_swap) and contains(self.later, said) and _is_distinctive(old)
 
     def _shortened(
         self, gone: range, come: range, old: list[Part], new: list[Part]
@@ -88,7 +84,7 @@ class _Diff:
             detail = f"the oldest {len(old)} messages are gone"
             return self._whole_change("rolling_truncation", detail, come, old, new)
         is_summary = new and all(
-            item.block.kind == Kind.TEXT for part in new for item in part.items
+            item.block.kind == Kind.TEXT for part in new for item in part.items()
         )
         shorter = len(new) < sum(part.whole for part in old)
         if is_summary and (gone.start == 0 or (old[0].message <= 1 and shorter)):
@@ -131,32 +127,33 @@ class _Diff:
         roles = {part.role for part in lost}
         if roles == {SYSTEM}:
             return "reminder_stripped"
-        beside = [at for at in (gone.start - 1, gone.stop) if 0 <= at < len(self.old.items)]
+        beside = [at for at in (gone.start - 1, gone.stop) if 0 <= at < len(self.old)]
         # To the API, one of several user messages in a row is a block of a single turn.
-        if ASSISTANT not in roles and any(self.old.items[at].role == USER for at in beside):
-            return block_causes.cause_of_removal(lost[0].items[0])
+        if ASSISTANT not in roles and any(self.old.role(at) == USER for at in beside):
+            return block_causes.cause_of_removal(lost[0].items()[0])
         return "rolling_truncation" if gone.start == 0 else "messages_removed"
 
     def _removed_blocks(self, part: Part, gone: range, at: int) -> Change:
         message, index = self.new.place(at)
-        if at and gone.start and self.old.items[gone.start - 1].message == part.message:
+        if at and gone.start and self.old.message(gone.start - 1) == part.message:
             message, index = self.new.place(at - 1)
             index += 1
-        return block_causes.removed(part.items[0], message, index, self._has_moved(part.items[:1]))
+        moved = part.identities()[0] in self.moved
+        return block_causes.removed(part.items()[0], message, index, moved)
 
     def _rewritten(self, old: Part | None, new: Part) -> Iterator[Change]:
-        before = old.items if old else []
-        index = new.items[0].index_in_message
-        for i, j in pairs(*([item.block.kind for item in side] for side in (before, new.items))):
+        before, old_ids = (old.items(), old.identities()) if old else ([], [])
+        after, new_ids = new.items(), new.identities()
+        index = after[0].index_in_message
+        for i, j in pairs(*([item.block.kind for item in side] for side in (before, after))):
             if j is not None:
-                item, index = new.items[j], new.items[j].index_in_message + 1
+                item, index = after[j], after[j].index_in_message + 1
                 if i is None:
-                    yield block_causes.inserted(item, self._has_moved([item]))
+                    yield block_causes.inserted(item, new_ids[j] in self.moved)
                 else:
                     yield block_causes.edited(before[i], item)
             elif i is not None:
-                moved = self._has_moved([before[i]])
-                yield block_causes.removed(before[i], new.message, index, moved)
+                yield block_causes.removed(before[i], new.message, index, old_ids[i] in self.moved)
 
-    def _has_moved(self, items: list[Item]) -> bool:
-        return all(identity(item.block) in self.moved for item in items)
+    def _has_moved(self, part: Part) -> bool:
+        return self.moved.issuperset(part.identities())

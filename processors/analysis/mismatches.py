@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from prefixwatch.core.columns import positions
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.core.fingerprints import URL_SOURCE, Kind, link_id
@@ -100,9 +101,9 @@ def _obstacle(producer: Exchange, exchange: Exchange) -> str:
 
 def _suspects(request: History, producer: Exchange) -> Iterator[str]:
     """What can change the prefix while the request's body stays the same."""
-    if urls := [item.path for item in request.items if item.block.flags & URL_SOURCE]:
-        yield f"URL sources whose bytes may have changed ({', '.join(urls[:5])})"
-    if any(tool.kind == Kind.UNPINNED_MCP_TOOLSET for tool in request.tools):
+    if urls := positions(request.blocks.flagged(URL_SOURCE, URL_SOURCE)):
+        yield f"URL sources whose bytes may have changed ({', '.join(map(request.path, urls[:5]))})"
+    if Kind.UNPINNED_MCP_TOOLSET in request.tools.kinds:
         yield "unpinned MCP tools"
     if betas := (set(producer.betas) ^ set(request.exchange.betas)) - {REPORTING_BETA}:
         yield f"changed betas, which may add a server tool ({', '.join(sorted(betas))})"

@@ -1,9 +1,11 @@
 """Where each thinking block came from: its producer, and the thinking that it followed."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
+from prefixwatch.core.columns import Blocks
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.fingerprints import IGNORED, RECORD_CHARS, THINKING_KINDS, Block, decode
+from prefixwatch.core.fingerprints import IGNORED, RECORD_CHARS, THINKING_KINDS, decode
 from prefixwatch.processors.analysis.history import History, as_replayed, comparable
 from prefixwatch.processors.analysis.links import Links, Step
 from prefixwatch.processors.analysis.model_rules import can_read, is_account_bound, runs_check
@@ -11,7 +13,7 @@ from prefixwatch.processors.analysis.model_rules import can_read, is_account_bou
 
 class Origin(NamedTuple):
     producer: Exchange
-    reply: list[Block]
+    reply: Blocks
     """Up to and including the thinking block in question."""
 
 
@@ -31,10 +33,10 @@ def produced_history(request: History, producer: Exchange, links: Links) -> Step
         return None
     hints = request.thinking_links if producer.continues_thread else {}
     whole = yield from links.unthreaded(producer, hints)
-    return History(whole, reply=True) if whole else None
+    return links.history_with_reply(whole) if whole else None
 
 
-def origin_of(request: Exchange, producer: Exchange | None, thinking: Block) -> Origin | None:
+def origin_of(request: Exchange, producer: Exchange | None, link: int) -> Origin | None:
     """None if the API would not check this block, or we cannot."""
     if not (
         producer
@@ -45,9 +47,16 @@ def origin_of(request: Exchange, producer: Exchange | None, thinking: Block) -> 
         and len(producer.reply) % RECORD_CHARS == len(producer.tools) % RECORD_CHARS == 0
     ):
         return None
-    reply = decode(producer.reply)
-    end = next((at for at, block in enumerate(reply) if block.extra == thinking.extra), None)
-    return None if end is None else Origin(producer, as_replayed(reply[: end + 1]))
+    reply = _reply_through(producer.reply, link)
+    return Origin(producer, reply) if reply else None
+
+
+@lru_cache(maxsize=4096)
+def _reply_through(packed: str, link: int) -> Blocks | None:
+    """Every later request of the conversation asks the same."""
+    reply = Blocks.of(packed)
+    links = reply.extras()
+    return as_replayed(reply.between(0, links.index(link) + 1)) if link in links else None
 
 
 def _changed_account(request: Exchange, producer: Exchange) -> bool:
@@ -69,7 +78,7 @@ def preceding_thinking(origins: dict[int, Origin], links: Links) -> Step[dict[in
 
 
 def _preceding(origin: Origin, links: Links) -> Step[Preceding | None]:
-    turn, reply, seen = origin.producer, origin.reply[:-1], set()
+    turn, reply, seen = origin.producer, list(origin.reply)[:-1], set()
     while True:
         for block in reversed(reply):
             if block.kind in THINKING_KINDS and not block.flags & IGNORED:

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Mismatch
-from prefixwatch.core.fingerprints import IGNORED, ROLE_NAMES, Block, Kind
-from prefixwatch.processors.analysis.alignment import identity, label, pairs
+from prefixwatch.core.fingerprints import ROLE_NAMES, Kind
+from prefixwatch.processors.analysis.alignment import label, pairs
 from prefixwatch.processors.analysis.driver import run
 from prefixwatch.processors.analysis.head_changes import system_path, tools_by_name
 from prefixwatch.processors.analysis.history import History
@@ -33,6 +33,12 @@ class Row(NamedTuple):
     first_change: bool = False
     lost: bool = False
     """A thinking block that failed."""
+
+
+class _Entry(NamedTuple):
+    cell: Cell
+    kind: int
+    identity: int
 
 
 def incident_outline(exchange: Exchange, mismatch: Mismatch, pool: Pool) -> list[Row]:
@@ -68,9 +74,9 @@ def _text(cell: Cell | None) -> str:
 def _outline(exchange: Exchange, mismatch: Mismatch) -> Step[list[Row]]:
     links = Links(exchange)
     new = yield from readable(exchange, links)
-    if not new or (at := new.thinking_at.get(mismatch.block_path)) is None:
+    if not new or (at := new.thinking_at(mismatch.block_path)) is None:
         return []
-    link = new.blocks[at].extra
+    link = new.links[at]
     producer = (yield from links.producers([link])).get(link)
     old = producer and (yield from produced_history(new, producer, links))
     if not old:
@@ -79,7 +85,11 @@ def _outline(exchange: Exchange, mismatch: Mismatch) -> Step[list[Row]]:
     lost = {
         path for verdict in found if verdict.reason == mismatch.reason for path in verdict.paths
     }
-    rows = [*_tool_rows(old, new), *_system_rows(old, new), *_message_rows(old, new, at)]
+    rows = [
+        *_tool_rows(old, new),
+        *_aligned(_system(old), _system(new)),
+        *_message_rows(old, new, at),
+    ]
     rows = [row._replace(lost=bool(row.replayed and row.replayed.path in lost)) for row in rows]
     first = _first_change(rows, mismatch)
     return [row._replace(first_change=at == first) for at, row in enumerate(rows)]
@@ -96,55 +106,53 @@ def _first_change(rows: list[Row], mismatch: Mismatch) -> int | None:
     return None
 
 
-def _row(old: tuple[Cell, Block] | None, new: tuple[Cell, Block] | None) -> Row:
+def _row(old: _Entry | None, new: _Entry | None) -> Row:
     if old and new:
-        same = identity(old[1]) == identity(new[1]) and old[1].kind == new[1].kind
-        return Row(old[0], new[0], "same" if same else "changed")
-    return Row(old and old[0], new and new[0], "removed" if old else "added")
+        same = (old.identity, old.kind) == (new.identity, new.kind)
+        return Row(old.cell, new.cell, "same" if same else "changed")
+    return Row(old and old.cell, new and new.cell, "removed" if old else "added")
 
 
 def _tool_rows(old: History, new: History) -> Iterator[Row]:
-    before, after = (
-        {
-            key: (Cell(f"tools.{index}", f"{label(tool)} {key[0]}", tool.size), tool)
-            for key, (index, tool) in tools_by_name(history).items()
-        }
-        for history in (old, new)
-    )
+    before, after = _tools(old), _tools(new)
     for key in after | before:
         yield _row(before.get(key), after.get(key))
 
 
-def _system_rows(old: History, new: History) -> Iterator[Row]:
-    yield from _aligned(
-        *(
-            [(Cell(system_path(h, at), label(b), b.size), b) for at, b in enumerate(h.system)]
-            for h in (old, new)
-        )
-    )
+def _tools(history: History) -> dict[tuple[str, int], _Entry]:
+    ids = history.tools.digests_with_roles()
+    return {
+        key: _Entry(Cell(f"tools.{at}", f"{label(tool)} {key[0]}", tool.size), tool.kind, ids[at])
+        for key, (at, tool) in tools_by_name(history).items()
+    }
 
 
-def _message_rows(old: History, new: History, failing: int) -> Iterator[Row]:
-    end = next(
-        (at for at, item in enumerate(new.items) if item.message > new.items[failing].message),
-        len(new.items),
-    )
-    yield from _aligned(_cells(old, range(len(old.items))), _cells(new, range(end)))
-    for cell, _ in _cells(new, range(end, len(new.items))):
-        yield Row(None, cell, "later")
-
-
-def _cells(history: History, span: range) -> list[tuple[Cell, Block]]:
+def _system(history: History) -> list[_Entry]:
+    ids = history.system.digests_with_roles()
     return [
-        (
-            Cell(item.path, f"{ROLE_NAMES.get(item.role)} {label(item.block)}", item.block.size),
-            item.block,
-        )
-        for item in history.items[span.start : span.stop]
-        if item.block.kind == Kind.TEXT or not item.block.flags & IGNORED
+        _Entry(Cell(system_path(history, at), label(block), block.size), block.kind, ids[at])
+        for at, block in enumerate(history.system)
     ]
 
 
-def _aligned(old: list[tuple[Cell, Block]], new: list[tuple[Cell, Block]]) -> Iterator[Row]:
-    for i, j in pairs(*([identity(block) for _, block in side] for side in (old, new))):
+def _message_rows(old: History, new: History, failing: int) -> Iterator[Row]:
+    end = new.places.span(new.places.message(failing)).stop
+    yield from _aligned(_messages(old, range(len(old.blocks))), _messages(new, range(end)))
+    for entry in _messages(new, range(end, len(new.blocks))):
+        yield Row(None, entry.cell, "later")
+
+
+def _messages(history: History, span: range) -> list[_Entry]:
+    entries = []
+    for at in span:
+        item = history.item(at)
+        if item.block.kind == Kind.TEXT or history.counted[at]:
+            name = f"{ROLE_NAMES.get(item.role)} {label(item.block)}"
+            cell = Cell(item.path, name, item.block.size)
+            entries.append(_Entry(cell, item.block.kind, history.identities[at]))
+    return entries
+
+
+def _aligned(old: list[_Entry], new: list[_Entry]) -> Iterator[Row]:
+    for i, j in pairs(*([entry.identity for entry in side] for side in (old, new))):
         yield _row(None if i is None else old[i], None if j is None else new[j])

@@ -1,77 +1,126 @@
 """One side of a comparison of `messages`: the blocks that count, grouped by message on demand."""
 
-from collections import Counter
-from itertools import groupby
+from bisect import bisect_left
+from itertools import compress
 from typing import NamedTuple
 
-from prefixwatch.core.fingerprints import IGNORED, THINKING_KINDS
-from prefixwatch.processors.analysis.alignment import LINKED_KINDS, identity
+from prefixwatch.core.fingerprints import ROLE, THINKING_KINDS
+from prefixwatch.processors.analysis.alignment import LINKED_KINDS
 from prefixwatch.processors.analysis.history import History, Item
 
 
 class Part(NamedTuple):
-    """What one differing stretch holds of one message."""
+    """What one differing stretch holds of one message, thinking aside."""
 
-    items: list[Item]
+    history: History
+    positions: list[int]
+    """In the history."""
+    message: int
+    role: int
     whole: bool
     opens: bool
     """Whether it has the start of its message."""
     stop: int
     """The index in its side that follows it."""
 
-    @property
-    def message(self) -> int:
-        return self.items[0].message
+    def items(self) -> list[Item]:
+        return list(map(self.history.item, self.positions))
 
-    @property
-    def role(self) -> int:
-        return self.items[0].role
+    def identities(self) -> list[int]:
+        return [self.history.identities[at] for at in self.positions]
 
 
 class Side:
-    """The blocks that are compared, and the thinking that both sides have, which anchors them."""
+    """The blocks that are compared, and the thinking that both sides have, which anchors them.
 
-    def __init__(self, history: History, span: range, anchors: set[int]) -> None:
-        self.compared = history.items[span.start : span.stop]
-        self.later = history.items[span.stop :]
-        self.items = [
-            item
-            for item in self.compared
-            if not item.block.flags & IGNORED
-            and (item.block.kind not in THINKING_KINDS or item.block.extra in anchors)
-        ]
-        self.identities = [identity(item.block) for item in self.items]
-        self.sizes = Counter(item.message for item in self.items + self.later[:1])
+    An index counts only those. A position counts all the history's blocks.
+    """
 
-    def place(self, at: int) -> tuple[int, int]:
-        following = self.items[at : at + 1] or self.later
-        if following:
-            return following[0].message, following[0].index_in_message
-        return (self.compared[-1].message + 1 if self.compared else 0), 0
+    def __init__(self, history: History, span: range, strays: set[int]) -> None:
+        """`strays` are the links of the thinking that anchors nothing."""
+        self.history, self.span = history, span
+        kept = bytearray(history.counted[span.start : span.stop])
+        for at in _holding(history, span, THINKING_KINDS, strays):
+            kept[at - span.start] = 0
+        self.positions = list(compress(span, kept))
+        self.identities = list(compress(history.identities[span.start : span.stop], kept))
 
-    def starts_message(self, at: int) -> bool:
-        return at == 0 or self.items[at - 1].message != self.place(at)[0]
+    def __len__(self) -> int:
+        return len(self.positions)
 
-    def parts(self, span: range) -> list[Part]:
-        parts = []
-        for message, group in groupby(span, lambda at: self.items[at].message):
-            indexes = list(group)
-            items = [self.items[at] for at in indexes]
-            if content := [item for item in items if item.block.kind not in THINKING_KINDS]:
-                whole, opens = len(items) == self.sizes[message], self.starts_message(indexes[0])
-                parts.append(Part(content, whole, opens, indexes[-1] + 1))
+    def message(self, index: int) -> int:
+        return self.history.places.message(self.positions[index])
+
+    def kind(self, index: int) -> int:
+        return self.history.blocks.kinds[self.positions[index]]
+
+    def role(self, index: int) -> int:
+        return self.history.blocks.flags[self.positions[index]] & ROLE
+
+    def place(self, index: int) -> tuple[int, int]:
+        """Past the last index, the place of whatever comes next."""
+        places, span = self.history.places, self.span
+        at = self.positions[index] if index < len(self.positions) else span.stop
+        if at < len(self.history.links):
+            return places.place(at)
+        return (places.message(span[-1]) + 1 if span else 0), 0
+
+    def starts_message(self, index: int) -> bool:
+        return index == 0 or self.message(index - 1) != self.place(index)[0]
+
+    def parts(self, indexes: range) -> list[Part]:
+        history, positions = self.history, self.positions
+        parts, start = [], indexes.start
+        while start < indexes.stop:
+            message = self.message(start)
+            span = history.places.span(message)
+            end = bisect_left(positions, span.stop, start)
+            stop = min(end, indexes.stop)
+            if content := [at for at in positions[start:stop] if history.bound[at]]:
+                opens = start == 0 or positions[start - 1] < span.start
+                whole = opens and stop == end and span.stop <= self.span.stop
+                role = history.blocks.flags[content[0]] & ROLE
+                parts.append(Part(history, content, message, role, whole, opens, stop))
+            start = stop
         return parts
 
     def found_later_in(self, other: "Side") -> set[int]:
         """Blocks of the messages that `other` has past its end. Text may recur; links prove it."""
-        links = {item.block.extra for item in other.later if item.block.kind in LINKED_KINDS} - {0}
-        messages = {
-            item.message
-            for item in self.compared
-            if item.block.kind in LINKED_KINDS and item.block.extra in links
-        }
-        moved = {identity(item.block) for item in self.items if item.message in messages}
+        here, there, end = self.history, other.history, other.span.stop
+        later = range(end, len(there.links))
+        if not later:
+            return set()
+        links = (_links(there, later, LINKED_KINDS) - {0}) & _links(here, self.span, LINKED_KINDS)
+        messages = set(map(here.places.message, _holding(here, self.span, LINKED_KINDS, links)))
+        moved = {identity for message in messages for identity in self._in_message(message)}
         # Blocks swapped within the reply that holds the end need no link.
-        rest = {identity(item.block) for item in other.later if item[0] == other.later[0].message}
-        last = self.later[0].message if self.later else None
-        return moved | (rest & {identity(item.block) for item in self.items if item[0] == last})
+        if self.span.stop < len(here.links):
+            rest = there.identities[end : there.places.span(there.places.message(end)).stop]
+            moved |= set(rest).intersection(self._in_message(here.places.message(self.span.stop)))
+        return moved
+
+    def _in_message(self, message: int) -> list[int]:
+        span, positions = self.history.places.span(message), self.positions
+        return self.identities[
+            bisect_left(positions, span.start) : bisect_left(positions, span.stop)
+        ]
+
+
+def sides(old: History, before: range, new: History, after: range) -> tuple[Side, Side]:
+    old_thinking = _links(old, before, THINKING_KINDS)
+    new_thinking = _links(new, after, THINKING_KINDS)
+    strays = (old_thinking ^ new_thinking) | (old_thinking & {0})
+    return Side(old, before, strays), Side(new, after, strays)
+
+
+def _links(history: History, span: range, kinds: frozenset[int]) -> set[int]:
+    chosen = history.blocks.of_kind(kinds)
+    return set(compress(history.links[span.start : span.stop], chosen[span.start : span.stop]))
+
+
+def _holding(history: History, span: range, kinds: frozenset[int], links: set[int]) -> list[int]:
+    """The positions of the blocks of these kinds that have one of these links."""
+    if not links:
+        return []
+    chosen = history.blocks.of_kind(kinds)[span.start : span.stop]
+    return [at for at in compress(span, chosen) if history.links[at] in links]

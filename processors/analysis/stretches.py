@@ -4,7 +4,7 @@ Conversations repeat themselves ("continue", "OK", the same reminder), so the lo
 subsequence often matches a block with the wrong copy and cuts one edit into several.
 """
 
-from prefixwatch.core.fingerprints import ASSISTANT, THINKING_KINDS, USER, Kind
+from prefixwatch.core.fingerprints import ASSISTANT, ROLE, THINKING_KINDS, USER, Kind
 from prefixwatch.processors.analysis.alignment import hunks
 from prefixwatch.processors.analysis.sides import Side
 
@@ -47,15 +47,15 @@ def _append(found: list[Stretch], stretch: Stretch, old: Side, new: Side) -> Non
 def _to_message_bounds(found: list[Stretch], at: int, old: Side, new: Side) -> Stretch:
     stretch = gone, _ = found[at]
     above = gone.start - (found[at - 1][0].stop if at else 0)
-    below = (found[at + 1][0].start if at + 1 < len(found) else len(old.items)) - gone.stop
+    below = (found[at + 1][0].start if at + 1 < len(found) else len(old)) - gone.stop
     side, span = _only_side(stretch, old, new)
 
     def rank(shift: int) -> tuple[int, bool, int]:
         bounds = side.starts_message(span.start + shift) + side.starts_message(span.stop + shift)
-        return bounds, side.items[span.start + shift].role == USER, -abs(shift)
+        return bounds, side.role(span.start + shift) == USER, -abs(shift)
 
     up, down = _slack(stretch, -1, above, old, new), _slack(stretch, 1, below, old, new)
-    return _shifted(stretch, max(range(-up, down + 1), key=rank))
+    return _shifted(stretch, max(range(-up, down + 1), key=rank)) if up or down else stretch
 
 
 def _slack(stretch: Stretch, step: int, room: int, old: Side, new: Side) -> int:
@@ -85,9 +85,10 @@ def _summary_was_renewed(first: Stretch, second: Stretch, old: Side, new: Side) 
     """Another first message, the same canned acknowledgement as before, and then turns are gone."""
     if first != (range(1), range(1)) or second[0].start != 2 or second[1]:
         return False
-    opening = [item for item in old.compared if item.message <= old.items[1].message]
+    last = min(old.history.places.span(old.message(1)).stop, old.span.stop)
+    opening = old.history.blocks.between(old.span.start, last)
     return (
-        [(item.role, item.block.kind) for item in opening]
+        [(block.flags & ROLE, block.kind) for block in opening]
         == [(USER, Kind.TEXT), (ASSISTANT, Kind.TEXT)]
         and new.starts_message(2)
         and any(part.role == ASSISTANT for part in old.parts(second[0]))
@@ -99,8 +100,8 @@ def _opens_with_compaction(stretch: Stretch, old: Side, new: Side) -> bool:
     gone, come = stretch
     return (
         0 in come
-        and new.items[0].block.kind == Kind.COMPACTION
-        and any(old.items[at].block.kind not in (Kind.COMPACTION, *THINKING_KINDS) for at in gone)
+        and new.kind(0) == Kind.COMPACTION
+        and any(old.kind(at) not in (Kind.COMPACTION, *THINKING_KINDS) for at in gone)
     )
 
 

@@ -24,12 +24,8 @@ class Trace(NamedTuple):
 def trace(
     verdict: Verdict, request: History | None, predecessor: Exchange | None, links: Links
 ) -> Step[Trace]:
-    first = request.thinking_at.get(verdict.paths[0]) if request else None
-    link = (
-        request.blocks[first].extra
-        if request and first is not None
-        else links.exchange.failing_link
-    )
+    first = request.thinking_at(verdict.paths[0]) if request else None
+    link = request.links[first] if request and first is not None else links.exchange.failing_link
     views = (yield from _views(verdict, request, predecessor, links)) if request else {}
     producer = (yield from links.producers([link])).get(link) if link else None
     edits = merge(change for view in views.values() for change in view)
@@ -48,26 +44,29 @@ def _views(
     earlier = reported(predecessor) if predecessor else []
     failed_before = {path for old in earlier if old.reason == verdict.reason for path in old.paths}
     newly = next((path for path in verdict.paths if path not in failed_before), verdict.paths[0])
-    at = request.thinking_at
-    chosen = [at[path] for path in (verdict.paths[0], newly, verdict.paths[-1]) if path in at]
+    chosen = _positions(request, [verdict.paths[0], newly, verdict.paths[-1]])
     views = yield from _compare(request, chosen, links)
 
     # Messages that look inserted may have been moved up, which only their own producers show.
     inserted = {c.path for view in views.values() for c in view if c.cause == "messages_inserted"}
     if not inserted:
         return views
-    failing = [at[path] for path in verdict.paths if path in at]
+    failing = _positions(request, verdict.paths)
     witnesses = {
         next(
-            (p for p in failing if request.items[p].message >= int(path.split(".")[1])), failing[0]
+            (p for p in failing if request.places.message(p) >= int(path.split(".")[1])), failing[0]
         )
         for path in inserted
     }
     return views | (yield from _compare(request, sorted(witnesses - set(views)), links))
 
 
+def _positions(request: History, paths: list[str]) -> list[int]:
+    return [at for at in map(request.thinking_at, paths) if at is not None]
+
+
 def _compare(request: History, positions: list[int], links: Links) -> Step[dict[int, list[Change]]]:
-    wanted = {at: request.blocks[at].extra for at in positions}
+    wanted = {at: request.links[at] for at in positions}
     producers = yield from links.producers(set(wanted.values()) - {0})
     views = {}
     for at, link in wanted.items():

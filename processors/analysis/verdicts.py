@@ -44,7 +44,9 @@ def reported(exchange: Exchange) -> list[Verdict]:
         strict=False,
     ):
         if kind in _OUTCOMES:
-            verdicts.setdefault(reason, Verdict(reason, _OUTCOMES[kind], [])).paths.append(path)
+            if reason not in verdicts:
+                verdicts[reason] = Verdict(reason, _OUTCOMES[kind], [])
+            verdicts[reason].paths.append(path)
     return list(verdicts.values())
 
 
@@ -55,7 +57,7 @@ def verdicts(exchange: Exchange, request: History | None, links: Links) -> Step[
         return [Verdict(PREFIX_MISMATCH, "rejected", paths or [exchange.error_path])]
     if request and is_unobserved(exchange):
         failing = yield from failing_blocks(request, links)
-        paths = [request.items[at].path for at in failing]
+        paths = [request.path(at) for at in failing]
         return [Verdict(PREFIX_MISMATCH, "unreported", paths)] if paths else []
     return reported(exchange)
 
@@ -63,9 +65,6 @@ def verdicts(exchange: Exchange, request: History | None, links: Links) -> Step[
 def _rejected(exchange: Exchange, request: History, links: Links) -> Step[list[str]]:
     """The block that the 400 names, and the later ones that fail by our own comparison."""
     failing = yield from failing_blocks(request, links)
-    for folded in (True, False):
-        named = find_thinking(request.blocks, exchange.error_path, folded)
-        if named is not None:
-            failing = [named, *(at for at in failing if at > named)]
-            break
-    return [request.items[at].path for at in failing]
+    if (named := find_thinking(request.blocks, exchange.error_path)) is not None:
+        failing = [named, *(at for at in failing if at > named)]
+    return [request.path(at) for at in failing]
