@@ -32,8 +32,8 @@ class Places:
 
     def place(self, at: int) -> tuple[int, int]:
         """The message index and content index of the block at this position."""
-        message = self.message(at)
-        start = self.span(message).start
+        message = bisect_right(self._bounds, at) - 1
+        start = self._bounds[message] if message >= 0 else 0
         skipped = bisect_left(self._unindexed, at) - bisect_left(self._unindexed, start)
         return message, at - start - skipped
 
@@ -44,10 +44,11 @@ class Places:
             return None
         span = self.span(message)
         at = span.start + int(match[2])
-        for skipped in self._unindexed[bisect_left(self._unindexed, span.start) :]:
-            if skipped > at:
-                break
-            at += 1
+        unindexed = self._unindexed
+        for skipped in unindexed[
+            bisect_left(unindexed, span.start) : bisect_left(unindexed, span.stop)
+        ]:
+            at += skipped <= at
         return at if at in span else None
 
 

@@ -40,6 +40,8 @@ class Diagnosis(NamedTuple):
 
 
 def api_diagnosis(exchange: Exchange) -> Diagnosis:
+    if not (exchange.diagnosis or exchange.diagnosis_header):
+        return Diagnosis("", "", "")
     sentence = exchange.diagnosis.replace("`", "")
     cause, place = next((v for phrase, v in _PHRASES.items() if phrase in sentence), ("", ""))
     if path := re.search(r"messages\.\d+(\.content\.\d+)?", sentence):

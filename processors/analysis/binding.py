@@ -33,7 +33,7 @@ def failing_blocks(request: History, links: Links) -> Step[list[int]]:
         if (origin := origins.get(at)) and (
             at in edited
             or failing[-1:] == [at - 1]  # adjacent blocks stand or fall together
-            or separator_removed(origin.reply, len(origin.reply) - 1, blocks, at)
+            or separator_removed(origin.reply.blocks, len(origin.reply.blocks) - 1, blocks, at)
             or (
                 last_passed and at in preceding and not preceding[at].allows(last_sent, last_passed)
             )

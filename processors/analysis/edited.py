@@ -34,7 +34,7 @@ def _same_digest(history: History, origins: dict[int, Origin]) -> set[int]:
     content, ends = head + b"".join(runs), list(accumulate(map(len, runs), initial=len(head)))
     prompt_ends = {}
     for (at, origin), end in zip(origins.items(), ends[1:], strict=True):
-        own = bound_content(origin.reply)
+        own = origin.reply.content
         if content.endswith(own, 0, end):
             prompt_ends[at] = end - len(own)
     digests = prefix_digests(content, prompt_ends.values())
@@ -88,7 +88,7 @@ def _loaded_tool_edited(request: History, origins: dict[int, Origin]) -> set[int
     suspect = {tools for tools, old in declared.items() if any(tool_changes(old, request, loaded))}
     return {
         at
-        for at, (producer, _) in origins.items()
-        if producer.tools in suspect
-        and any(tool_changes(declared[producer.tools], request, request.loaded_tools(at)))
+        for at, origin in origins.items()
+        if origin.producer.tools in suspect
+        and any(tool_changes(declared[origin.producer.tools], request, request.loaded_tools(at)))
     }

@@ -26,6 +26,8 @@ def nearest(sightings: Sequence[Exchange]) -> Exchange:
 
 def caller_of(sightings: Sequence[Exchange]) -> Exchange | None:
     """The sighting in front of the gateway. If none is marked, it is the one that began first."""
+    if len(sightings) == 1:
+        return None
     first, last = min(sightings, key=_depth), nearest(sightings)
     in_front = not first.behind_gateway and (last.behind_gateway or first.time_ns < last.time_ns)
     return first if in_front else None

@@ -6,7 +6,8 @@ Whatever looks at a whole history reads its columns. An Item is made only of a b
 from bisect import bisect_left
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from prefixwatch.core.columns import Blocks, both, positions
 from prefixwatch.core.exchange import Exchange
@@ -26,7 +27,7 @@ _COMPACTION = frozenset({Kind.COMPACTION})
 _TOOL_SEARCH = frozenset({Kind.SERVER_TOOL_RESULT, Kind.TOOL_REFERENCE})
 
 
-class Item(NamedTuple):
+class Item(Struct, gc=False):
     """A message block and where it sits."""
 
     message: int
@@ -39,9 +40,7 @@ class Item(NamedTuple):
 
     @property
     def path(self) -> str:
-        if self.block.kind >= Kind.MESSAGE_FIELDS:
-            return f"messages.{self.message}"
-        return block_path(self.message, self.index_in_message)
+        return _path(self.message, self.index_in_message, self.block.kind)
 
 
 class History:
@@ -50,7 +49,9 @@ class History:
     def __init__(self, exchange: Exchange, reply: bool = False) -> None:
         self.exchange = exchange
         blocks = Blocks.of(exchange.messages)
-        self.blocks = blocks = blocks + as_replayed(Blocks.of(exchange.reply)) if reply else blocks
+        if reply:
+            blocks += as_replayed(Blocks.of(exchange.reply))
+        self.blocks = blocks
         self.places = Places(blocks)
         self.links = links = blocks.extras()
         """Each block's `extra`, which is a link id for thinking and tool calls."""
@@ -87,7 +88,7 @@ class History:
         return Item(*self.places.place(at), self.blocks[at])
 
     def path(self, at: int) -> str:
-        return self.item(at).path
+        return _path(*self.places.place(at), self.blocks.kinds[at])
 
     def thinking_at(self, path: str) -> int | None:
         """The position of the block at `path`, if it is one that the API may drop."""
@@ -119,6 +120,10 @@ class History:
             elif kind == Kind.TOOL_REFERENCE and (at < end or message == searched_in):
                 loaded.add(self.links[at])
         return loaded
+
+
+def _path(message: int, index: int, kind: int) -> str:
+    return block_path(message, index) if kind < Kind.MESSAGE_FIELDS else f"messages.{message}"
 
 
 def as_replayed(reply: Blocks) -> Blocks:

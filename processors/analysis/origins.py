@@ -1,23 +1,40 @@
 """Where each thinking block came from: its producer, and the thinking that it followed."""
 
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from prefixwatch.core.columns import Blocks
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.fingerprints import IGNORED, RECORD_CHARS, THINKING_KINDS, decode
+from prefixwatch.core.fingerprints import (
+    IGNORED,
+    RECORD_CHARS,
+    THINKING_KINDS,
+    Block,
+    bound_content,
+    decode,
+)
 from prefixwatch.processors.analysis.history import History, as_replayed, comparable
 from prefixwatch.processors.analysis.links import Links, Step
 from prefixwatch.processors.analysis.model_rules import can_read, is_account_bound, runs_check
 
 
-class Origin(NamedTuple):
+class Reply(Struct, frozen=True, gc=False):
+    """A reply, up to and including the thinking block in question."""
+
+    blocks: Blocks
+    content: bytes
+    """What binding compares of it."""
+    earlier_thinking: int | None
+    """The link of the last thinking before that block."""
+
+
+class Origin(Struct, gc=False):
     producer: Exchange
-    reply: Blocks
-    """Up to and including the thinking block in question."""
+    reply: Reply
 
 
-class Preceding(NamedTuple):
+class Preceding(Struct, gc=False):
     """The thinking that a block was produced after: the last one sent, and the last not dropped."""
 
     sent: int
@@ -52,16 +69,24 @@ def origin_of(request: Exchange, producer: Exchange | None, link: int) -> Origin
 
 
 @lru_cache(maxsize=4096)
-def _reply_through(packed: str, link: int) -> Blocks | None:
+def _reply_through(packed: str, link: int) -> Reply | None:
     """Every later request of the conversation asks the same."""
     reply = Blocks.of(packed)
     links = reply.extras()
-    return as_replayed(reply.between(0, links.index(link) + 1)) if link in links else None
+    if link not in links:
+        return None
+    blocks = as_replayed(reply.between(0, links.index(link) + 1))
+    return Reply(blocks, bound_content(blocks), _last_thinking(list(blocks)[:-1]))
+
+
+def _last_thinking(blocks: list[Block]) -> int | None:
+    thinking = (b for b in reversed(blocks) if b.kind in THINKING_KINDS and not b.flags & IGNORED)
+    return next((block.extra for block in thinking), None)
 
 
 def _changed_account(request: Exchange, producer: Exchange) -> bool:
-    organizations = {request.organization, producer.organization} - {""}
-    return len(organizations) > 1 and is_account_bound(producer.model)
+    before, after = producer.organization, request.organization
+    return bool(before and after) and before != after and is_account_bound(producer.model)
 
 
 def preceding_thinking(origins: dict[int, Origin], links: Links) -> Step[dict[int, Preceding]]:
@@ -78,11 +103,8 @@ def preceding_thinking(origins: dict[int, Origin], links: Links) -> Step[dict[in
 
 
 def _preceding(origin: Origin, links: Links) -> Step[Preceding | None]:
-    turn, reply, seen = origin.producer, list(origin.reply)[:-1], set()
-    while True:
-        for block in reversed(reply):
-            if block.kind in THINKING_KINDS and not block.flags & IGNORED:
-                return Preceding(block.extra, block.extra)
+    turn, own, seen = origin.producer, origin.reply.earlier_thinking, set()
+    while own is None:
         if turn.last_thinking_link or not turn.continues_thread:
             return Preceding(turn.last_thinking_link, turn.last_kept_link)
         link = turn.previous_link
@@ -90,4 +112,5 @@ def _preceding(origin: Origin, links: Links) -> Step[Preceding | None]:
         if not earlier or link in seen or len(earlier.reply) % RECORD_CHARS:
             return None
         seen.add(link)
-        turn, reply = earlier, decode(earlier.reply)
+        turn, own = earlier, _last_thinking(decode(earlier.reply))
+    return Preceding(own, own)

@@ -1,15 +1,17 @@
 """One side of a comparison of `messages`: the blocks that count, grouped by message on demand."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import compress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from prefixwatch.core.fingerprints import ROLE, THINKING_KINDS
 from prefixwatch.processors.analysis.alignment import LINKED_KINDS
 from prefixwatch.processors.analysis.history import History, Item
 
 
-class Part(NamedTuple):
+class Part(Struct, gc=False):
     """What one differing stretch holds of one message, thinking aside."""
 
     history: History
@@ -90,7 +92,8 @@ class Side:
         later = range(end, len(there.links))
         if not later:
             return set()
-        links = (_links(there, later, LINKED_KINDS) - {0}) & _links(here, self.span, LINKED_KINDS)
+        links = set(_links(there, later, LINKED_KINDS)) - {0}
+        links = links.intersection(_links(here, self.span, LINKED_KINDS))
         messages = set(map(here.places.message, _holding(here, self.span, LINKED_KINDS, links)))
         moved = {identity for message in messages for identity in self._in_message(message)}
         # Blocks swapped within the reply that holds the end need no link.
@@ -107,15 +110,15 @@ class Side:
 
 
 def sides(old: History, before: range, new: History, after: range) -> tuple[Side, Side]:
-    old_thinking = _links(old, before, THINKING_KINDS)
-    new_thinking = _links(new, after, THINKING_KINDS)
+    old_thinking = set(_links(old, before, THINKING_KINDS))
+    new_thinking = set(_links(new, after, THINKING_KINDS))
     strays = (old_thinking ^ new_thinking) | (old_thinking & {0})
     return Side(old, before, strays), Side(new, after, strays)
 
 
-def _links(history: History, span: range, kinds: frozenset[int]) -> set[int]:
+def _links(history: History, span: range, kinds: frozenset[int]) -> Iterator[int]:
     chosen = history.blocks.of_kind(kinds)
-    return set(compress(history.links[span.start : span.stop], chosen[span.start : span.stop]))
+    return compress(history.links[span.start : span.stop], chosen[span.start : span.stop])
 
 
 def _holding(history: History, span: range, kinds: frozenset[int], links: set[int]) -> list[int]:
