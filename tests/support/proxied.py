@@ -1,9 +1,6 @@
 """The proxy in this process or as a command, and an upstream that a test scripts byte by byte."""
 
-import re
 import socket
-import subprocess
-import sys
 import threading
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
@@ -13,7 +10,7 @@ import h11
 from prefixwatch.collector.proxy.server import proxying
 from prefixwatch.collector.proxy.upstream import Upstream
 from prefixwatch.core.listen import Address, listen, local_url
-from tests.support.server import eventually
+from tests.support.server import serve_process
 
 
 @contextmanager
@@ -25,21 +22,8 @@ def proxy_to(upstream, sink=lambda call: None, **options):
             yield url
 
 
-@contextmanager
 def proxy_process(log, upstream, *arguments, **popen):
-    """`prefixwatch proxy` on a free port, logging to the file `log`. Gives the process and URL."""
-    command = [sys.executable, "-m", "prefixwatch", "proxy", "--listen", "127.0.0.1:0"]
-    command += ["--upstream", upstream, *arguments]
-    with log.open("w") as output, subprocess.Popen(command, stderr=output, **popen) as process:
-
-        def listening():
-            assert process.poll() is None, log.read_text()
-            return re.search(r"Listening on (\S+),", log.read_text())
-
-        try:
-            yield process, eventually(listening, 60)[1]
-        finally:
-            process.terminate()
+    return serve_process(log, "--upstream", upstream, *arguments, name="proxy", **popen)
 
 
 def connect(url):
