@@ -132,7 +132,7 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     bound_digest: int = field(default=0, name="prefixwatch.digest.bound")
     """Of head + bound_content(messages): what the reply's thinking is bound to."""
     prefix_digest: int = field(default=0, name="prefixwatch.digest.prefix")
-    """Of head + deferred_content(tools) + bound_content(m) + chain_content(m).
+    """Of head + deferred_content(tools) + bound_content(m) + chain_content(each of m).
 
     m is the messages up to and including the last assistant message.
     """

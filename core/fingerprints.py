@@ -131,18 +131,13 @@ def bound_content(blocks: Iterable[Block]) -> bytes:
     )
 
 
-def chain_content(blocks: Iterable[Block]) -> bytes:
-    """The thinking among these blocks, and blank text, which can keep two of them apart.
+def chain_content(message: list[Block]) -> bytes:
+    """The thinking of one message, with where it stands among the other blocks, blank ones too.
 
-    The results for consecutive runs can be joined.
+    The results for consecutive messages are joined.
     """
-    return b"".join(
-        [
-            block.extra.to_bytes(8) + block.digest
-            for block in blocks
-            if block.kind in THINKING_KINDS or (block.flags & IGNORED and block.kind == Kind.TEXT)
-        ]
-    )
+    links = [block.extra.to_bytes(8) for block in message if block.kind in THINKING_KINDS]
+    return b"".join(links + [block.digest for block in message]) if links else b""
 
 
 def deferred_content(tools: Iterable[Block]) -> bytes:
