@@ -8,7 +8,7 @@ from sys import intern
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
-from xxhash import xxh3_128
+from xxhash import xxh3_64_intdigest, xxh3_128
 
 from prefixwatch.collector.builder import Builder, is_batch_results
 from prefixwatch.collector.call import Call
@@ -38,6 +38,7 @@ class Captured:
         self._sources: list[Source] = []
         self._first: dict[int, Exchange] = {}
         self._seen: set[tuple[int, int, bool]] = set()
+        self._bodies: dict[tuple[str, str], dict[int, int]] = {}
         builder = Builder(key)
         for source, call in self._results_last(calls):
             for exchange in builder.build(call):
@@ -48,7 +49,7 @@ class Captured:
                 elif problem := _problem(call, exchange):
                     self.problems.append(Problem(source, problem))
                 else:
-                    self._identify(call, exchange)
+                    self._identify(source, call, exchange)
                     self._add(exchange)
                     if _response_is_unreadable(call, exchange):
                         message = "the response's body is cut off, or is neither JSON nor a stream"
@@ -77,13 +78,18 @@ class Captured:
                 yield source, call
         yield from results
 
-    def _identify(self, call: Call, exchange: Exchange) -> None:
+    def _identify(self, source: Source, call: Call, exchange: Exchange) -> None:
         named = self._first.get(exchange.key, exchange)
         # A mock or a scrubber may give every response one id, but a request has only one reply.
         reused = named.reply != exchange.reply and named.messages != exchange.messages
         reused = reused and set(named.reply_links).isdisjoint(exchange.reply_links)
         if reused or exchange.key == link_id(call.span_id):
-            key = link_id(_content_digest(call, exchange))
+            # Fingerprints leave out a few things, such as an image's URL. But one file has one
+            # spelling, so bodies that differ within it are different requests.
+            digest = _content_digest(call, exchange)
+            bodies = self._bodies.setdefault((source.file, digest), {})
+            number = bodies.setdefault(xxh3_64_intdigest(call.request_body), len(bodies))
+            key = link_id(f"{digest} {number}")
             if exchange.conversation == exchange.key:
                 exchange.conversation = key
             exchange.key = key
