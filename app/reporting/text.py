@@ -38,7 +38,7 @@ def _summary(report: Report) -> Iterator[str]:
         yield f"{count} groups are in the total. --format csv lists as many as --limit."
     if unpriced := report.totals.unpriced_requests:
         yield (
-            f"\n{unpriced:,} requests have no price and are left out of the dollars: "
+            f"\nThe dollars leave out {_requests(unpriced)} with no price: "
             f"{', '.join(report.unpriced_models)}. Name their models in the file at {VARIABLE}."
         )
 
@@ -83,7 +83,7 @@ def _fixes(report: Report) -> Iterator[str]:
         yield f"\n{rank}. {usd(fix.wasted_usd)}  {one_line(fix.service)}  {what}"
         yield from labelled(
             [
-                ("missed", f"{fix.missed_tokens:,} tokens in {fix.cache_misses:,} requests"),
+                ("missed", f"{fix.missed_tokens:,} tokens in {_requests(fix.cache_misses)}"),
                 ("since", _since(fix)),
                 ("latest", " - ".join(filter(None, (fix.first_changed, fix.detail)))),
                 ("fix", fix.fix),
@@ -150,3 +150,7 @@ def _table(header: list[str], rows: list[list[str]], labels: int) -> Iterator[st
         padding = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = [c + padding[at] if at < labels else padding[at] + c for at, c in enumerate(row)]
         yield "  ".join(padded).rstrip()
+
+
+def _requests(count: int) -> str:
+    return f"{count:,} request{'s' * (count != 1)}"
