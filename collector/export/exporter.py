@@ -69,13 +69,8 @@ class Exporter:
 
     def flush(self, timeout: float) -> bool:
         """Whether all that was submitted has been delivered. It gives up on a failed attempt."""
-        if not self._started.locked():
-            return True
         deadline = time.monotonic() + timeout
-        built = threading.Event()
-        self._backlog.put(built)
-        self._hurry.set()
-        return built.wait(timeout) and self._sender.flush(max(deadline - time.monotonic(), 0))
+        return self._built(timeout) and self._sender.flush(max(deadline - time.monotonic(), 0))
 
     def close(self) -> None:
         """Waits long only for a collector that is known to work."""
@@ -84,10 +79,20 @@ class Exporter:
         _OPEN.discard(self)
         atexit.unregister(self.close)
         with contained:
+            # On a busy machine, building must not use up the time allowed for sending.
+            self._built(PATIENT_CLOSE_SECONDS)
             if not self.flush(CLOSE_SECONDS) and self._sender.reachable:
                 self.flush(PATIENT_CLOSE_SECONDS)
         self._backlog.put(None)
         self._sender.close()
+
+    def _built(self, timeout: float) -> bool:
+        if not self._started.locked():
+            return True
+        built = threading.Event()
+        self._backlog.put(built)
+        self._hurry.set()
+        return built.wait(timeout)
 
     def _run(self) -> None:
         while (item := self._backlog.get()) is not None:
