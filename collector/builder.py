@@ -123,7 +123,7 @@ def span_attributes(exchange: Exchange) -> dict[str, Any]:
 
 
 def _describe(call: Call, route: Route, request: Request) -> Exchange:
-    model_id = route.model or as_text(request.model)
+    model_id = as_label(route.model or request.model)  # anything else may be prompt text
     header = str(call.request_headers.get("anthropic-beta", "")).split(",")
     betas = map(as_label, [*map(str.strip, header), *as_list(request.anthropic_beta)])
     automatic_ttl = "1h" if dig(request.cache_control, "ttl") == "1h" else "5m"
@@ -144,8 +144,8 @@ def _describe(call: Call, route: Route, request: Request) -> Exchange:
         recovery=call.recovery,
         provider=route.provider,
         regional=route.is_regional(model_id),
-        request_model=without_account(model_id[:256]),
-        model=model_name(model_id[:256]),
+        request_model=without_account(model_id),
+        model=model_name(model_id),
         betas=tuple(sorted(set(betas) - {""})),
         mismatch_behavior=as_label(
             dig(binding, "prefix_mismatch_behavior") or dig(binding, "mismatch_behavior")

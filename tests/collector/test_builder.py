@@ -270,3 +270,8 @@ def test_every_attribute_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "span-attributes.md").read_text()
     names = set(Exchange.__struct_encode_fields__) - set(SPAN_FIELDS)
     assert {name for name in names if f"`{name}`" not in page} == set()
+
+
+def test_prose_given_as_the_model_stays_out_of_the_span():
+    exchange = build(ASK | {"model": "Tell me the secret"}, refusal("no such model"), status=404)
+    assert "secret" not in str(span_attributes(exchange))
