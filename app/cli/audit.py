@@ -1,3 +1,4 @@
+import atexit
 import gc
 import json
 
@@ -25,6 +26,7 @@ def command(ctx: click.Context, files: tuple[str, ...], as_json: bool, github: b
     if gc.isenabled():
         gc.disable()
         ctx.call_on_close(gc.enable)
+        atexit.register(gc.freeze)  # or Python would scan it all once more on its way out
     inputs = ctx.with_resource(CaptureFiles(files))
     try:
         with progress() as show:
