@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import urllib3
 
 from benchmarks.pipeline_traffic import Traffic
+from prefixwatch.processors.store.database import chunks
 from prefixwatch.simulator import Simulator
 from tests.support.incidents import edited_system
 from tests.support.server import post
@@ -25,7 +26,7 @@ VIEWS = {
 
 
 def otlp_requests(spans):
-    """Simulated agents, 4% of them broken, out of order so that producers often come late."""
+    """Simulated agents, 4% of them broken, about in order."""
     rng, simulator = random.Random(1), Simulator(record=True)
     traffic = Traffic(seed=1, live=spans // TURNS, broken=0.04, together=True)
     requests = []
@@ -35,9 +36,16 @@ def otlp_requests(spans):
         requests.append(traffic.batch(size))
         spans -= size
     for _ in range(10):
-        requests += [otlp([exchange]) for exchange in edited_system(simulator, turns_after=2)]
-    rng.shuffle(requests)
+        for exchange in edited_system(simulator, turns_after=2):
+            requests.insert(rng.randrange(len(requests)), otlp([exchange]))
     return requests
+
+
+def disordered(requests, parts):
+    """Each is delayed by up to two turns, so some producers come after their successors."""
+    rng, delay = random.Random(2), 2 * len(requests) / TURNS
+    order = sorted(range(len(requests)), key=lambda place: place + rng.uniform(0, delay))
+    return list(chunks([requests[place] for place in order], -(-len(requests) // parts)))
 
 
 class Senders(ThreadPoolExecutor):

@@ -17,7 +17,7 @@ from kafka.admin import OffsetSpec
 from prefixwatch.core.kafka import PARTITIONS
 from prefixwatch.processors import kafka_dead_letters
 from prefixwatch.processors.store.database import chunks
-from tests.fleet.fault_traffic import Senders, differences, otlp_requests, summary
+from tests.fleet.fault_traffic import Senders, differences, disordered, otlp_requests, summary
 from tests.support.fleet import Service, environment, produce, uncommitted
 from tests.support.relay import Relay
 from tests.support.server import eventually, get
@@ -181,8 +181,8 @@ def test_faults_change_no_result(
             fleet.take_clickhouse_away,
             fleet.rebalance_among_poison,
         ]
-        for number, fault in enumerate(faults):
-            fault(requests[number :: len(faults)])
+        for fault, share in zip(faults, disordered(requests, len(faults)), strict=True):
+            fault(share)
             note(fault.__name__)
 
         # Before the replay, which would bring back anything that a processor had lost.
