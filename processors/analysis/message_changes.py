@@ -64,7 +64,7 @@ class _Diff:
                 yield from self._by_message(gone, come, old, new)
 
     def _were_moved(self, old: list[Part], new: list[Part]) -> bool:
-        moved = [part for part in old + new if part.whole and self._has_moved(part)]
+        moved = [part for part in old + new if self.moved and part.whole and self._has_moved(part)]
         if moved and (len(moved) == len(old + new) or _is_distinctive(moved)):
             return True
         # With no link to prove it, whole turns moved if all they say comes back further on.

@@ -72,11 +72,12 @@ def origin_of(request: Exchange, producer: Exchange | None, link: int) -> Origin
 def _reply_through(packed: str, link: int) -> Reply | None:
     """Every later request of the conversation asks the same."""
     reply = Blocks.of(packed)
-    links = reply.extras()
-    if link not in links:
+    end = next((at for at, block in enumerate(reply) if block.extra == link), None)
+    if end is None:
         return None
-    blocks = as_replayed(reply.between(0, links.index(link) + 1))
-    return Reply(blocks, bound_content(blocks), _last_thinking(list(blocks)[:-1]))
+    replayed = as_replayed(reply.between(0, end + 1))
+    blocks = list(replayed)
+    return Reply(replayed, bound_content(blocks), _last_thinking(blocks[:-1]))
 
 
 def _last_thinking(blocks: list[Block]) -> int | None:
