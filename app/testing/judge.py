@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from prefixwatch.auditing.audit import KEY, Audit, find
 from prefixwatch.collector.builder import read_content
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.exchanges import Captured
+from prefixwatch.collector.captures.exchanges import Captured, note_missing_beta
 from prefixwatch.collector.captures.source import Source
 from prefixwatch.collector.wire.values import dig
 from prefixwatch.core.exchange import Exchange
@@ -84,6 +84,7 @@ def _strictly(exchange: Exchange, reused: set[int]) -> Exchange:
         strict.transformations = -1
         strict.transformation_types = strict.transformation_reasons = ()
         strict.transformation_paths = ()
+    note_missing_beta(strict)
     return strict
 
 

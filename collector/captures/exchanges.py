@@ -16,7 +16,7 @@ from prefixwatch.collector.captures.source import Problem, Source
 from prefixwatch.collector.captures.stand_ins import stand_ins
 from prefixwatch.collector.fingerprint.blocks import sorted_json
 from prefixwatch.collector.wire.values import UNREADABLE, parse
-from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.fingerprints import link_id
 
 _MESSAGE_ID = re.compile(rb"msg_\w+")
@@ -49,6 +49,8 @@ class Captured:
                 elif problem := _problem(call, exchange):
                     self.problems.append(Problem(source, problem))
                 else:
+                    if not call.status and not call.error and call.request_headers:
+                        note_missing_beta(exchange)
                     self._identify(source, call, exchange)
                     self._add(exchange)
                     if _response_is_unreadable(call, exchange):
@@ -103,6 +105,12 @@ class Captured:
                 return
             self._seen.add(sighting)
         self.exchanges.append(_compacted(exchange))
+
+
+def note_missing_beta(exchange: Exchange) -> None:
+    """For a request whose headers are known, and that the API's own answer does not judge."""
+    if exchange.mismatch_behavior and REPORTING_BETA not in exchange.betas:
+        exchange.error_kind = exchange.error_kind or "beta_missing"
 
 
 def _sighting(exchange: Exchange) -> tuple[int, int, bool]:

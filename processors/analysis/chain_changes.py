@@ -52,7 +52,7 @@ def chain_change(old: History, old_end: int, new: History, new_end: int) -> Chan
     """For the thinking block at these positions, given that all other content is the same."""
     before, after = _chain(old, old_end), _chain(new, new_end)
     if not after:
-        return None
+        return _group_split(old, old_end, new, new_end) if old_end - 1 in before[-1:] else None
     chain, nearest = [old.links[at] for at in before], new.item(after[-1])
     if chain[-1:] == [nearest.block.extra]:
         return None
@@ -66,6 +66,15 @@ def chain_change(old: History, old_end: int, new: History, new_end: int) -> Chan
     path = _where_it_belongs(old, range(skipped, old_end), new, range(after[-1] + 1, new_end))
     detail = "a thinking block was removed from the middle of the chain"
     return Change(path, "predecessor_missing", detail, old.path(skipped), True)
+
+
+def _group_split(old: History, old_end: int, new: History, new_end: int) -> Change:
+    """The oldest thinking may go, but adjacent blocks stay or go together."""
+    path = new.path(new_end)
+    if new.position_of(old.links[old_end - 1]) is not None:
+        return Change(path, "predecessor_reordered", "thinking blocks changed places")
+    detail = "the thinking block right before it was removed"
+    return Change(path, "predecessor_missing", detail, old.path(old_end - 1), True)
 
 
 def _chain(history: History, end: int) -> list[int]:

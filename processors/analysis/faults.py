@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Fault
-from prefixwatch.core.fingerprints import ASSISTANT, ROLE, THINKING_KINDS, Kind, decode
+from prefixwatch.core.fingerprints import (
+    ASSISTANT,
+    ROLE,
+    THINKING_KINDS,
+    Kind,
+    decode,
+    head_content,
+)
 from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES
 from prefixwatch.processors.analysis.changes import block_changes
 from prefixwatch.processors.analysis.fixes import CAUSE_FIXES, WARNING_FIXES
@@ -15,10 +22,10 @@ from prefixwatch.processors.analysis.origins import produced_history
 
 
 def refused(exchange: Exchange) -> list[Fault]:
-    """The fault that a 400 names, if it is one of ours."""
+    """The fault that a 400 names, or would have named, if it is one of ours."""
     if exchange.error_kind not in WARNING_FIXES:
         return []
-    detail = "the API rejected the request"
+    detail = f"the API {'rejected' if exchange.status == 400 else 'would reject'} the request"
     return [_fault(exchange.error_kind, exchange.error_path or None, detail)]
 
 
@@ -41,7 +48,9 @@ def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[lis
         elif block.kind in (Kind.FALLBACK, Kind.COMPACTION):
             owed.clear()  # what precedes these is not meant to come back
     missing = {link for link in owed if link not in request.thinking_links}
-    if not missing or request.exchange.recovery or _may_be_a_lookalike(predecessor, missing, owed):
+    if not missing or request.exchange.recovery:
+        return []
+    if len(missing) == len(owed) and _may_be_a_lookalike(request, predecessor):
         return []
     if (yield from links.carried_earlier(predecessor, owed)):
         return []
@@ -50,12 +59,13 @@ def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[lis
     return [_fault("thinking_stripped", f"messages.{message}", detail)]
 
 
-def _may_be_a_lookalike(predecessor: Exchange, missing: set[int], owed: list[int]) -> bool:
-    """Only a few words tie the request to it, and any conversation might have those."""
-    if len(missing) < len(owed):
+def _may_be_a_lookalike(request: History, predecessor: Exchange) -> bool:
+    """Only a few words tie the request to it, and its model, `tools` or `system` is another."""
+    earlier = History(predecessor, reply=True)
+    heads = {(x.exchange.model, head_content(x.tools, x.system)) for x in (earlier, request)}
+    if len(heads) == 1:
         return False
-    blocks = History(predecessor, reply=True).blocks
-    said = sum(block.size for block in blocks if block.kind not in THINKING_KINDS)
+    said = sum(block.size for block in earlier.blocks if block.kind not in THINKING_KINDS)
     return said < DISTINCTIVE_BYTES
 
 

@@ -49,3 +49,39 @@ def test_requests_that_differ_only_in_what_fingerprints_leave_out(tmp_path):
     captures = [about("a.png"), about("b.png"), about("b.png", max_tokens=5), about("a.png")]
     copies = [write_captures(tmp_path / name, captures) for name in ("1.jsonl", "2.jsonl")]
     assert audit_files(*copies).totals["requests"] == 3
+
+
+@pytest.mark.parametrize(
+    ("kept", "cause"), [("b", "predecessor_missing"), ("ba", "predecessor_reordered")]
+)
+def test_adjacent_thinking_that_was_parted(audit, kept, cause):
+    path = "messages.1.content.0"
+    dropped = {"type": "thinking_dropped", "path": path, "reason": "prefix_binding_mismatch"}
+    found = audit(
+        capture([QUESTION], [thinking("a"), thinking("b"), TEXT]),
+        sent_back([*map(thinking, kept), TEXT], {"input_transformations": [dropped]}),
+    )
+    assert [(m["cause"], m["first_changed"]) for m in found.mismatches] == [(cause, path)]
+
+
+@pytest.mark.parametrize(("system", "kinds"), [("A", ["thinking_stripped"]), ("B", [])])
+def test_a_short_reply_without_its_thinking(audit, system, kinds):
+    found = audit(
+        capture([QUESTION], [thinking("a"), TEXT], system="A"), sent_back([TEXT], system=system)
+    )
+    assert [warning["kind"] for warning in found.warnings] == kinds
+
+
+@pytest.mark.parametrize(
+    ("headers", "kinds"),
+    [
+        ({"anthropic-version": "2026-10-21"}, ["beta_missing"]),
+        ({"anthropic-beta": "thinking-binding-controls-2026-08-01"}, []),
+        ({}, []),  # they were not captured
+    ],
+)
+def test_block_binding_in_a_request_with_no_response(audit, headers, kinds):
+    setting = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "error"}}
+    request = capture([QUESTION], [], thinking=setting)["request"]
+    found = audit({"request": {**request, "headers": headers}})
+    assert [warning["kind"] for warning in found.warnings] == kinds

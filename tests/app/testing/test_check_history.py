@@ -169,6 +169,12 @@ def test_stripped_thinking_is_a_warning(claude):
         agent.turns(1)
 
 
+def test_block_binding_without_its_beta_is_a_warning_though_a_mock_accepts_it():
+    setting = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "error"}}
+    with pytest.warns(HistoryWarning, match="would reject"), check_history():
+        Agent(mocked(REPLIES["always OK"]), thinking=setting).turns(1)
+
+
 def test_a_mock_of_create_is_called_out(claude):
     with (
         pytest.raises(HistoryError, match=r"no call to Claude.*Mock"),
