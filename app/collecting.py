@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from prefixwatch.collector.kafka_sink import KafkaSink
-from prefixwatch.collector.receiver import add_receiver
+from prefixwatch.collector.kafka.sink import KafkaSink
+from prefixwatch.collector.receiver.endpoint import add_receiver
 from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.service import application, serving

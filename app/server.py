@@ -9,13 +9,13 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prefixwatch.alerts.notifier import Notifier
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.api import add_api
-from prefixwatch.collector.kafka_sink import KafkaSink
-from prefixwatch.collector.receiver import add_receiver
+from prefixwatch.collector.kafka.sink import KafkaSink
+from prefixwatch.collector.receiver.endpoint import add_receiver
 from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.service import application, serving
 from prefixwatch.dashboards.page import add_page
-from prefixwatch.processors.kafka_consumer import Consumer
+from prefixwatch.processors.kafka.consumer import Consumer
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import Database
 from prefixwatch.runbook_page import add_runbooks

@@ -26,9 +26,9 @@ from prometheus_client import CollectorRegistry
 import prefixwatch
 from benchmarks.pipeline import databases, timed
 from benchmarks.pipeline_traffic import Traffic
-from prefixwatch.collector.kafka_sink import KafkaSink
+from prefixwatch.collector.kafka.sink import KafkaSink
 from prefixwatch.core.kafka import Kafka
-from prefixwatch.processors.kafka_consumer import Consumer
+from prefixwatch.processors.kafka.consumer import Consumer
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import chunks
 from prefixwatch.simulator import REPORTING_BETA, Simulator

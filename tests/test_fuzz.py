@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 
 from prefixwatch.collector.builder import Builder, Call, read_content
 from prefixwatch.collector.export.spans import encode_span
-from prefixwatch.collector.otlp_json import to_protobuf
+from prefixwatch.collector.receiver.otlp_json import to_protobuf
 from prefixwatch.core.otlp import BadRequest
 from prefixwatch.simulator import Simulator
 from tests.support.findings import run_audit

@@ -4,7 +4,7 @@ import click
 
 from prefixwatch.cli.kafka_options import kafka_options, required
 from prefixwatch.core.kafka import Kafka
-from prefixwatch.processors.kafka_dead_letters import replay, waiting
+from prefixwatch.processors.kafka.dead_letters import replay, waiting
 
 
 @click.group("dead-letters")

@@ -8,7 +8,7 @@ from kafka.errors import CoordinatorNotAvailableError, KafkaError, TopicAuthoriz
 
 from prefixwatch.core.kafka import Kafka
 from prefixwatch.doctor import Check
-from prefixwatch.processors.kafka_dead_letters import waiting
+from prefixwatch.processors.kafka.dead_letters import waiting
 
 MAX_COUNTED = 100
 

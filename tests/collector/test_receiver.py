@@ -10,8 +10,8 @@ from google.protobuf.json_format import MessageToDict
 from google.rpc.status_pb2 import Status
 from prometheus_client import CollectorRegistry
 
-from prefixwatch.collector import receiver as receiver_module
-from prefixwatch.collector.receiver import add_receiver
+from prefixwatch.collector.receiver import endpoint
+from prefixwatch.collector.receiver.endpoint import add_receiver
 from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES, BadRequest, Unavailable
 from prefixwatch.core.service import application, serving
@@ -89,7 +89,7 @@ def test_requests_that_wait_share_a_write_but_not_a_fate(receiver):
 
 
 def test_memory_for_waiting_requests_is_bounded(receiver, monkeypatch):
-    monkeypatch.setattr(receiver_module, "MAX_HELD_BYTES", 1500)
+    monkeypatch.setattr(endpoint, "MAX_HELD_BYTES", 1500)
     receiver.open.clear()
     with ThreadPoolExecutor() as threads:
         first = threads.submit(post, receiver.url, bytes(1000))

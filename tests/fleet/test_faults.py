@@ -15,7 +15,7 @@ from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
 from prefixwatch.core.kafka import PARTITIONS
-from prefixwatch.processors import kafka_dead_letters
+from prefixwatch.processors.kafka import dead_letters
 from prefixwatch.processors.store.database import chunks
 from tests.fleet.fault_traffic import Senders, differences, disordered, otlp_requests, summary
 from tests.support.fleet import Service, environment, produce, uncommitted
@@ -202,8 +202,6 @@ def test_faults_change_no_result(
         assert stored > 1.5 * SPANS
         note(f"equal after a replay; processors counted {stored:,} spans in all")
 
-    assert sorted(letter.value for letter in kafka_dead_letters.waiting(kafka)) == sorted(
-        POISON * 2
-    )
+    assert sorted(letter.value for letter in dead_letters.waiting(kafka)) == sorted(POISON * 2)
     for log in tmp_path.glob("*.log"):
         assert urlsplit(shared_storage.clickhouse).password not in log.read_text()

@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from prefixwatch.cli import main
 from prefixwatch.collecting import run_collector
-from prefixwatch.processors import kafka_dead_letters
+from prefixwatch.processors.kafka import dead_letters
 from prefixwatch.server import run_server
 from tests.support.fleet import environment, produce, records_on, run, services, uncommitted
 from tests.support.incidents import edited_system, healthy
@@ -122,7 +122,7 @@ def test_poison_is_set_aside_listed_and_replayed(kafka, shared_storage, simulato
     assert "read it at its origin" in large["reason"]
 
     assert run("dead-letters", "replay", env=env).stdout == f"Sent 2 back to {kafka.topic}.\n"
-    assert list(kafka_dead_letters.waiting(kafka)) == []
+    assert list(dead_letters.waiting(kafka)) == []
     values = [record.value for record in records_on(kafka)]
     assert [values.count(value) for value in poison] == [2, 2, 1]
 

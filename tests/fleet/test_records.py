@@ -3,7 +3,7 @@ import random
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from prefixwatch.collector.kafka_records import to_records
+from prefixwatch.collector.kafka.records import to_records
 from prefixwatch.core.exchange import SCOPE
 from prefixwatch.core.otlp import BadRequest
 from tests.support.spans import nested

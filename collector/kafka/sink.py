@@ -10,7 +10,7 @@ from typing import Any, Self
 from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from prefixwatch.collector.kafka_records import to_records
+from prefixwatch.collector.kafka.records import to_records
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.kafka import DELIVERY_SECONDS, Kafka
 from prefixwatch.core.otlp import MAX_SPAN_BYTES, BadRequest, Unavailable

@@ -16,8 +16,8 @@ from prometheus_client import CollectorRegistry
 
 from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES, Unavailable
-from prefixwatch.processors.kafka_dead_letters import set_aside
-from prefixwatch.processors.kafka_progress import TIMEOUT_MS, Progress
+from prefixwatch.processors.kafka.dead_letters import set_aside
+from prefixwatch.processors.kafka.progress import TIMEOUT_MS, Progress
 from prefixwatch.processors.pipeline import Pipeline
 
 FETCH_BYTES = 8 * 2**20

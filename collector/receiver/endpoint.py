@@ -12,8 +12,8 @@ from aiohttp import web
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from prometheus_client import CollectorRegistry, Counter
 
-from prefixwatch.collector.otlp_json import to_protobuf
-from prefixwatch.collector.receiver_batches import Batcher
+from prefixwatch.collector.receiver.batches import Batcher
+from prefixwatch.collector.receiver.otlp_json import to_protobuf
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES, BadRequest, Sink, TooLarge, Unavailable
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"

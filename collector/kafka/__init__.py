@@ -1,0 +1,1 @@
+"""Puts spans on Kafka."""

@@ -1,0 +1,1 @@
+"""Takes spans from Kafka."""
