@@ -12,9 +12,11 @@ from prefixwatch.processors.analysis.pool import MAX_MATCHES, By, Pool
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database, chunks
 from prefixwatch.processors.store.findings import save_findings
-from prefixwatch.processors.store.pool import StoredPool
+from prefixwatch.processors.store.pool import Memory, StoredPool
 
 BATCH = 500
+MEMORY_BYTES = 64 * 2**20
+"""Each turn of an incident is compared with the same producer, and with the turn before."""
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ class Analyst:
     def __init__(
         self, database: Database, on_findings: Callable[[], None], on_error: Callable[[], None]
     ) -> None:
-        self._database = database
+        self._database, self._memory = database, Memory()
         self._on_findings, self._on_error = on_findings, on_error
 
     def analyse(self, keys: Collection[int]) -> None:
@@ -34,7 +36,9 @@ class Analyst:
 
     def _analyse_batch(self, keys: list[int]) -> set[int]:
         """Returns the keys whose answer was overtaken while it was being worked out."""
-        as_of, pool = self._database.now(), StoredPool(self._database)
+        if self._memory.size > MEMORY_BYTES:
+            self._memory = Memory()
+        as_of, pool = self._database.now(), StoredPool(self._database, self._memory)
         requests = [found[0] for found in pool.fetch(By.KEY, keys, outline=False).values()]
         # Nearly every analysis asks for these, and one query costs less than one a round.
         likely = {link for e in requests for link in (e.previous_link, e.failing_link) if link}

@@ -18,21 +18,37 @@ _IDS = {name: f"if(empty({name}), '', lower(hex({name})))" for name in ("trace_i
 class Location(NamedTuple):
     """Where a sighting is in `exchanges`."""
 
+    reported: int
     conversation: int
     time: int
     sighting: int
 
 
-class StoredPool:
-    """It remembers the exchanges that it has read, so use one for a batch and let it go."""
+class Memory:
+    """The exchanges that have been read. They never change, so pools can share them."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self) -> None:
+        self.whole: dict[Location, Exchange] = {}
+        self.outlines: dict[Location, Exchange] = {}
+        self.sightings: dict[tuple[int, str], int] = {}
+        self.size = 0
+        """Roughly, in bytes."""
+
+    def add(self, location: Location, exchange: Exchange, outline: bool) -> None:
+        self.sightings[exchange.key, exchange.span_id] = location.sighting
+        self.outlines[location] = exchange
+        if not outline:
+            self.whole[location] = exchange
+        self.size += 4000 + len(exchange.messages) + 250 * len(exchange.transformation_paths)
+
+
+class StoredPool:
+    """It remembers what each lookup found, so use one for a batch and let it go."""
+
+    def __init__(self, database: Database, memory: Memory | None = None) -> None:
+        self._database, self._memory = database, memory or Memory()
         self._located: dict[By, dict[int, list[Location]]] = defaultdict(dict)
         self._days: set[int] = set()
-        self._whole: dict[Location, Exchange] = {}
-        self._outlines: dict[Location, Exchange] = {}
-        self._sightings: dict[tuple[int, str], int] = {}
         self.seen: dict[tuple[By, int], int] = {}
         """How many sightings each lookup found, the first time it was made."""
 
@@ -41,7 +57,7 @@ class StoredPool:
     ) -> Mapping[int, Sequence[Exchange]]:
         located = self._located[by]
         self._locate(by, [value for value in values if value not in located])
-        known = self._outlines if outline else self._whole
+        known = self._memory.outlines if outline else self._memory.whole
         missing = {place for value in values for place in located[value] if place not in known}
         for chunk in chunks(missing, 4000):
             self._read(chunk, outline)
@@ -56,7 +72,7 @@ class StoredPool:
 
     def sighting(self, exchange: Exchange) -> int:
         """The `sighting` column of an exchange that this pool has returned."""
-        return self._sightings[exchange.key, exchange.span_id]
+        return self._memory.sightings[exchange.key, exchange.span_id]
 
     def look_again(self) -> None:
         """Makes later lookups see what has been stored since."""
@@ -67,33 +83,31 @@ class StoredPool:
         located.update({value: [] for value in values})
         limit = f"LIMIT {MAX_MATCHES + 1} BY value" if by == By.REPLY else ""
         for chunk in chunks(values):
-            for value, sighting, conversation, times, received in self._database.tuples(f"""
-                SELECT value, sighting, conversation,
+            for value, sighting, *place, times, received in self._database.tuples(f"""
+                SELECT value, sighting, toUInt8(reported), conversation,
                     groupUniqArray(toUInt32(time)), groupUniqArray(toUInt16(day))
                 FROM links WHERE kind = {by.value} AND value IN {integers(chunk)}
-                GROUP BY value, sighting, conversation {limit}
+                GROUP BY value, sighting, reported, conversation {limit}
             """):
-                located[value] += [Location(conversation, time, sighting) for time in times]
+                located[value] += [Location._make((*place, time, sighting)) for time in times]
                 self._days.update(received)
 
     def _read(self, wanted: Sequence[Location], outline: bool) -> None:
         names = [field.name for field in _FIELDS if not (outline and field.name in PROMPT_FIELDS)]
-        places = ",".join({f"({place.conversation},{place.time})" for place in wanted})
+        places = ",".join({f"({at.reported},{at.conversation},{at.time})" for at in wanted})
         rows = self._database.tuples(f"""
-            SELECT toUInt32(time), sighting, {", ".join(_IDS.get(name, name) for name in names)}
+            SELECT toUInt8(reported), toUInt32(time), sighting,
+                {", ".join(_IDS.get(name, name) for name in names)}
             FROM exchanges
-            PREWHERE (conversation, time) IN ({places})
+            PREWHERE (reported, conversation, time) IN ({places})
                 AND sighting IN {integers(place.sighting for place in wanted)}
             WHERE toDate(received) IN {integers(self._days)}
                 AND time IN {integers({place.time for place in wanted})}
         """)
-        for time, sighting, *values in rows:
+        for reported, time, sighting, *values in rows:
             fields = dict(zip(names, values, strict=True))
             for name in _TUPLES:
                 fields[name] = tuple(fields[name])
             exchange = Exchange(**fields)
-            location = Location(exchange.conversation, time, sighting)
-            self._sightings[exchange.key, exchange.span_id] = sighting
-            self._outlines[location] = exchange
-            if not outline:
-                self._whole[location] = exchange
+            location = Location(reported, exchange.conversation, time, sighting)
+            self._memory.add(location, exchange, outline)

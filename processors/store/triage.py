@@ -74,8 +74,7 @@ def _not_routine(database: Database, fresh: str, earlier: str) -> list[tuple[int
                 if(empty(iterations), cache_read_tokens, least(cache_read_tokens,
                     toInt64OrZero(splitByChar(',', iterations[1])[5]))) AS first_read,
                 toUInt32(prefix_digest) AS prefix, toUInt32(cityHash64(model)) AS model_hash,
-                status = 200 AND error_type = '' AS succeeded,
-                error_kind NOT IN ('', 'other') OR transformations > 0 AS reported
+                status = 200 AND error_type = '' AS succeeded, reported
             FROM exchanges WHERE {fresh}
         ) AS fresh
         LEFT JOIN (

@@ -1,10 +1,12 @@
 -- Every sighting of every request, with a column for each field of core.exchange.Exchange.
 -- Turns of a conversation repeat each other, so they are stored side by side, where they compress.
+-- The few that the API found fault with are stored apart, so the analysis reads them in one go.
 CREATE TABLE IF NOT EXISTS exchanges (
     received DateTime64(6, 'UTC'),
     writer UInt64 COMMENT 'The processor that stored it, and must analyse it',
     time DateTime('UTC') COMMENT 'When the request began, or failing that when it was received',
     sighting UInt32 COMMENT 'A hash of key and span_id',
+    reported Bool COMMENT 'The API refused it or changed its input',
     time_ns Int64,
     duration_ns Int64,
     trace_id FixedString(16),
@@ -77,12 +79,14 @@ CREATE TABLE IF NOT EXISTS exchanges (
 ENGINE = ReplacingMergeTree
 -- Naming `time` here lets a lookup skip the parts that cannot hold it, unopened.
 PARTITION BY (toDate(received), toYear(time))
-ORDER BY (conversation, time, key, span_id)
+ORDER BY (reported, conversation, time, key, span_id)
 TTL toDateTime(received) + INTERVAL 30 DAY
 -- Small granules keep a lookup cheap. One file a part and few streams keep an insert cheap.
 SETTINGS index_granularity = 64, min_bytes_for_wide_part = 268435456, auto_statistics_types = '',
     string_serialization_version = 'single_stream', write_marks_for_substreams_in_compact_parts = 0,
     ttl_only_drop_parts = 1,
+    -- Merging more parts at a time rewrites each span fewer times.
+    min_parts_to_merge_at_once = 10,
     -- A day that is over is merged, which brings all the turns of a conversation together.
     min_age_to_force_merge_seconds = 3600, min_age_to_force_merge_on_partition_only = 1,
     enable_max_bytes_limit_for_min_age_to_force_merge = 1,
@@ -120,6 +124,7 @@ SELECT
     toDateTime(if(time_ns > 0 AND time_ns < (toUnixTimestamp(received) + 86400) * 1000000000,
         intDiv(time_ns, 1000000000), toUnixTimestamp(received)), 'UTC') AS time,
     toUInt32(cityHash64(key, span_id)) AS sighting,
+    error_kind NOT IN ('', 'other') OR transformations > 0 AS reported,
     time_ns,
     greatest(end_ns - time_ns, 0) AS duration_ns,
     toFixedString(left(trace_bytes, 16), 16) AS trace_id,
@@ -214,6 +219,7 @@ CREATE TABLE IF NOT EXISTS links (
     kind UInt8,
     value Int64,
     day Date,
+    reported Bool,
     conversation Int64,
     time DateTime('UTC') CODEC(T64, LZ4),
     sighting UInt32,
@@ -233,6 +239,7 @@ SELECT
     toUInt8(if(place <= 2, 4 - place, 1)) AS kind,
     value,
     toDate(received) AS day,
+    reported,
     conversation,
     time,
     sighting,
