@@ -27,7 +27,7 @@ from prefixwatch.processors.store.ingest import insert_requests
 from prefixwatch.processors.store.rollup import roll_up
 from prefixwatch.processors.store.triage import Window, suspect_orphans, triage
 
-MAX_UNANALYSED_BYTES = 128 * 2**20
+MAX_UNANALYSED_BYTES = 256 * 2**20
 """Past this, `store` waits: alerts that come late are worse than senders that must queue."""
 STORE_WAIT_SECONDS = 5
 SILENT_SECONDS = 3 * HEARTBEAT_SECONDS

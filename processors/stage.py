@@ -9,7 +9,7 @@ from prefixwatch.processors.store.database import DATABASE_ERRORS
 from prefixwatch.processors.store.triage import Window
 
 RETRY_SECONDS = 0.5
-ENOUGH_BYTES = 32 * 2**20
+ENOUGH_BYTES = 128 * 2**20
 """With this much waiting, a longer rest would only hold senders up."""
 
 log = logging.getLogger(__name__)

@@ -1,8 +1,10 @@
 """Runs the analysis on stored requests and saves the results. Running it again does no harm."""
 
+import gc
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -23,6 +25,18 @@ log = logging.getLogger(__name__)
 Awaiting = dict[tuple[By, int], list[Findings]]
 
 
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """A batch keeps many objects alive and makes no cycles: the collector would search in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Analyst:
     def __init__(
         self, database: Database, on_findings: Callable[[], None], on_error: Callable[[], None]
@@ -32,8 +46,12 @@ class Analyst:
 
     def analyse(self, keys: Collection[int]) -> None:
         while keys:
+            if len(keys) > BATCH:
+                # A conversation's turns are stored together and are compared with each other.
+                keys = StoredPool(self._database).in_stored_order(keys)
             keys = {key for chunk in chunks(keys, BATCH) for key in self._analyse_batch(chunk)}
 
+    @_without_gc()
     def _analyse_batch(self, keys: list[int]) -> set[int]:
         """Returns the keys whose answer was overtaken while it was being worked out."""
         if self._memory.size > MEMORY_BYTES:

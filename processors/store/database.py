@@ -4,6 +4,7 @@ import fcntl
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -72,6 +73,8 @@ class Database:
 
     def now(self) -> int:
         """Microseconds on ClickHouse's clock, the one that all processors share."""
+        if self.embedded:
+            return time.time_ns() // 1000
         return int(self.tuples("SELECT toUnixTimestamp64Micro(now64(6))")[0][0])
 
     def close(self) -> None:

@@ -29,6 +29,11 @@ _SETTINGS = {
     # Duplicates are dealt with when rows are read, so looking for them here is wasted.
     "optimize_on_insert": 0,
     "deduplicate_insert": "disable",
+    # The views are plain but wide, so optimizing them takes longer than it saves.
+    "query_plan_enable_optimizations": 0,
+    "optimize_functions_to_subcolumns": 0,
+    "short_circuit_function_evaluation": "disable",
+    "compile_expressions": 0,
     "max_memory_usage": MAX_INSERT_MEMORY,
 }
 _SPANS, _WRITER, _SERVICE, _VERSION = 2, 1000, 1001, 1002

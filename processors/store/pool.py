@@ -70,6 +70,10 @@ class StoredPool:
             self.seen.setdefault((by, value), len(sightings))
         return found
 
+    def in_stored_order(self, keys: Collection[int]) -> list[int]:
+        self._locate(By.KEY, list(keys))
+        return sorted(keys, key=self._located[By.KEY].__getitem__)
+
     def sighting(self, exchange: Exchange) -> int:
         """The `sighting` column of an exchange that this pool has returned."""
         return self._memory.sightings[exchange.key, exchange.span_id]

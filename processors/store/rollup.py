@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from prefixwatch.processors.store.database import Database, chunks
 from prefixwatch.processors.store.pricing import add_missing_rates
 from prefixwatch.processors.store.sightings import supersede_extra_sightings
-from prefixwatch.processors.store.triage import Window
+from prefixwatch.processors.store.triage import NARROW_READ, Window
 
 BUCKET_SECONDS = 300
 
@@ -37,7 +37,9 @@ def roll_up(database: Database, window: Window) -> None:
     """Brings up to date every bucket that the spans of this window bear on."""
     times = supersede_extra_sightings(database, window)
     bucket = "toUInt32(toStartOfFiveMinutes(time))"
-    touched = database.tuples(f"SELECT DISTINCT {bucket} FROM exchanges WHERE {window.sql}")
+    touched = database.tuples(
+        f"SELECT DISTINCT {bucket} FROM exchanges WHERE {window.sql} {NARROW_READ}"
+    )
     sum_buckets(database, times.union(start for (start,) in touched))
 
 

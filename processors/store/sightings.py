@@ -6,7 +6,7 @@ from prefixwatch.processors.analysis.gateway import caller_labels, caller_of, ne
 from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.store.database import Database, chunks, integers
 from prefixwatch.processors.store.pool import StoredPool
-from prefixwatch.processors.store.triage import Window
+from prefixwatch.processors.store.triage import NARROW_READ, Window
 
 _RELABELLED, _SUPERSEDED = 1, 2
 
@@ -22,7 +22,7 @@ def supersede_extra_sightings(database: Database, window: Window) -> set[int]:
     repeated = database.tuples(f"""
         SELECT value, groupUniqArray((toUInt32(time), sighting)) AS rows FROM links
         WHERE kind = {By.KEY.value} AND value IN (SELECT key FROM exchanges WHERE {window.sql})
-        GROUP BY value HAVING length(rows) > 1
+        GROUP BY value HAVING length(rows) > 1 {NARROW_READ}
     """)
     times = set()
     for chunk in chunks(repeated):

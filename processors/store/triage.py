@@ -7,6 +7,10 @@ from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.store.database import Database, chunks, integers
 
 RECENT_SECONDS = 900
+NARROW_READ = """SETTINGS max_threads = 1, optimize_move_to_prewhere = 0,
+    local_filesystem_read_method = 'pread', max_read_buffer_size_local_fs = 8192,
+    use_query_condition_cache = 0, compile_expressions = 0, join_algorithm = 'hash'"""
+"""For a few small columns of new exchanges. They lie between big ones, in a file just written."""
 
 
 class Window(NamedTuple):
@@ -44,9 +48,10 @@ class Triage(NamedTuple):
 
 def triage(database: Database, window: Window) -> Triage:
     """Looks for predecessors only among recent requests, so it stays fast as the database grows."""
-    [(spans, usual_time)] = database.tuples(
-        f"SELECT count(), quantileExact(0.1)(toUInt32(time)) FROM exchanges WHERE {window.sql}"
-    )
+    [(spans, usual_time)] = database.tuples(f"""
+        SELECT count(), quantileExact(0.1)(toUInt32(time)) FROM exchanges WHERE {window.sql}
+        {NARROW_READ}
+    """)
     if not spans:
         return Triage(0, set(), set())
     suspects = _woken(database, window)
@@ -91,6 +96,7 @@ def _not_routine(database: Database, fresh: str, earlier: str) -> list[tuple[int
             AND fresh.model_hash = p.model_hash
             AND (NOT succeeded OR first_read >= p.cached)
         )
+        {NARROW_READ}
     """)
     return [(key, bool(orphan)) for key, orphan in rows]
 
@@ -105,10 +111,11 @@ def _woken(database: Database, window: Window) -> set[int]:
                 range(1, length(reply_links) + 3) AS place
             WHERE {window.sql} AND value != 0
         )
+        {NARROW_READ}
     """)
     keys = {key for key, _ in matches if key}
     for chunk in chunks(link for key, link in matches if not key):
-        successors = f"{window.sql} AND previous_link IN {integers(chunk)}"
+        successors = f"{window.sql} AND previous_link IN {integers(chunk)} {NARROW_READ}"
         keys.update(
             key for (key,) in database.tuples(f"SELECT key FROM exchanges WHERE {successors}")
         )
