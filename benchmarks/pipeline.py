@@ -1,27 +1,26 @@
-"""Spans a second from OTLP bytes to stored and to analysed, beside a plain loop; and disk use.
+"""Spans a second from OTLP bytes to stored and to analysed, beside a plain loop; disk; memory.
 
-    python -m benchmarks.pipeline [--rounds 3] [--stored 10000000]
+    python -m benchmarks.pipeline [--rounds 3] [--stored 10000000] [--data DIR]
 
 Both sides get the same bytes, in turns, and keep their data between rounds. `stored` stops the
 clock at the last acknowledgement, with the analysis running beside it. `analysed` stops it when
 findings and sums are complete. `CPU` also covers the background merges that follow.
 """
 
-import resource
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from statistics import median
 
 import click
 
 from benchmarks.pipeline_baseline import PlainLoop
+from benchmarks.pipeline_memory import memory
 from benchmarks.pipeline_traffic import TURNS, Traffic
 from benchmarks.pipeline_volume import fill, wait_for_merges
-from prefixwatch import api
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import Database, chunks
 from prefixwatch.processors.store.schema import migrate
@@ -38,15 +37,15 @@ SCENARIOS = {
 
 
 @contextmanager
-def databases(*names: str) -> Iterator[list[Database]]:
-    """In one folder, since a process has one embedded engine."""
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        first = stack.enter_context(Storage(Path(folder), database=names[0]).open_for_processing())
-        others = [Database(first.connect, name, embedded=True) for name in names[1:]]
-        for database in others:
-            stack.callback(database.close)
-            migrate(database)
-        yield [first, *others]
+def databases(folder: Path) -> Iterator[tuple[Database, Database]]:
+    """An empty one beside the folder's own, since a process has one embedded engine."""
+    with Storage(folder).open_for_processing() as kept:
+        drop = "DROP DATABASE IF EXISTS scratch SYNC"
+        kept.command(drop)
+        with closing(Database(kept.connect, "scratch", embedded=True)) as empty:
+            migrate(empty)
+            yield empty, kept
+        kept.command(drop)
 
 
 def timed(database: Database, store, settle, batches: list[bytes]) -> dict[str, float]:
@@ -60,13 +59,13 @@ def timed(database: Database, store, settle, batches: list[bytes]) -> dict[str, 
     return {"stored": stored, "analysed": analysed, "CPU": time.process_time() - cpu}
 
 
-def ingest(scenario: str, rounds: int, stored: int) -> None:
+def ingest(scenario: str, rounds: int, folder: Path) -> None:
     broken, size, count, live = SCENARIOS[scenario]
-    traffic = Traffic(seed=1, live=live, broken=broken)
-    with databases("empty", "full") as (empty, full), ExitStack() as stack:
+    with databases(folder) as (empty, full), ExitStack() as stack:
+        stored = full.tuples("SELECT count() FROM usage")[0][0] if scenario == "1%" else 0
+        # With the same seed, a folder that is used again would get only redeliveries.
+        traffic = Traffic(seed=1 + stored, live=live, broken=broken)
         sides = {"plain loop": (PlainLoop(empty).store, lambda: None)}
-        if stored:
-            fill(full, stored)
         used = {"pipeline": empty} | ({f"with {stored:,} stored": full} if stored else {})
         for name, database in used.items():
             pipeline = stack.enter_context(Pipeline(database))
@@ -84,7 +83,6 @@ def ingest(scenario: str, rounds: int, stored: int) -> None:
         right = "SELECT count() FROM mismatches WHERE cause = 'tool_results_rewritten'"
         if empty.tuples(right) != [(traffic.mismatches,)]:
             raise click.ClickException("the pipeline's findings are not the planted ones")
-        reads = _read_times(full) if stored else {}
 
     print(f"\n{broken:.0%} broken, batches of {size:,}, {len(batches[0]) // size:,} B a span")
     for (name, runs), reference in zip(seconds.items(), [None, *seconds], strict=False):
@@ -96,25 +94,12 @@ def ingest(scenario: str, rounds: int, stored: int) -> None:
             )
             cells.append(f"{clock} {size * count / taken:7,.0f}/s {ratio:6}")
         print(f"  {name:24}", *cells)
-    for name, taken in reads.items():
-        print(f"  {name:24} {median(taken):.0f} ms, slowest of {len(taken)} {max(taken):.0f} ms")
 
 
-def _read_times(database: Database) -> dict[str, list[float]]:
-    milliseconds = defaultdict(list)
-    recent = "SELECT DISTINCT incident FROM mismatches ORDER BY time DESC LIMIT 20"
-    for (incident,) in database.tuples(recent):
-        for name, endpoint in (("explain", api.incident), ("/api/mismatches", api.mismatches)):
-            began = time.perf_counter()
-            endpoint(database, {"incident": incident} if name == "explain" else {})
-            milliseconds[name].append((time.perf_counter() - began) * 1000)
-    return milliseconds
-
-
-def disk(live: int = 500) -> None:
+def disk(folder: Path, live: int = 500) -> None:
     traffic, sent = Traffic(seed=2, live=live, broken=0.01, together=True), 0
     print(f"\nDisk a request, beside its span, over {live} whole conversations")
-    with databases("disk") as [database], Pipeline(database) as pipeline:
+    with databases(folder) as (database, _), Pipeline(database) as pipeline:
         for _ in range(live * TURNS // 5000):
             batch = traffic.batch(5000)
             sent += len(batch)
@@ -138,16 +123,22 @@ def disk(live: int = 500) -> None:
 
 @click.command(help=__doc__)
 @click.option("--rounds", default=3, show_default=True)
-@click.option("--only", multiple=True, type=click.Choice([*SCENARIOS, "disk"]))
+@click.option("--only", multiple=True, type=click.Choice([*SCENARIOS, "disk", "memory"]))
 @click.option("--stored", default=0, help="Also run 1% broken with this many requests stored.")
-def main(rounds: int, only: tuple[str, ...], stored: int) -> None:
-    for scenario in only or (*SCENARIOS, "disk"):
-        if scenario == "disk":
-            disk()
-        else:
-            ingest(scenario, rounds, stored if scenario == "1%" else 0)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    print(f"\nPeak memory, with the traffic and the plain loop: {peak:,} MiB")
+@click.option("--data", type=click.Path(path_type=Path), help="Keep those requests, or reuse them.")
+def main(rounds: int, only: tuple[str, ...], stored: int, data: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = data or Path(temporary)
+        with Storage(folder).open_for_processing() as database:
+            if stored and not database.tuples("SELECT 1 FROM usage LIMIT 1"):
+                fill(database, stored)
+        for scenario in only or (*SCENARIOS, "disk", "memory"):
+            if scenario == "disk":
+                disk(folder)
+            elif scenario == "memory":
+                memory(folder, Path(temporary) / "serve.log")
+            else:
+                ingest(scenario, rounds, folder)
 
 
 if __name__ == "__main__":

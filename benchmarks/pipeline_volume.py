@@ -6,6 +6,7 @@ SQL with other ids and earlier times.
 
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.pipeline_traffic import TURNS, Traffic
 from prefixwatch.processors.pipeline import Pipeline
@@ -23,13 +24,18 @@ def fill(database: Database, requests: int) -> None:
         for _ in range(ORIGINALS // 5000):
             pipeline.store([traffic.batch(5000)])
     for table in ("exchanges", "findings", "awaits"):
-        database.command(f"CREATE TABLE original_{table} AS {table}")
-        database.command(f"INSERT INTO original_{table} SELECT * FROM {table} FINAL")
+        database.command(
+            f"CREATE TABLE original_{table} ENGINE = Memory AS SELECT * FROM {table} FINAL"
+        )
 
     rng, copies = random.Random(4), requests // ORIGINALS - 1
-    for left in range(copies, 0, -1):
-        step = PERIOD_SECONDS // copies
-        _copy(database, rng.getrandbits(63), left * step, step)
+    step = PERIOD_SECONDS // max(copies, 1)
+    with ThreadPoolExecutor(2) as threads:
+        for copying in [
+            threads.submit(_copy, database, rng.getrandbits(63), left * step, step)
+            for left in range(copies, 0, -1)
+        ]:
+            copying.result()
     for table in ("exchanges", "findings", "awaits"):
         database.command(f"DROP TABLE original_{table} SYNC")
     roll_up(database, Window(None, 0, database.now()))
@@ -57,6 +63,7 @@ def _copy(database: Database, salt: int, seconds_ago: int, spread: int) -> None:
             time_ns - ({shift}) * 1000000000 AS time_ns,
             arrayMap(link -> bitXor(link, toInt64({salt})), reply_links) AS reply_links
         ) FROM original_exchanges
+        SETTINGS optimize_on_insert = 0, deduplicate_insert = 'disable', max_threads = 1
     """)
     database.command(f"""
         INSERT INTO findings SELECT * REPLACE (
