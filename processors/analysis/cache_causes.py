@@ -9,6 +9,7 @@ from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.core.fingerprints import ROLE, THINKING_KINDS, URL_SOURCE, USER, Kind
 from prefixwatch.processors.analysis.cache_prompts import Pair
 from prefixwatch.processors.analysis.history import comparable
+from prefixwatch.processors.prices.passes import top_level
 
 FIVE_MINUTES, HOUR = 300, 3600
 LOOKBACK = 20
@@ -35,7 +36,7 @@ def seconds_between(earlier: Exchange, later: Exchange) -> float | None:
 def explain(new: Exchange, old: Exchange, pair: Pair | None) -> Why:
     """`pair` is None where the two prompts cannot be compared."""
     why, gap = next(_causes(new, old, pair)), seconds_between(old, new)
-    if gap is None or gap <= FIVE_MINUTES or _ttl(old, pair) != "5m":
+    if gap is None or gap <= FIVE_MINUTES or _ttl(new, old, pair) != "5m":
         return why
     also = None if why.cause in ("unexplained", "concurrent_write") else why.edit or why.cause
     return Why("ttl_expired", f"{gap / 60:.1f} minutes after a turn cached for 5", also=also)
@@ -70,9 +71,19 @@ def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
     yield Why("unexplained", _suspects(new, old, pair))
 
 
-def _ttl(old: Exchange, pair: Pair | None) -> str:
-    written = "5m" if old.cache_write_5m_tokens or not old.cache_write_1h_tokens else "1h"
-    return (pair and pair.old.ttl) or old.automatic_cache or written
+def _ttl(new: Exchange, old: Exchange, pair: Pair | None) -> str:
+    """Usage can prove an hour, which a gateway may have set, but not five minutes.
+
+    Writes that the response does not split by TTL are recorded as five-minute ones.
+    """
+    if _wrote_only_1h(old):
+        return "1h"
+    unmarked = "1h" if _wrote_only_1h(new) and not old.cache_write_5m_tokens else "5m"
+    return (pair and pair.old.ttl) or old.automatic_cache or unmarked
+
+
+def _wrote_only_1h(exchange: Exchange) -> bool:
+    return exchange.cache_write_1h_tokens > 0 and not exchange.cache_write_5m_tokens
 
 
 def _edits(pair: Pair) -> Iterator[Why]:
@@ -117,8 +128,8 @@ def _newly_dropped(new: Exchange, old: Exchange) -> Iterator[tuple[str, str]]:
 
 def _breakpoints(pair: Pair) -> Iterator[Why]:
     request = pair.new.history.exchange
-    if not pair.old.breakpoints:
-        return  # something downstream sets them
+    if not pair.old.breakpoints and (pair.new.breakpoints or top_level(request).cached):
+        return  # something downstream sets them, and still does
     distance = pair.distance_to_breakpoint(runs_count_once=request.provider == "anthropic")
     if distance is None:
         where = " as far on as the last turn's" if pair.new.breakpoints else ""

@@ -85,3 +85,22 @@ def test_block_binding_in_a_request_with_no_response(audit, headers, kinds):
     request = capture([QUESTION], [], thinking=setting)["request"]
     found = audit({"request": {**request, "headers": headers}})
     assert [warning["kind"] for warning in found.warnings] == kinds
+
+
+HOUR = {"cache_creation": {"ephemeral_1h_input_tokens": 9000}}
+
+
+def test_usage_outranks_the_ttl_that_was_asked_for(audit):
+    marked = {"cache_control": {"type": "ephemeral"}}
+    first = capture([QUESTION], [TEXT], {"usage": HOUR}, system="A", **marked)
+    second = sent_back([TEXT], {"usage": HOUR}, system="B", **marked)
+    found = audit(first | {"time": "2027-01-02T10:00Z"}, second | {"time": "2027-01-02T10:15Z"})
+    assert [miss["cause"] for miss in found.cache_misses] == ["prefix_edited"]
+
+
+@pytest.mark.parametrize(
+    ("usage", "cause"), [({"input_tokens": 9000}, "no_breakpoint"), (HOUR, "unexplained")]
+)
+def test_breakpoints_that_only_a_gateway_sets(audit, usage, cause):
+    found = audit(capture([QUESTION], [TEXT], {"usage": HOUR}), sent_back([TEXT], {"usage": usage}))
+    assert [miss["cause"] for miss in found.cache_misses] == [cause]
