@@ -143,8 +143,9 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     reply_links: tuple[int, ...] = field(default=(), name="prefixwatch.link.reply")
     """What later requests may name this reply by.
 
-    Each thinking block; the first tool call, or else the content link, which is
-    digest63(bound_content(messages + reply)); and the message id, if the request has `thread`.
+    Each thinking block; an on-demand compaction block; the first tool call, or else the content
+    link, which is digest63(bound_content(messages + reply)); and the message id, if the request has
+    `thread`.
     """
     previous_link: int = field(default=0, name="prefixwatch.link.previous")
     """The reply that this request continues.

@@ -116,6 +116,11 @@ def link_id(name: str) -> int:
     return digest63(name.encode(errors="surrogatepass"))
 
 
+def summary_link(compaction: Block) -> int:
+    """Leads from an on-demand compaction block to the request whose messages it summarizes."""
+    return digest63(compaction.digest)
+
+
 def bound_content(blocks: Iterable[Block]) -> bytes:
     """What binding compares of these blocks. The results for consecutive runs can be joined.
 

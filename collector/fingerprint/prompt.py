@@ -22,6 +22,7 @@ from prefixwatch.core.fingerprints import (
     digest63,
     head_content,
     link_id,
+    summary_link,
 )
 from prefixwatch.core.paths import block_path, find_thinking
 
@@ -89,6 +90,8 @@ class Fingerprinter:
             exchange.length += len(packed)
             exchange.full_digest = digest63(prompt.head + bound + prompt.chain + chain)
             links = [link for _, link in _thinking(packed) if link]
+            if dig(content[0], "type") == "compaction" and dig(content[0], "signature"):
+                links.append(summary_link(decode(packed)[0]))
             links.append(first_call or digest63(bound))
             exchange.conversation = exchange.conversation or links[-1]
         if prompt.threaded and (message_id := as_text(reply.get("id"))):

@@ -68,6 +68,8 @@ class History:
         """Positions in `blocks` of signed thinking."""
         self.thinking_links = {links[at]: at for at in self.thinking}
         """The position of the last thinking block with each link id."""
+        self.summarized: list[int] = []
+        """The `content` that its last compaction block stands for, if that was seen."""
 
     @cached_property
     def tools(self) -> Blocks:

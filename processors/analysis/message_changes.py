@@ -5,7 +5,9 @@ into messages. Each stretch that differs is then read message by message.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, compress
+
+from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints import ASSISTANT, SYSTEM, USER, Kind
@@ -25,9 +27,33 @@ def message_changes(old: History, old_end: int, new: History, new_end: int) -> l
     # If the client left a compaction block out, that is the change to show.
     before = range(old.start(old_end) if compacted else 0, old_end)
     after = range(new.start(new_end), new_end)
-    if old.content(before.start, old_end) == new.content(after.start, new_end):
+    produced = old.content(before.start, old_end)
+    if produced == new.content(after.start, new_end):
         return []
+    shared = min(len(produced), len(new.summarized))
+    if shared and new.compactions[-1] < new_end and produced[:shared] == new.summarized[:shared]:
+        return _past_summary(old, before, new, after)
     return list(_Diff(*sides(old, before, new, after)).changes())
+
+
+def _past_summary(old: History, before: range, new: History, after: range) -> list[Change]:
+    """`after` opens with a compaction block, which must replace just what it summarizes."""
+    content = list(compress(before, old.bound[before.start : before.stop]))
+    summary = new.places.message(after.start)
+    if new.content(0, after.start):
+        detail = "the compaction block must come first, in place of what it summarizes"
+        return [Change(f"messages.{summary}", "messages_inserted", detail)]
+    if len(content) < len(new.summarized):
+        detail = "messages that the compaction block summarizes were kept after it"
+        return [Change(f"messages.{summary + 1}", "messages_inserted", detail)]
+    tail = range(content[len(new.summarized) - 1] + 1, before.stop)
+    detail = "the compaction block replaced more messages than it summarizes"
+    return [
+        replace(change, cause="messages_removed", detail=detail)
+        if change.cause == "rolling_truncation"
+        else change
+        for change in _Diff(*sides(old, tail, new, after[1:])).changes()
+    ]
 
 
 def _is_distinctive(parts: list[Part]) -> bool:

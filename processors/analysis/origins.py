@@ -13,6 +13,7 @@ from prefixwatch.core.fingerprints import (
     Block,
     bound_content,
     decode,
+    summary_link,
 )
 from prefixwatch.processors.analysis.history import History, as_replayed, comparable
 from prefixwatch.processors.analysis.links import Links, Step
@@ -51,6 +52,17 @@ def produced_history(request: History, producer: Exchange, links: Links) -> Step
     hints = request.thinking_links if producer.continues_thread else {}
     whole = yield from links.unthreaded(producer, hints)
     return links.history_with_reply(whole) if whole else None
+
+
+def summarized(request: History, links: Links) -> Step[list[int]]:
+    """The content that the last compaction block replaces. Empty unless it was made on demand."""
+    link = summary_link(request.blocks[request.compactions[-1]])
+    producer = (yield from links.producers([link])).get(link)
+    produced = (yield from produced_history(request, producer, links)) if producer else None
+    if not produced or not produced.compactions:
+        return []
+    end = produced.compactions[-1]
+    return produced.content(produced.start(end), end)
 
 
 def origin_of(request: Exchange, producer: Exchange | None, link: int) -> Origin | None:

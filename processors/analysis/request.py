@@ -7,6 +7,7 @@ from prefixwatch.processors.analysis.cache_misses import cache_miss
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.links import Links, Lookup, Step
 from prefixwatch.processors.analysis.mismatches import attribute
+from prefixwatch.processors.analysis.origins import summarized
 from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.analysis.verdicts import generated, verdicts
@@ -53,7 +54,12 @@ def readable(exchange: Exchange, links: Links) -> Step[History | None]:
     if exchange.continues_thread and exchange.transformations <= 0 and not exchange.error_kind:
         return None  # a client cannot edit what the server holds, so spare the walk
     whole = yield from links.unthreaded(exchange)
-    return History(whole) if whole else None
+    if not whole:
+        return None
+    request = History(whole)
+    if request.compactions:
+        request.summarized = yield from summarized(request, links)
+    return request
 
 
 def _can_be_judged(exchange: Exchange, predecessor: Exchange | None, links: Links) -> Step[bool]:

@@ -108,9 +108,28 @@ def test_on_demand_compaction_keeps_its_tail_unless_that_is_edited(simulator, ch
     assert found(simulator) == [("message_edited", "messages.1.content.0")]
 
 
-def test_a_summary_that_replaces_too_much_is_a_suspect(simulator):
+@pytest.mark.parametrize("settings", [{}, UNOBSERVED], ids=["reported", "unreported"])
+@pytest.mark.parametrize(("replaced", "cause"), [(6, "messages_removed"), (2, "messages_inserted")])
+def test_a_summary_that_replaces_other_messages(simulator, settings, replaced, cause):
+    simulator.enforced = False
+    chat = Chat(simulator, **settings).turns(4)
+    compact(chat, 4, replaced)
+    chat.turn()
+    assert found(simulator) == [(cause, "messages.1")]
+
+
+def test_a_summary_that_is_not_first(simulator, chat):
+    summarized = chat.turns(4).messages[:4]
+    compact(chat, 4, 4)
+    chat.messages[:0] = summarized
+    chat.turn()
+    assert found(simulator) == [("messages_inserted", "messages.4")]
+
+
+def test_a_summary_whose_request_is_unseen_is_a_suspect(simulator):
     chat = Chat(simulator).turns(4)
     compact(chat, 4, 6)
+    simulator.captures.pop()
     chat.turn()
     [mismatch] = audited(simulator).mismatches
     assert mismatch["cause"] == "unexplained"
