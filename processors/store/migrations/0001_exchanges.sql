@@ -85,8 +85,10 @@ TTL toDateTime(received) + INTERVAL 30 DAY
 SETTINGS index_granularity = 64, min_bytes_for_wide_part = 268435456, auto_statistics_types = '',
     string_serialization_version = 'single_stream', write_marks_for_substreams_in_compact_parts = 0,
     ttl_only_drop_parts = 1,
-    -- Merging more parts at a time rewrites each span fewer times.
+    -- Merging more parts at a time rewrites each span fewer times. A backlog must not lower
+    -- the most below that least, or merging would stop.
     min_parts_to_merge_at_once = 10,
+    merge_selector_enable_heuristic_to_lower_max_parts_to_merge_at_once = 0,
     -- A day that is over is merged, which brings all the turns of a conversation together.
     min_age_to_force_merge_seconds = 3600, min_age_to_force_merge_on_partition_only = 1,
     enable_max_bytes_limit_for_min_age_to_force_merge = 1,
