@@ -66,7 +66,7 @@ def ingest_cost(rounds: int = 3) -> None:
     traffic = Traffic(seed=2, live=1000, broken=0.01)
     earlier = otlp(traffic.earlier())
     results: dict[str, list[dict[str, float]]] = {"without": [], "with": []}
-    with databases("without", "notified") as both, webhook([]) as url:
+    with databases() as both, webhook([]) as url:
         for round_number in range(rounds + 1):
             batches = [traffic.batch(500) for _ in range(30)] if round_number else [earlier]
             for name, database in zip(results, both, strict=True):

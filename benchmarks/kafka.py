@@ -49,7 +49,7 @@ def rate(broker: Broker, rounds: int) -> None:
     traffic, kafka = Traffic(seed=1, live=5000, broken=0.01), Kafka(broker.address, "rate", "rate")
     metrics = CollectorRegistry()
     with (
-        databases("embedded", "fleet") as (embedded, fleet),
+        databases() as (embedded, fleet),
         Pipeline(embedded) as direct,
         Pipeline(fleet) as fed,
         Consumer(kafka, fed, metrics),

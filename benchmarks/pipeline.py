@@ -37,9 +37,12 @@ SCENARIOS = {
 
 
 @contextmanager
-def databases(folder: Path) -> Iterator[tuple[Database, Database]]:
+def databases(folder: Path | None = None) -> Iterator[tuple[Database, Database]]:
     """An empty one beside the folder's own, since a process has one embedded engine."""
-    with Storage(folder).open_for_processing() as kept:
+    with (
+        tempfile.TemporaryDirectory() as temporary,
+        Storage(folder or Path(temporary)).open_for_processing() as kept,
+    ):
         drop = "DROP DATABASE IF EXISTS scratch SYNC"
         kept.command(drop)
         with closing(Database(kept.connect, "scratch", embedded=True)) as empty:

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from prefixwatch.dashboards.groups import incident_groups_sql, warning_groups_sql
 from prefixwatch.dashboards.html import CONTENT_SECURITY_POLICY, render
-from prefixwatch.dashboards.incident_groups import incident_groups_sql
 from prefixwatch.dashboards.strips import strip_columns
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import BadQuery, Query
@@ -38,18 +39,13 @@ def _overview(database: Database, request: web.Request) -> tuple[int, str]:
     if not services and not database.tuples("SELECT 1 FROM findings LIMIT 1"):
         return 200, render("empty.html", endpoint=request.url.origin())
     since, query = _query(request)
-    groups = database.rows(incident_groups_sql("mismatches", query.where), **query.parameters)
-    warnings = database.rows(
-        f"""
-        SELECT service, kind, count() AS requests, max(time) AS last_seen,
-            argMax(fix, time) AS latest_fix
-        FROM warnings WHERE {query.where} GROUP BY service, kind ORDER BY last_seen DESC LIMIT 50
-        """,
-        **query.parameters,
-    )
+    with ThreadPoolExecutor(1) as pool:
+        report = pool.submit(build_report, database, query)
+        groups = database.rows(incident_groups_sql("mismatches", query.where), **query.parameters)
+        warnings = database.rows(warning_groups_sql("warnings", query.where), **query.parameters)
     return 200, render(
         "overview.html",
-        report=build_report(database, query),
+        report=report.result(),
         groups=groups,
         warnings=warnings,
         services=services,

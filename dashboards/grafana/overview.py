@@ -3,16 +3,11 @@
 from prefixwatch.core.grafana import OVERVIEW
 from prefixwatch.dashboards.grafana.board import DOLLARS, SHARE, Board
 from prefixwatch.dashboards.grafana.sql import HIT_RATE, SELECTED, WASTE, over_time, total
-from prefixwatch.dashboards.incident_groups import incident_groups_sql
+from prefixwatch.dashboards.groups import incident_groups_sql, warning_groups_sql
 
 _LATEST = f"""
     SELECT time, incident, service, version, outcome, cause, first_changed, detail, request_id
     FROM db.mismatches AS r WHERE {SELECTED} ORDER BY time DESC LIMIT 100
-"""
-_WARNINGS = f"""
-    SELECT max(r.time) AS last_seen, service, kind, count() AS requests,
-        argMax(version, r.time) AS latest_version, argMax(fix, r.time) AS latest_fix
-    FROM db.warnings AS r WHERE {SELECTED} GROUP BY service, kind ORDER BY last_seen DESC LIMIT 100
 """
 
 
@@ -29,4 +24,4 @@ def draw(board: Board) -> None:
     requests = over_time("sum(requests)", "usage_rollup", "concat(service, ' ', version)")
     board.chart("Requests by deploy", requests, bars=True)
     board.table("Latest mismatches", _LATEST)
-    board.table("Warnings", _WARNINGS, height=6)
+    board.table("Warnings", warning_groups_sql("db.warnings", SELECTED), height=6)

@@ -1,4 +1,4 @@
-"""Incidents grouped by cause and place, as the page and Grafana both list them."""
+"""Incidents and warnings in groups, as the page and Grafana both list them."""
 
 MAX_GROUPS = 100
 
@@ -14,4 +14,13 @@ def incident_groups_sql(view: str, where: str) -> str:
             argMax(incident, r.time) AS latest_incident, argMax(fix, r.time) AS latest_fix
         FROM {view} AS r WHERE {where}
         GROUP BY service, cause, place ORDER BY last_seen DESC LIMIT {MAX_GROUPS}
+    """
+
+
+def warning_groups_sql(view: str, where: str) -> str:
+    return f"""
+        SELECT max(r.time) AS last_seen, service, kind, count() AS requests,
+            argMax(version, r.time) AS latest_version, argMax(fix, r.time) AS latest_fix
+        FROM {view} AS r WHERE {where}
+        GROUP BY service, kind ORDER BY last_seen DESC LIMIT {MAX_GROUPS}
     """
