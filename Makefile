@@ -64,15 +64,15 @@ test-lts: install
 	@# This build of chDB leaves a cache in the working directory.
 	cd build && ../$(BIN)/pytest --numprocesses 2 --dist loadfile $(abspath $(LTS_TESTS))
 
-# It takes about half an hour and 20 GB of disk, and wants a quiet machine.
+# It takes about half an hour and 10 GB of disk, and wants a quiet machine.
 .PHONY: bench
 bench: install build/litellm
 	$(BIN)/python -m benchmarks.hook
 	$(BIN)/python -m benchmarks.audit
 	$(BIN)/python -m benchmarks.proxy
 	$(BIN)/python -m benchmarks.pipeline
-	$(BIN)/python -m benchmarks.alerts
-	$(BIN)/python -m benchmarks.kafka
+	$(BIN)/python -m benchmarks.alerts --rate 7000
+	$(BIN)/python -m benchmarks.kafka --rounds 3
 	rm -rf build/volume
 	$(BIN)/python -m benchmarks.queries --data build/volume
 	$(BIN)/python -m benchmarks.pipeline --only 1% --only memory --stored 10000000 --data build/volume
