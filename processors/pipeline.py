@@ -1,7 +1,8 @@
 """One processor: stores spans for whoever feeds it, and works on them in the background.
 
-Each insert is triaged and analysed at once. Slower work, which searches the whole database, is done
-for many inserts together. docs/storage.md says why no crash or race changes the result.
+Inserts are triaged and analysed as they come, or under load half a second's worth at a time. Slower
+work, which searches the whole database, is done for many inserts together. docs/storage.md says why
+no crash or race changes the result.
 """
 
 import logging

@@ -1,7 +1,7 @@
 """What sums cannot show, read from a bounded sample: gaps between turns, and repeated prefixes.
 
-A conversation's id is a hash, and `exchanges` is sorted by it. So a range of ids is a fair sample
-of whole conversations that costs no work at ingest, and little however much is stored.
+A conversation's id is a hash, and in the sorting key of `exchanges`. So a range of ids is a fair
+sample of whole conversations that costs no work at ingest, and little however much is stored.
 """
 
 from importlib.resources import files
