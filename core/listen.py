@@ -45,8 +45,9 @@ def listen(address: Address, token: str | None) -> socket.socket:
     try:
         return socket.create_server(address, family=family, backlog=1024)
     except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]  # the rest repeats the address
         raise SetupError(
-            f"Cannot listen on {address}: {error.strerror}. Choose another address with --listen."
+            f"Cannot listen on {address}: {reason}. Choose another address with --listen."
         ) from error
 
 

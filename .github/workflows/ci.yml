@@ -19,3 +19,5 @@ jobs:
           python-version: "3.11"
       # Tests that need the recordings or Grafana's schemas are skipped: those are not in the repository.
       - run: make lint test test-sdk1 test-lts
+        env:
+          PREFIXWATCH_TEST_STRICT: "1"

@@ -15,8 +15,8 @@ from prefixwatch.cli import main
 from prefixwatch.server import run_server
 from prefixwatch.storage import Storage
 from tests.support.clickhouse_front import PASSWORD, USER, Engine, application
-from tests.support.fleet import need
 from tests.support.incidents import edited_system
+from tests.support.programs import need
 from tests.support.server import post
 from tests.support.spans import otlp
 

@@ -12,16 +12,15 @@ from prefixwatch.dashboards.strips import Gap, strip_columns
 from prefixwatch.processors.analysis.outline import Cell, Row
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
+from tests.support.programs import need
 from tests.support.server import get, serve_process
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path and not os.environ.get("CI"):
-        pytest.skip("Chromium is not on PATH")
+    need("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

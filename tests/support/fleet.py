@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
@@ -17,15 +16,10 @@ from prefixwatch.core.kafka import Kafka
 from prefixwatch.storage import Storage
 from tests.support import clickhouse_front
 from tests.support.kafka.broker import Broker, free_port
+from tests.support.programs import need
 from tests.support.server import eventually
 
 ROOT = Path(__file__).parents[2]
-
-
-def need(*programs):
-    """Skips where one is missing, except in CI, where that would hide the tests."""
-    if missing := [program for program in programs if not shutil.which(program)]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
 
 
 @pytest.fixture(scope="session")
