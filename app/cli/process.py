@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command("process")
-@setting("--listen", metavar="HOST:PORT", default="127.0.0.1:4319", show_default=True)
+@setting("--listen", metavar="HOST:PORT", default="127.0.0.1:4320", show_default=True)
 @click.option(
     "--reprocess",
     "since",

@@ -21,7 +21,10 @@ _FORMATS = ("table", "json", "csv", "html")
 @click.option("--since", metavar="TIME", help="Such as 7d or 2027-01-02.  [default: all stored]")
 @click.option("--until", metavar="TIME", help="The first time to leave out.")
 @click.option(
-    "--by", metavar="NAMES", help=f"Any of {', '.join(DIMENSIONS)}, tag:NAME.  [default: service]"
+    "--by",
+    metavar="NAMES",
+    help=f"Any of {', '.join(DIMENSIONS)}, tag:NAME.  "
+    "[default: service, and version with --compare]",
 )
 @click.option("--compare", nargs=2, metavar="V1 V2", help="Set two deploys side by side.")
 @click.option("--service")

@@ -17,7 +17,7 @@ HEARTBEAT_SECONDS = 10
 COUNTS = {
     "spans": "Spans stored, redeliveries included.",
     "dead_letters": "OTLP requests or Kafka records that could not be read.",
-    "refusals": "Writes that failed and were left for the sender to retry.",
+    "refusals": "Writes left for the sender to retry: storing failed or analysis was behind.",
     "analysis_errors": "Requests whose fingerprints the analysis could not read.",
 }
 
