@@ -30,7 +30,7 @@ class Engine:
         self._folder = folder
         self._address = f"{folder}/clickhouse?format_schema_path={folder}/schemas"
         # The engine stops with its last connection.
-        self._held = chdb.connect(self._address)
+        self._opened = [chdb.connect(self._address)]
         self._idle = {}
 
     def run(self, query, parameters):
@@ -60,6 +60,7 @@ class Engine:
 
     def _connect(self, database, settings):
         connection = chdb.connect(self._address)
+        self._opened.append(connection)
         if database:
             connection.query(f"USE {quote_identifier(database)}")
         for name, value in settings:
@@ -67,7 +68,9 @@ class Engine:
         return connection
 
     def close(self):
-        self._held.close()
+        """Closes every connection, or the next test in this process cannot start its engine."""
+        for connection in self._opened:
+            connection.close()
 
 
 def application(engine):
