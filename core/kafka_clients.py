@@ -18,14 +18,14 @@ def open_client(kind: Callable[..., Any], **options: Any) -> Any:
         networks.append(KafkaNetClient(**config))
         return networks[-1]
 
-    _causes.latest = None
+    _causes.first = None
     try:
         return kind(kafka_client=network, **options)
     except Exception as error:
         # Or each attempt during an outage would leave a thread and its sockets behind.
         for opened in networks:
             opened.close()
-        if isinstance(error, KafkaTimeoutError) and (cause := _causes.latest):
+        if isinstance(error, KafkaTimeoutError) and (cause := _causes.first):
             raise (
                 cause if isinstance(cause, KafkaError) else KafkaConnectionError(cause)
             ) from error
@@ -35,14 +35,14 @@ def open_client(kind: Callable[..., Any], **options: Any) -> Any:
 class _Causes(logging.Handler):
     """The library only logs a refused login or a bad certificate, several times a second."""
 
-    latest: Exception | None = None
+    first: Exception | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith("Bootstrap connection to"):
             for cause in record.args or ():
-                # The last attempt is always cut short by the deadline.
+                # The deadline cuts the last attempt short, with any kind of error.
                 if isinstance(cause, Exception) and not isinstance(cause, KafkaTimeoutError):
-                    self.latest = cause
+                    self.first = self.first or cause
 
 
 def _receive(transport: Any) -> Any:
