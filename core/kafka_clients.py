@@ -5,7 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
+from kafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    KafkaTimeoutError,
+    RequestTimedOutError,
+    SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
+)
 from kafka.net.compat import KafkaNetClient
 from kafka.net.transport import KafkaTCPTransport
 
@@ -18,14 +25,14 @@ def open_client(kind: Callable[..., Any], **options: Any) -> Any:
         networks.append(KafkaNetClient(**config))
         return networks[-1]
 
-    _causes.first = None
+    _causes.best = None
     try:
         return kind(kafka_client=network, **options)
     except Exception as error:
         # Or each attempt during an outage would leave a thread and its sockets behind.
         for opened in networks:
             opened.close()
-        if isinstance(error, KafkaTimeoutError) and (cause := _causes.first):
+        if isinstance(error, KafkaTimeoutError) and (cause := _causes.best):
             raise (
                 cause if isinstance(cause, KafkaError) else KafkaConnectionError(cause)
             ) from error
@@ -35,14 +42,22 @@ def open_client(kind: Callable[..., Any], **options: Any) -> Any:
 class _Causes(logging.Handler):
     """The library only logs a refused login or a bad certificate, several times a second."""
 
-    first: Exception | None = None
+    best: Exception | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith("Bootstrap connection to"):
             for cause in record.args or ():
-                # The deadline cuts the last attempt short, with any kind of error.
-                if isinstance(cause, Exception) and not isinstance(cause, KafkaTimeoutError):
-                    self.first = self.first or cause
+                if isinstance(cause, Exception) and _telling(cause) > _telling(self.best):
+                    self.best = cause
+
+
+def _telling(cause: Exception | None) -> int:
+    """One fault shows in many ways: a broker may hang up, and the deadline cuts the last try."""
+    if cause is None or isinstance(cause, KafkaTimeoutError):
+        return 0
+    if isinstance(cause, (SaslAuthenticationFailedError, UnsupportedSaslMechanismError)):
+        return 3
+    return 1 if isinstance(cause, RequestTimedOutError) or "disconnected" in str(cause) else 2
 
 
 def _receive(transport: Any) -> Any:
