@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median, quantiles
 from urllib.parse import urlsplit
 
-from benchmarks.hook_traffic import Traffic
+from benchmarks.hook.traffic import Traffic
 from benchmarks.proxy_upstream import END, FRAMES
 from tests.support.litellm import MASTER_KEY, ROOT, litellm
 from tests.support.proxied import connect, proxy_process, read_until

@@ -8,7 +8,7 @@ import asyncio
 import re
 import time
 
-from benchmarks.hook_traffic import Traffic
+from benchmarks.hook.traffic import Traffic
 
 FRAMES = Traffic(0).reply_frames()
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"

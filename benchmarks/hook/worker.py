@@ -11,7 +11,7 @@ import time
 import anthropic
 import httpx2
 
-from benchmarks.hook_traffic import MODEL, Traffic
+from benchmarks.hook.traffic import MODEL, Traffic
 
 CALLS = 20
 

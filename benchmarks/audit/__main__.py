@@ -16,7 +16,7 @@ from statistics import median
 
 import click
 
-from benchmarks.audit_traffic import Mix, write_traffic
+from benchmarks.audit.traffic import Mix, write_traffic
 
 VARIED = (1, 2, 3, 5, 10, 20, 50, 150)
 SCENARIOS = {

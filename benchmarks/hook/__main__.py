@@ -3,7 +3,6 @@
 Run it as `python -m benchmarks.hook`. The traffic is simulated.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -16,12 +15,13 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import mean, median
 
+import click
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from benchmarks.hook_worker import CALLS
+from benchmarks.hook.worker import CALLS
 from prefixwatch.collector.builder import Builder, Call
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PEER = "opentelemetry-instrumentation-anthropic==0.62.4"
 SHARED = ("anthropic", "opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-http")
 
@@ -90,7 +90,7 @@ def compare(server, environment, rounds):
         workers = {
             name: stack.enter_context(
                 subprocess.Popen(
-                    [python, "-m", "benchmarks.hook_worker", name],
+                    [python, "-m", "benchmarks.hook.worker", name],
                     cwd=ROOT,
                     env=environment,
                     **pipes,
@@ -134,11 +134,9 @@ def memo_megabytes():
     return peak / 1e6
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    rounds = parser.parse_args().rounds
-
+@click.command(help=__doc__)
+@click.option("--rounds", default=7, show_default=True)
+def main(rounds):
     with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
@@ -155,11 +153,11 @@ def main():
         server.shutdown()
     rows += [("Memo MB", memo_megabytes(), None, 64), ("Import ms", median(imports), None, 100)]
 
-    print(f"{'Hook':36}{'prefixwatch':>12}{'peer':>10}{'target':>10}")
+    click.echo(f"{'Hook':36}{'prefixwatch':>12}{'peer':>10}{'target':>10}")
     for label, ours, peer, target in rows:
         other = "" if peer is None else f"{peer:.2f}"
         verdict = "met" if ours <= target else "MISSED"
-        print(f"{label:36}{ours:12.2f}{other:>10}{target:10.2f}  {verdict}")
+        click.echo(f"{label:36}{ours:12.2f}{other:>10}{target:10.2f}  {verdict}")
 
 
 if __name__ == "__main__":
