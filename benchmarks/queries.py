@@ -23,7 +23,7 @@ from prefixwatch.dashboards.grafana import dashboards
 from prefixwatch.dashboards.grafana.sql import ALL, DIMENSIONS
 from prefixwatch.server import Server, run_server
 from prefixwatch.storage import Storage
-from tests.support.grafana_macros import expand
+from tests.support.grafana.macros import expand
 from tests.support.server import get
 
 PATHS = {

@@ -5,7 +5,7 @@ import pytest
 
 pytest_plugins = [
     "pytester",
-    "tests.support.grafana_schemas",
+    "tests.support.grafana.schemas",
     "tests.support.hooked",
     "tests.support.server",
     "tests.support.simulated",

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.cli import main
-from tests.support.grafana_alerting import read_provisioning
-from tests.support.grafana_server import TOKEN, MockGrafana
+from tests.support.grafana.alerting import read_provisioning
+from tests.support.grafana.server import TOKEN, MockGrafana
 
 SECRETS = {
     "PREFIXWATCH_WEBHOOK": "https://pager.example/hunter1",

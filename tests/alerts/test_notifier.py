@@ -14,7 +14,7 @@ from prefixwatch.alerts.notifier.dispatcher import Dispatcher
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.cli import main
-from tests.support.history import History
+from tests.alerts.history import History
 from tests.support.incidents import edited_system
 from tests.support.server import eventually, get, post
 from tests.support.spans import otlp

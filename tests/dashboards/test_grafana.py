@@ -6,7 +6,7 @@ import pytest
 
 from prefixwatch.dashboards.grafana import dashboards
 from prefixwatch.dashboards.grafana.sql import ALL
-from tests.support.grafana_macros import expand, field_kind, run
+from tests.support.grafana.macros import expand, field_kind, run
 
 BOARDS = dashboards("my-source", "prefixwatch")
 PANELS = {

@@ -18,8 +18,8 @@ from prefixwatch.core.kafka import PARTITIONS
 from prefixwatch.processors.kafka import dead_letters
 from prefixwatch.processors.store.database import chunks
 from tests.fleet.fault_traffic import Senders, differences, disordered, otlp_requests, summary
+from tests.fleet.tcp_relay import Relay
 from tests.support.fleet import Service, environment, produce, uncommitted
-from tests.support.relay import Relay
 from tests.support.server import eventually, get
 from tests.support.spans import with_span
 

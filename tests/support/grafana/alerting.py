@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import yaml
 
-from tests.support.grafana_macros import expand, field_kind, run
+from tests.support.grafana.macros import expand, field_kind, run
 
 EXTERNAL_URL = "https://grafana.example/"
 MISSING_EVALUATIONS = 2
