@@ -8,11 +8,9 @@ import asyncio
 import re
 import time
 
-from benchmarks.hook.traffic import Traffic
+from benchmarks.proxy.traffic import END, FRAMES
 
-FRAMES = Traffic(0).reply_frames()
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
-END = b"0\r\n\r\n"
 
 
 def chunk(data):
