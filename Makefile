@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := alerts collector core dashboards processors simulator
 
+# uv compiles nothing, so with this set every process would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-lts lint format
 
 install: .venv/installed
