@@ -21,11 +21,9 @@ from kafka.errors import (
 
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.kafka_clients import open_client
+from prefixwatch.core.kafka_defaults import DEFAULT_GROUP, DEFAULT_TOPIC, MECHANISMS
 from prefixwatch.core.listen import Address
 
-DEFAULT_TOPIC = "prefixwatch-spans"
-DEFAULT_GROUP = "prefixwatch"
-MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
 PARTITIONS = 12
 DEFAULT_RECORD_BYTES = 1_000_000
 """Assumed where the topic's own limit may not be read."""

@@ -14,7 +14,7 @@ import yaml
 
 from prefixwatch.cli import main
 from prefixwatch.core.exchange import SCOPE
-from prefixwatch.core.kafka import DEFAULT_TOPIC
+from prefixwatch.core.kafka_defaults import DEFAULT_TOPIC
 from tests.support.fleet import ROOT, environment
 from tests.support.programs import need
 from tests.support.server import eventually, get

@@ -8,7 +8,8 @@ import click
 
 from prefixwatch.cli.options import Function, setting
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.kafka import DEFAULT_GROUP, DEFAULT_TOPIC, MECHANISMS, Kafka
+from prefixwatch.core.kafka import Kafka
+from prefixwatch.core.kafka_defaults import DEFAULT_GROUP, DEFAULT_TOPIC, MECHANISMS
 
 _FILE = click.Path(exists=True, dir_okay=False)
 

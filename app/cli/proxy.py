@@ -6,15 +6,13 @@ import click
 
 from prefixwatch.cli.options import setting, token
 from prefixwatch.collector.captures.writer import CaptureWriter
-from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.hook.attempt import Sink
+from prefixwatch.collector.proxy.export_process import ExportProcess
 from prefixwatch.collector.proxy.server import proxying
 from prefixwatch.collector.proxy.upstream import Upstream
 from prefixwatch.collector.recovery import Recovery
 from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.service import log_to_stderr, stop_signal
-
-FLUSH_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
@@ -55,9 +53,7 @@ def command(
         url = local_url(listener)
         log_to_stderr()
         _tune_process()
-        exporter = stack.enter_context(closing(Exporter()))
-        # Unlike an application, the proxy can afford to wait for a slow collector as it exits.
-        stack.callback(exporter.flush, FLUSH_SECONDS)
+        exporter = stack.enter_context(closing(ExportProcess()))
         sinks: list[Sink] = [exporter.submit]
         if capture:
             sinks.append(CaptureWriter(capture))
@@ -77,7 +73,7 @@ def command(
 
 
 def _tune_process() -> None:
-    # By default, the thread that builds spans could keep traffic waiting for 5 ms at a time.
+    # By default, the thread that records calls could keep traffic waiting for 5 ms at a time.
     sys.setswitchinterval(0.0002)
     if sys.platform != "win32":
         import resource

@@ -1,6 +1,7 @@
 """How late each event arrives while many streams are open."""
 
 import asyncio
+import gc
 import os
 import re
 import time
@@ -12,6 +13,7 @@ import click
 
 from benchmarks.hook.traffic import Traffic
 from benchmarks.proxy.traffic import END, FRAMES, request_bytes
+from tests.support.proxied import export_process
 
 STREAMS = 500
 EVENTS_A_SECOND = 20
@@ -22,13 +24,15 @@ def report_streams(urls, process, seed):
     traffic, pace = Traffic(seed), f"x-pace: {1 / EVENTS_A_SECOND}\r\n"
     requests = [request_bytes(traffic, 100, pace) for _ in range(STREAMS)]
     click.echo(f"{STREAMS} streams at once: 100 messages in, {EVENTS_A_SECOND} events a second out")
-    before = cpu_seconds(process)
+    processes = [process.pid, export_process(process)]
+    before = sum(map(cpu_seconds, processes))
+    gc.disable()  # this client's own pauses would count as delay
     for name, url in urls.items():
         delays = asyncio.run(streams(url, requests))
         p50, p99 = median(delays), quantiles(delays, n=100)[-1]
         click.echo(f"{name:<12} all complete; event delay p50 {p50:.2f} ms, p99 {p99:.2f} ms")
-    used = cpu_seconds(process) - before
-    click.echo(f"{'':<12} {used:.1f} s of CPU, {peak_megabytes(process)} MB at peak")
+    used, peak = sum(map(cpu_seconds, processes)) - before, sum(map(peak_megabytes, processes))
+    click.echo(f"{'':<12} {used:.1f} s of CPU, {peak} MB at peak, in its two processes")
 
 
 async def streams(url, requests):
@@ -55,11 +59,11 @@ async def stream(url, request, start, delays):
     return began, time.monotonic()
 
 
-def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_megabytes(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
+def peak_megabytes(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10

@@ -1,6 +1,7 @@
 """The proxy in this process or as a command, and an upstream that a test scripts byte by byte."""
 
 import socket
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
@@ -24,6 +25,11 @@ def proxy_to(upstream, sink=lambda call: None, **options):
 
 def proxy_process(log, upstream, *arguments, **popen):
     return serve_process(log, "--upstream", upstream, *arguments, name="proxy", **popen)
+
+
+def export_process(proxy):
+    """The id of the proxy's only child."""
+    return int(subprocess.check_output(["pgrep", "-P", str(proxy.pid)]))
 
 
 def connect(url):

@@ -2,11 +2,14 @@
 
 import gzip
 import json
+import random
 import socket
 import ssl
 import subprocess
 import threading
+import time
 import zlib
+from itertools import accumulate, pairwise
 
 import brotli
 import pytest
@@ -101,6 +104,37 @@ def test_each_piece_of_a_stream_arrives_before_the_next_is_sent(path):
         for piece in pieces:
             assert read_until(client, piece) == piece
             seen.release()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_stream_is_the_same_however_its_chunks_are_cut(seed):
+    rng, calls = random.Random(seed), []
+    # What the chunks hold looks like chunks too.
+    parts = [
+        rng.choice([b"1\r\nx\r\n", b"0\r\n\r\n", b"event"]) * rng.randint(1, 4) for _ in range(40)
+    ]
+    chunks = [b"%x\r\n%b\r\n" % (len(part), part) for part in parts]
+    wire = b"".join(chunks) + b"0\r\n\r\n"
+    edges = {
+        end + shift
+        for end in accumulate(map(len, chunks))
+        for shift in (0, 3)
+        if rng.random() < 0.7
+    }
+    cuts = sorted({0, len(wire), *edges, *rng.sample(range(len(wire)), 20)})
+
+    def answer(connection):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sendall(CHUNKED)
+        for start, end in pairwise(cuts):
+            time.sleep(0.001)
+            connection.sendall(wire[start:end])
+
+    with RawUpstream(answer) as upstream, proxy_to(upstream.url, calls.append) as url:
+        for _ in range(2):
+            assert urllib3.request("POST", f"{url}/v1/messages", body=b"{}").data == b"".join(parts)
+    assert [call.response_body for call in calls] == [b"".join(parts)] * 2
+    assert upstream.connections == 1
 
 
 @PATHS
@@ -214,15 +248,25 @@ def test_bodies_past_a_limit_pass_whole(limit, monkeypatch, caplog):
     assert "not fully recorded" in caplog.text
 
 
-def test_a_slow_client_slows_the_upstream_instead_of_filling_memory():
+@pytest.mark.parametrize(
+    ("head", "piece"),
+    [
+        (b"HTTP/1.1 200 OK\r\ncontent-length: 1000000000\r\n\r\n", bytes(1_000_000)),
+        (CHUNKED, b"4000\r\n%b\r\n" % bytes(0x4000)),
+    ],
+    ids=["plain", "chunked"],
+)
+def test_a_slow_client_slows_the_upstream_instead_of_filling_memory(head, piece):
     sent, stalled = [0], threading.Event()
 
     def answer(connection):
-        connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: 1000000000\r\n\r\n")
+        connection.sendall(head)
         connection.settimeout(0.5)
         try:
             while sent[0] < 200_000_000:
-                sent[0] += connection.send(b"x" * 1_000_000)
+                connection.sendall(piece)
+                sent[0] += len(piece)
+                time.sleep(0.0005)  # so that the proxy reads whole chunks
         finally:
             stalled.set()
 

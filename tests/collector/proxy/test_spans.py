@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import signal
 import socket
+import subprocess
 
 import anthropic
 import pytest
@@ -14,7 +16,15 @@ from prefixwatch.core.exchange import REPORTING_BETA
 from prefixwatch.simulator import Reply
 from tests.support.findings import audit_files
 from tests.support.hooked import attributes_of
-from tests.support.proxied import RawUpstream, connect, proxy_process, proxy_to, read_until
+from tests.support.proxied import (
+    RawUpstream,
+    connect,
+    export_process,
+    proxy_process,
+    proxy_to,
+    read_until,
+)
+from tests.support.server import eventually
 from tests.support.simulated import API_KEY
 from tests.support.wire import ASK
 
@@ -81,6 +91,18 @@ def test_a_hung_collector_spoils_no_call_and_a_stop_lets_streams_end(simulator, 
                 process.terminate()
                 assert stream.get_final_message().stop_reason == "end_turn"
             assert process.wait(30) == 0
+
+
+def test_the_export_process_is_replaced_and_ignores_a_stop(span_catcher, simulator_url, tmp_path):
+    with proxy_process(tmp_path / "log", simulator_url) as (process, url), client_of(url) as client:
+        os.kill(child := export_process(process), signal.SIGKILL)
+        eventually(lambda: b"Z" in subprocess.check_output(["ps", "-o", "stat=", str(child)]))
+        client.messages.create(**ASK)
+        eventually(lambda: span_catcher.spans)
+        os.kill(export_process(process), signal.SIGTERM)
+        client.messages.create(**ASK)
+    assert len(span_catcher.spans) == 2
+    assert (tmp_path / "log").read_text().count("Starting another") == 1
 
 
 def test_many_streams_at_once_are_kept_apart(simulator_url):
