@@ -1,4 +1,4 @@
-"""Opens kafka-python's clients, and makes up for its faults. They are why its version is capped."""
+"""Opens kafka-python's clients, and makes up for faults that none of its settings cures."""
 
 import logging
 from collections.abc import Callable

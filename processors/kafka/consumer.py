@@ -6,9 +6,9 @@ Storing a span twice changes nothing, so every failure has the same cure: read i
 import logging
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Self
 
 from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, RebalanceInProgressError
@@ -17,13 +17,10 @@ from prometheus_client import CollectorRegistry
 from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES, Unavailable
 from prefixwatch.processors.kafka.dead_letters import set_aside
+from prefixwatch.processors.kafka.fetching import FETCH_BYTES, gather, refusal
 from prefixwatch.processors.kafka.progress import TIMEOUT_MS, Progress
 from prefixwatch.processors.pipeline import Pipeline
 
-FETCH_BYTES = 8 * 2**20
-"""kafka-python copies a fetch several times, which costs twice as much for a larger one."""
-BATCH_BYTES = 32 * 2**20
-FETCH_RECORDS = 20_000
 INSERT_SECONDS = 0.1
 """The least time from one insert to the next, since each makes a part in several tables."""
 RETRY_SECONDS = 1
@@ -85,7 +82,6 @@ class Consumer:
             heartbeat_interval_ms=1000,
             fetch_max_bytes=FETCH_BYTES,
             max_partition_fetch_bytes=FETCH_BYTES,
-            max_poll_records=FETCH_RECORDS,
             metadata_max_age_ms=30_000,
         )
 
@@ -93,7 +89,7 @@ class Consumer:
         consumer.subscribe([self._kafka.topic])
         uncommitted = False
         while not self._stopping.is_set():
-            batch = _gather(consumer)
+            batch = gather(consumer)
             began = time.monotonic()
             checked = self._progress.follow(consumer, batch)
             try:
@@ -114,11 +110,11 @@ class Consumer:
 
     def _store(self, batch: Mapping[Any, Sequence[Any]]) -> None:
         readable, dead = [], []
-        for record in (record for records in batch.values() for record in records if record.value):
-            if len(record.value) > MAX_REQUEST_BYTES:
-                dead.append((record, f"the record is over {MAX_REQUEST_BYTES >> 20} MiB"))
+        for record in chain.from_iterable(batch.values()):
+            if reason := refusal(record):
+                dead.append((record, reason))
                 self._pipeline.heartbeat.count("dead_letters")
-            else:
+            elif record.value:
                 readable.append(record)
         for records in _inserts(readable):
             refused = self._pipeline.store([record.value for record in records])
@@ -133,22 +129,8 @@ class Consumer:
             )
 
 
-def _gather(consumer: Any) -> dict[Any, list[Any]]:
-    """One fetch, or several while they come back full."""
-    batch: dict[Any, list[Any]] = defaultdict(list)
-    total = 0
-    while total < BATCH_BYTES:
-        before = total
-        for partition, records in consumer.poll(timeout_ms=100 if batch else 500).items():
-            batch[partition] += records
-            total += sum(record.serialized_value_size for record in records)
-        if total - before < FETCH_BYTES // 2:
-            break
-    return dict(batch)
-
-
 def _inserts(records: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    """One, unless the records were compressed and have grown past what the pipeline takes."""
+    """One, unless a large record takes them past what the pipeline accepts at once."""
     start = size = 0
     for end, record in enumerate(records):
         size += len(record.value)

@@ -9,8 +9,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError, MessageSizeTooLargeError
 
 from prefixwatch.core.kafka import CONNECT_SECONDS, DELIVERY_SECONDS, Kafka
-
-_REASON = "prefixwatch.reason"
+from prefixwatch.processors.kafka.fetching import REASON_HEADER
 
 
 class DeadLetter(NamedTuple):
@@ -52,9 +51,9 @@ def replay(kafka: Kafka) -> int:
     return count
 
 
-def _send(producer: Any, kafka: Kafka, record: Any, value: bytes, reason: str) -> Any:
+def _send(producer: Any, kafka: Kafka, record: Any, value: bytes | None, reason: str) -> Any:
     origin = f"{record.topic}/{record.partition}/{record.offset}"
-    headers = [(_REASON, reason.encode())]
+    headers = [(REASON_HEADER, reason.encode())]
     return producer.send(kafka.dead_letters, value, origin.encode(), headers)
 
 
@@ -91,6 +90,6 @@ def _read(consumer: Any, kafka: Kafka) -> Iterator[DeadLetter]:
             if origin not in seen:
                 seen.add(origin)
                 time = datetime.fromtimestamp(record.timestamp / 1000, UTC)
-                reason = (dict(record.headers).get(_REASON) or b"").decode(errors="replace")
+                reason = (dict(record.headers).get(REASON_HEADER) or b"").decode(errors="replace")
                 yield DeadLetter(origin, time, reason, bytes(record.value or b""))
         consumer.pause(partition)

@@ -1,5 +1,6 @@
 import json
 import secrets
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -9,12 +10,16 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from prefixwatch.cli import main
 from prefixwatch.collecting import run_collector
+from prefixwatch.core.otlp import MAX_REQUEST_BYTES
 from prefixwatch.processors.kafka import dead_letters
+from prefixwatch.processors.kafka.fetching import GATHER_BYTES, gather
 from prefixwatch.server import run_server
 from tests.support.fleet import environment, produce, records_on, run, services, uncommitted
 from tests.support.incidents import edited_system, healthy
 from tests.support.server import eventually, get, post
 from tests.support.spans import nested, otlp, otlp_message, with_span
+
+ONE_BATCH = {"batch_size": 2**27, "max_request_size": 2**27, "linger_ms": 900}
 
 
 def causes(url):
@@ -125,6 +130,36 @@ def test_poison_is_set_aside_listed_and_replayed(kafka, shared_storage, simulato
     assert list(dead_letters.waiting(kafka)) == []
     values = [record.value for record in records_on(kafka)]
     assert [values.count(value) for value in poison] == [2, 2, 1]
+
+
+@pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])
+def test_a_batch_that_swells_too_far_is_one_dead_letter(kafka, storage, simulator, codec):
+    create(kafka, kafka.topic)
+    with closing(kafka.producer(compression_type=codec, **ONE_BATCH)) as producer:
+        for _ in range(7):
+            producer.send(kafka.topic, bytes(10 * 2**20))
+    produce(kafka, otlp(healthy(simulator)))
+    with run_server(storage, kafka=kafka, receive=False) as server:
+        eventually(lambda: not uncommitted(kafka))
+        assert stored(server.database) == 3
+    [letter] = dead_letters.waiting(kafka)
+    assert "offsets 0 to 6 is over 64 MiB" in letter.reason
+    assert dead_letters.replay(kafka) == 0
+
+
+def test_a_fetch_is_decompressed_only_as_far_as_it_is_taken(kafka):
+    create(kafka, kafka.topic)
+    produce(kafka, *[bytes(900_000)] * 300, compression_type="zstd")
+    with closing(kafka.consumer(kafka.group)) as consumer:
+        consumer.subscribe([kafka.topic])
+        tracemalloc.start()
+        offsets = []
+        while len(offsets) < 300:
+            offsets += [record.offset for some in gather(consumer).values() for record in some]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert offsets == list(range(300))
+    assert peak < GATHER_BYTES + 2 * MAX_REQUEST_BYTES
 
 
 def test_records_that_expired_unread_are_counted(kafka, storage, simulator, caplog):
