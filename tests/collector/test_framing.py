@@ -1,4 +1,6 @@
-"""Joining runs of deltas must give the events that EventSource finds in the untouched stream."""
+"""A stream must give the events that httpx2's EventSource finds in it."""
+
+import re
 
 import httpx2
 import pytest
@@ -11,17 +13,23 @@ STREAM = sse(stream_events(MESSAGE))
 LAYOUTS = {
     "plain": STREAM,
     "CRLF": STREAM.replace(b"\n", b"\r\n"),
+    "CR": STREAM.replace(b"\n", b"\r"),
+    "no space": STREAM.replace(b"data: ", b"data:"),
+    "no names": re.sub(rb"event: .*\n", b"", STREAM),
     "mixed line ends": STREAM.replace(b"\n\n", b"\r\n\n"),
     "comments": STREAM.replace(b"\n\n", b"\n\n: {}\n\n"),
     "ids": STREAM.replace(b"\n\n", b"\nid: 4\n\n"),
     "data on two lines": STREAM.replace(b', "delta"', b',\ndata: "delta"'),
     "a malformed delta": STREAM.replace(b'"Hmm"', b'"Hmm'),
+    "both": STREAM.replace(b', "delta"', b',\ndata: "delta"').replace(b'"Hmm"', b'"Hmm'),
     "not UTF-8": STREAM.replace(b"Hmm", b"H\xffm"),
 }
 
 
 def one_by_one(body):
     headers, request = {"content-type": "text/event-stream"}, httpx2.Request("POST", "/")
+    # It takes a CR at the very end for two line ends.
+    body += b"\n" if body.endswith(b"\r") else b""
     response = httpx2.Response(200, headers=headers, content=body, request=request)
     return [parse(event.data.encode()) for event in httpx2.EventSource(response)]
 
