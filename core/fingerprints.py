@@ -81,8 +81,20 @@ class Block(NamedTuple):
     """
 
 
-def encode(blocks: Iterable[Block]) -> str:
-    return b2a_base64(b"".join(starmap(RECORD.pack, blocks)), newline=False).decode()
+Record = tuple[int, int, int, bytes, int, int]
+"""A Block, or its fields as a plain tuple, which is quicker to make."""
+
+
+def encode(blocks: Iterable[Record]) -> str:
+    return as_attribute(pack(blocks))
+
+
+def pack(blocks: Iterable[Record]) -> bytes:
+    return b"".join(starmap(RECORD.pack, blocks))
+
+
+def as_attribute(records: bytes) -> str:
+    return b2a_base64(records, newline=False).decode()
 
 
 def decode(packed: str) -> list[Block]:
@@ -95,7 +107,7 @@ def unpack(records: bytes) -> Iterator[Block]:
 
 def digest63(data: bytes) -> int:
     """Unkeyed. OTLP drops integers from 2**63, and 0 stands for "none"."""
-    return _to_63_bits(xxh3_64_intdigest(data))
+    return xxh3_64_intdigest(data) >> 1 or 1
 
 
 def prefix_digests(data: bytes, ends: Iterable[int]) -> dict[int, int]:
@@ -103,17 +115,13 @@ def prefix_digests(data: bytes, ends: Iterable[int]) -> dict[int, int]:
     hasher, digests = xxh3_64(), {}
     for start, end in pairwise([0, *sorted(ends)]):
         hasher.update(data[start:end])
-        digests[end] = _to_63_bits(hasher.intdigest())
+        digests[end] = hasher.intdigest() >> 1 or 1
     return digests
-
-
-def _to_63_bits(digest: int) -> int:
-    return digest >> 1 or 1
 
 
 def link_id(name: str) -> int:
     """Of a signature, redacted `data`, tool name, or a tool call's, message's or request's id."""
-    return digest63(name.encode(errors="surrogatepass"))
+    return digest63(name.encode("utf-8", "surrogatepass"))
 
 
 def summary_link(compaction: Block) -> int:
@@ -121,28 +129,30 @@ def summary_link(compaction: Block) -> int:
     return digest63(compaction.digest)
 
 
-def bound_content(blocks: Iterable[Block]) -> bytes:
+def bound_content(blocks: Iterable[Record]) -> bytes:
     """What binding compares of these blocks. The results for consecutive runs can be joined.
 
     Thinking is left out because it has a chain of its own, and message boundaries because the API
     folds consecutive messages of one role.
     """
-    return b"".join(
-        [
-            _ROLE_BYTES[block.flags & ROLE] + block.digest
-            for block in blocks
-            if not block.flags & IGNORED and block.kind not in THINKING_KINDS
-        ]
-    )
+    compared = []
+    for kind, flags, _, digest, _, _ in blocks:
+        if not flags & IGNORED and kind not in THINKING_KINDS:
+            compared.append(_ROLE_BYTES[flags & ROLE] + digest)
+    return b"".join(compared)
 
 
-def chain_content(message: list[Block]) -> bytes:
+def chain_content(message: Iterable[Record]) -> bytes:
     """The thinking of one message, with where it stands among the other blocks, blank ones too.
 
     The results for consecutive messages are joined.
     """
-    links = [block.extra.to_bytes(8) for block in message if block.kind in THINKING_KINDS]
-    return b"".join(links + [block.digest for block in message]) if links else b""
+    links, digests = [], []
+    for kind, _, _, digest, _, link in message:
+        digests.append(digest)
+        if kind in THINKING_KINDS:
+            links.append(link.to_bytes(8))
+    return b"".join(links + digests) if links else b""
 
 
 def deferred_content(tools: Iterable[Block]) -> bytes:

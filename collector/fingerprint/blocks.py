@@ -1,7 +1,6 @@
 """The record of each tool, system block and content block."""
 
 from base64 import b64encode
-from functools import partial
 from hashlib import blake2s
 from typing import Any
 
@@ -16,8 +15,8 @@ from prefixwatch.core.fingerprints import (
     LINE_DIGEST_BYTES,
     THINKING_KINDS,
     TOOL_CALL_KINDS,
-    Block,
     Kind,
+    Record,
     link_id,
 )
 
@@ -35,15 +34,14 @@ _KINDS = {
     "fallback": Kind.FALLBACK,
     "connector_text": Kind.CONNECTOR_TEXT,
 }
-_CALL_FIELDS = {"type", "id", "name", "input"}
+_TEXT_FIELDS = {"type", "text"}
 _DIGITS = b"0123456789"
 _RECORD_FLAGS = 0xFF
+_MEDIA = HAS_IMAGE | HAS_DOCUMENT
 
-# A history never seen before runs this code once a block, where looking up an enum's member and
-# calling a named tuple's constructor both show.
-_TEXT, _THINKING = Kind.TEXT, Kind.THINKING
-_TOOL_USE, _TOOL_RESULT = Kind.TOOL_USE, Kind.TOOL_RESULT
-_block = partial(tuple.__new__, Block)
+# A history never seen before runs this code once a block, where looking these up shows.
+_TEXT, _TOOL_RESULT, _COMPACTION = Kind.TEXT, Kind.TOOL_RESULT, Kind.COMPACTION
+_from_bytes = int.from_bytes
 
 sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -58,50 +56,36 @@ class Digester:
         # xxh3 does the long haul. BLAKE2 needs no HMAC: a secret prefix keys it.
         return blake2s(self._secret + xxh3_128_digest(data)).digest()
 
-    def text(self, text: str, flags: int) -> Block:
+    def content(self, block: Object, flags: int) -> Record:
+        """Of a canonical block. `flags` include those of `Canonical`."""
+        name = block.get("type")
+        kind = _KINDS.get(name) or _other_kind(name) if type(name) is str else Kind.OTHER
+        has_media, flags = flags & _MEDIA, flags & _RECORD_FLAGS
+        if kind in THINKING_KINDS:
+            data, order = as_text(block.get("thinking")).encode(), 0
+            name = block.get("signature") or block.get("data")
+        elif kind in TOOL_CALL_KINDS:
+            data, order = sorted_json(block), self._order(block.get("input"))
+            name = block.get("id")
+        elif kind is _TEXT and type(text := block.get("text", "")) is str:
+            if _TEXT_FIELDS.issuperset(block):
+                return self.text(text, flags)
+            cited = self._record(kind, flags, sorted_json({**block, "text": text.strip()}))
+            return kind, flags, len(text.strip().encode()), *cited[3:]
+        else:
+            if has_media and kind is _TOOL_RESULT:
+                kind = Kind.TOOL_RESULT_WITH_MEDIA
+            elif kind is _COMPACTION and "content" not in block:
+                flags |= IGNORED
+            return self._record(kind, flags, sorted_json(block))
+        link = link_id(name) if name and type(name) is str else 0
+        return kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, link
+
+    def text(self, text: str, flags: int) -> Record:
         data = text.strip().encode()
         return self._record(_TEXT, flags if data else flags | IGNORED, data)
 
-    def plain(self, block: Any, flags: int) -> Block | None:
-        """A short cut for the commonest blocks, where they are canonical as they stand."""
-        kind = block.get("type") if type(block) is dict else None
-        if kind == "tool_result":
-            content = block.get("content")
-            if len(block) == 3 and content and type(content) is str and block.get("tool_use_id"):
-                return self._record(_TOOL_RESULT, flags, sorted_json(block))
-        elif kind == "thinking":
-            if len(block) == 3 and "thinking" in block and "signature" in block:
-                return self._thinking(_THINKING, flags, block)
-        elif kind == "text":
-            if len(block) == 2 and type(block.get("text")) is str:
-                return self.text(block["text"], flags)
-        elif kind == "tool_use" and block.keys() == _CALL_FIELDS and None not in block.values():
-            return self._call(_TOOL_USE, flags, block)
-        return None
-
-    def content(self, canonical: Canonical, flags: int) -> Block:
-        block = canonical.value
-        flags |= canonical.flags & _RECORD_FLAGS
-        name = as_text(block.get("type"))
-        kind = _KINDS.get(name) or (
-            Kind.SERVER_TOOL_RESULT if name.endswith("_tool_result") else Kind.OTHER
-        )
-        if name == "text" and type(text := block.get("text", "")) is str:
-            if block.keys() <= {"type", "text"}:
-                return self.text(text, flags)
-            cited = self._record(kind, flags, sorted_json({**block, "text": text.strip()}))
-            return cited._replace(size=len(text.strip().encode()))
-        if kind in THINKING_KINDS:
-            return self._thinking(kind, flags, block)
-        if kind in TOOL_CALL_KINDS:
-            return self._call(kind, flags, block)
-        if name == "tool_result" and canonical.flags & (HAS_IMAGE | HAS_DOCUMENT):
-            kind = Kind.TOOL_RESULT_WITH_MEDIA
-        elif name == "compaction" and "content" not in block:
-            flags |= IGNORED
-        return self._record(kind, flags, sorted_json(block))
-
-    def tool(self, canonical: Canonical) -> Block:
+    def tool(self, canonical: Canonical) -> Record:
         tool = canonical.value
         kind = Kind.DEFERRED_TOOL if tool.get("defer_loading") else Kind.TOOL
         if tool.get("type") == "mcp_toolset" and "tools" not in tool:
@@ -109,28 +93,16 @@ class Digester:
         order = self._order(tool.get("input_schema"))
         return self._record(kind, canonical.flags & _RECORD_FLAGS, sorted_json(tool), order)
 
-    def message_fields(self, fields: Object, flags: int) -> Block:
+    def message_fields(self, fields: Object, flags: int) -> Record:
         return self._record(Kind.MESSAGE_FIELDS, flags, sorted_json(fields))
 
     def lines(self, text: str) -> str:
         lines = text.encode().split(b"\n")
         return b64encode(b"".join([self.digest(x)[:LINE_DIGEST_BYTES] for x in lines])).decode()
 
-    def _record(self, kind: int, flags: int, data: bytes, order: int = 0) -> Block:
-        masked = int.from_bytes(self.digest(data.translate(None, _DIGITS))[-4:])
-        return _block((kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, masked))
-
-    def _thinking(self, kind: int, flags: int, block: Object) -> Block:
-        data = as_text(block.get("thinking")).encode()
-        return self._linked(kind, flags, data, 0, block.get("signature") or block.get("data"))
-
-    def _call(self, kind: int, flags: int, block: Object) -> Block:
-        order = self._order(block.get("input"))
-        return self._linked(kind, flags, sorted_json(block), order, block.get("id"))
-
-    def _linked(self, kind: int, flags: int, data: bytes, order: int, name: Any) -> Block:
-        link = link_id(name) if name and type(name) is str else 0
-        return _block((kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, link))
+    def _record(self, kind: int, flags: int, data: bytes, order: int = 0) -> Record:
+        masked = _from_bytes(self.digest(data.translate(None, _DIGITS))[-4:])
+        return kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, masked
 
     def _order(self, value: Any) -> int:
         keys: list[str] = []
@@ -141,9 +113,13 @@ class Digester:
                 pending += item.values()
             elif type(item) is list:
                 pending += item
-        return int.from_bytes(self.digest("\0".join(keys).encode())[:2])
+        return _from_bytes(self.digest("\0".join(keys).encode())[:2])
 
 
-def marker(kind: Kind, flags: int, link: int = 0) -> Block:
+def marker(kind: Kind, flags: int, link: int = 0) -> Record:
     """A record with no content of its own."""
-    return Block(kind, flags | IGNORED, 0, bytes(DIGEST_BYTES), 0, link)
+    return kind, flags | IGNORED, 0, bytes(DIGEST_BYTES), 0, link
+
+
+def _other_kind(name: str) -> Kind:
+    return Kind.SERVER_TOOL_RESULT if name.endswith("_tool_result") else Kind.OTHER

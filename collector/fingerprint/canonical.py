@@ -32,6 +32,10 @@ _DEFAULTS: Object = {
 _NOT_COMPARED = {"text": "parsed_output", "fallback": "trigger"}
 _MEDIA = {"image": HAS_IMAGE, "document": HAS_DOCUMENT}
 _TOOL_RESULTS = ("tool_result", "mcp_tool_result")
+_COMMON_TYPES = ("thinking", "text", "tool_use", "tool_result")
+_COMMON_FIELDS = frozenset(
+    {"type", "thinking", "signature", "text", "id", "name", "input", "tool_use_id", "content"}
+)
 
 
 class Canonical:
@@ -51,7 +55,7 @@ class Canonical:
             if value is None:
                 continue
             if name == "cache_control":
-                self.flags |= breakpoint_flags(value)
+                self.flags |= _breakpoint_flags(value)
                 continue
             if name in _STRUCTURE and type(value) is not str:
                 value = self._nested(value)
@@ -82,9 +86,18 @@ class Canonical:
         return value
 
 
-def breakpoint_flags(cache_control: Any) -> int:
-    if cache_control is None:
-        return 0
+def is_canonical(block: Any) -> bool:
+    """A quick test that most blocks pass. `Canonical` would leave them as they are."""
+    return (
+        type(block) is dict
+        and block.get("type") in _COMMON_TYPES
+        and _COMMON_FIELDS.issuperset(block)
+        and all(block.values())
+        and type(block.get("content", "")) is str
+    )
+
+
+def _breakpoint_flags(cache_control: Any) -> int:
     return BREAKPOINT | ONE_HOUR if dig(cache_control, "ttl") == "1h" else BREAKPOINT
 
 

@@ -3,10 +3,11 @@
 from prefixwatch.collector.fingerprint.blocks import Digester, sorted_json
 from prefixwatch.collector.fingerprint.canonical import CITATIONS_ON, HAS_IMAGE
 from prefixwatch.collector.wire.request import Request
-from prefixwatch.collector.wire.values import as_object
+from prefixwatch.collector.wire.values import Object, as_object
 from prefixwatch.core.models import default_effort
 
 _DEFAULTS = {"speed": "standard", "tool_choice": {"type": "auto"}}
+_NOT_CACHED = ("block_binding", "display")
 
 
 def cache_parameters(
@@ -21,14 +22,8 @@ def cache_parameters(
         "images": traits & HAS_IMAGE,
         "output_format": output.get("format") or request.output_format,
         "speed": request.speed,
-        "thinking": {
-            name: value
-            for name, value in as_object(request.thinking).items()
-            if value is not None and name not in ("block_binding", "display")
-        },
-        "tool_choice": {
-            name: value for name, value in as_object(request.tool_choice).items() if value
-        },
+        "thinking": request.thinking and _thinking(as_object(request.thinking)),
+        "tool_choice": request.tool_choice and _tool_choice(as_object(request.tool_choice)),
     }
     return tuple(
         [
@@ -37,3 +32,11 @@ def cache_parameters(
             if value and value != _DEFAULTS.get(name)
         ]
     )
+
+
+def _thinking(fields: Object) -> Object:
+    return {k: v for k, v in fields.items() if v is not None and k not in _NOT_CACHED}
+
+
+def _tool_choice(fields: Object) -> Object:
+    return {name: value for name, value in fields.items() if value}

@@ -13,7 +13,7 @@ from msgspec import Raw
 from xxhash import xxh3_128_digest
 
 from prefixwatch.collector.fingerprint.blocks import Digester, marker
-from prefixwatch.collector.fingerprint.canonical import Canonical
+from prefixwatch.collector.fingerprint.canonical import Canonical, is_canonical
 from prefixwatch.collector.fingerprint.memo import Memo
 from prefixwatch.collector.wire import converse
 from prefixwatch.collector.wire.values import as_list, as_object, as_text, dig, parse
@@ -22,39 +22,43 @@ from prefixwatch.core.fingerprints import (
     ROLE_NAMES,
     STARTS_MESSAGE,
     SYSTEM,
-    THINKING_KINDS,
-    TOOL_CALL_KINDS,
-    Block,
     Kind,
+    Record,
     bound_content,
     chain_content,
+    decode,
+    deferred_content,
     encode,
+    head_content,
     link_id,
+    pack,
 )
 
 # One for the process, however many keys it uses. Sizes are estimates of what CPython allocates.
 _MEMO = Memo(max_bytes=40_000_000)
-_ENTRY_BYTES = 520
-_BLOCK_BYTES = 200
+_ENTRY_BYTES = 440
 
-_PLAIN_FIELDS = {"role", "content"}
+_PLAIN_FIELDS = frozenset({"role", "content"})
 _ROLES = {name: role for role, name in ROLE_NAMES.items()}
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
 
 
-Message = tuple[str, bytes, bytes, int, int, int, int]
-"""Its packed records, bound content, chain content, role, last thinking link, first tool call's
-link, and the flags of `Canonical`. A plain tuple, which the garbage collector stops tracking.
+Message = tuple[bytes, bytes, bytes, int, int]
+"""Its packed records, bound content, chain content, role, and the flags of `Canonical`.
+
+A plain tuple, which the garbage collector stops tracking.
 """
 
 
-class Section(NamedTuple):
-    """`tools` or `system`."""
+class Head(NamedTuple):
+    """`tools` and `system`, as an exchange holds them and as its digests take them."""
 
-    packed: str
-    blocks: list[Block]
-    labels: str
-    """The tools' names, or the digests of each system block's lines."""
+    tools: str
+    tool_names: str
+    system: str
+    system_lines: str
+    bound: bytes
+    deferred: bytes
 
 
 class Parts:
@@ -63,84 +67,83 @@ class Parts:
         # Seeds keep apart the entries of different keys, and of different readings of one text.
         self._seed = int.from_bytes(digester.digest(b"memo")[:7])
 
+    def head(self, tools: Raw, system: Raw) -> Head:
+        tools_key = xxh3_128_digest(tools, self._seed + 2)
+        system_key = xxh3_128_digest(system, self._seed + 3)
+        head: Head | None = _MEMO.recent.get(tools_key + system_key)
+        if head is None:
+            declared, names = _remembered(tools_key, tools, self._tools)
+            prompt, lines = _remembered(system_key, system, self._system)
+            blocks = decode(declared)
+            bound = head_content(blocks, decode(prompt))
+            head = Head(declared, names, prompt, lines, bound, deferred_content(blocks))
+            _MEMO.put(tools_key + system_key, head, _ENTRY_BYTES + sum(map(len, head)))
+        return head
+
     def messages(self, sources: list[Raw], from_converse: bool) -> list[Message]:
         keys = list(map(xxh3_128_digest, sources, repeat(self._seed + from_converse)))
         found: list[Any] = list(map(_MEMO.recent.get, keys))
         for index in compress(count(), map(not_, found)):
-            message = _MEMO.get(keys[index])
+            key = keys[index]
+            message = _MEMO.get(key)
             if message is None:
                 source = parse(sources[index])
                 message = self.message(converse.message(source) if from_converse else source)
-            _MEMO.put(keys[index], message, _ENTRY_BYTES + 2 * len(message[0]))
+            _MEMO.put(key, message, _ENTRY_BYTES + 2 * len(message[0]))
             found[index] = message
         return found
 
-    def tools(self, source: Raw) -> Section:
-        return self._section(source, self._seed + 2, self._tools)
-
-    def system(self, source: Raw) -> Section:
-        return self._section(source, self._seed + 3, self._system)
-
     def message(self, source: Any) -> Message:
-        fields = as_object(source)
-        role = _ROLES.get(as_text(fields.get("role")), 0)
-        blocks, traits, references = self._content(fields.get("content"), role, STARTS_MESSAGE)
-        flags = role if blocks else role | STARTS_MESSAGE
-        if not fields.keys() <= _PLAIN_FIELDS and (
+        fields = source if type(source) is dict else {}
+        name = fields.get("role")
+        role = _ROLES.get(name, 0) if type(name) is str else 0
+        records, traits, references = self._content(fields.get("content"), role, STARTS_MESSAGE)
+        flags = role if records else role | STARTS_MESSAGE
+        if not _PLAIN_FIELDS.issuperset(fields) and (
             extra := Canonical({**fields, "role": None, "content": None}).value
         ):
-            blocks.append(self._digester.message_fields(extra, flags))
+            records.append(self._digester.message_fields(extra, flags))
         for name in references:
-            blocks.append(marker(Kind.TOOL_REFERENCE, role, link_id(name)))
-        blocks = blocks or [marker(Kind.EMPTY_MESSAGE, flags)]
+            records.append(marker(Kind.TOOL_REFERENCE, role, link_id(name)))
+        records = records or [marker(Kind.EMPTY_MESSAGE, flags)]
+        return pack(records), bound_content(records), chain_content(records), role, traits
 
-        last_thinking = first_call = 0
-        for block in blocks:
-            if block.kind in THINKING_KINDS:
-                last_thinking = block.extra or last_thinking
-            elif block.kind in TOOL_CALL_KINDS:
-                first_call = first_call or block.extra
-        bound, chain = bound_content(blocks), chain_content(blocks)
-        return encode(blocks), bound, chain, role, last_thinking, first_call, traits
-
-    def _content(self, content: Any, role: int, first: int) -> tuple[list[Block], int, list[str]]:
+    def _content(self, content: Any, role: int, first: int) -> tuple[list[Record], int, list[str]]:
         """The records, the flags of `Canonical`, and the tools loaded. `first` flags the first."""
         flags = role | first
         if type(content) is str:
             return [self._digester.text(content, flags | PLAIN_STRING)], 0, []
-        blocks, traits, references = [], 0, []
-        for item in _items(content):
-            block = self._digester.plain(item, flags)
-            if block is None:
-                canonical = Canonical(item if type(item) is dict else {"value": item})
-                block = self._digester.content(canonical, flags)
+        records, traits, references = [], 0, []
+        for block in _items(content):
+            if not is_canonical(block):
+                canonical = Canonical(block if type(block) is dict else {"value": block})
+                block = canonical.value
+                flags |= canonical.flags
                 traits |= canonical.flags
                 references += canonical.references
-            blocks.append(block)
+            records.append(self._digester.content(block, flags))
             flags = role
-        return blocks, traits, references
+        return records, traits, references
 
-    def _section(self, source: Raw, seed: int, make: Callable[[Any], Section]) -> Section:
-        key = xxh3_128_digest(source, seed)
-        section: Section | None = _MEMO.recent.get(key)
-        if section is None:
-            section = _MEMO.get(key) or make(parse(source))
-            size = _ENTRY_BYTES + _BLOCK_BYTES * len(section.blocks) + len(section.labels)
-            _MEMO.put(key, section, size)
-        return section
-
-    def _tools(self, source: Any) -> Section:
+    def _tools(self, source: Any) -> tuple[str, str]:
         tools = [as_object(tool) for tool in as_list(source)]
-        blocks = [self._digester.tool(Canonical(tool)) for tool in tools]
+        records = [self._digester.tool(Canonical(tool)) for tool in tools]
         names = (as_text(t.get("name") or t.get("mcp_server_name") or t.get("type")) for t in tools)
-        labels = ",".join(_NOT_IN_A_NAME.sub("_", name[:128]) for name in names)
-        return Section(encode(blocks), blocks, labels)
+        return encode(records), ",".join(_NOT_IN_A_NAME.sub("_", name[:128]) for name in names)
 
-    def _system(self, source: Any) -> Section:
-        blocks, _, _ = self._content(source, SYSTEM, 0)
+    def _system(self, source: Any) -> tuple[str, str]:
+        records, _, _ = self._content(source, SYSTEM, 0)
         texts = [source] if type(source) is str else [dig(x, "text") for x in _items(source)]
-        labels = ",".join(self._digester.lines(as_text(text)) for text in texts)
-        return Section(encode(blocks), blocks, labels)
+        return encode(records), ",".join(self._digester.lines(as_text(text)) for text in texts)
+
+
+def _remembered(key: bytes, source: Raw, make: Callable[[Any], tuple[str, str]]) -> tuple[str, str]:
+    """`tools` and `system` change apart from each other, so each has an entry of its own too."""
+    section: tuple[str, str] | None = _MEMO.recent.get(key)
+    if section is None:
+        section = _MEMO.get(key) or make(parse(source))
+        _MEMO.put(key, section, _ENTRY_BYTES + sum(map(len, section)))
+    return section
 
 
 def _items(content: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import re
 from functools import reduce
+from itertools import compress
 from operator import or_
 from typing import NamedTuple
 
@@ -15,14 +16,14 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.fingerprints import (
     ASSISTANT,
     FORMAT,
-    RECORD_CHARS,
+    RECORD,
     THINKING_KINDS,
-    decode,
-    deferred_content,
+    TOOL_CALL_KINDS,
+    as_attribute,
     digest63,
-    head_content,
     link_id,
     summary_link,
+    unpack,
 )
 from prefixwatch.core.paths import block_path, find_thinking
 
@@ -36,7 +37,7 @@ class Prompt(NamedTuple):
     """With the deferred tools."""
     bound: bytes
     chain: bytes
-    packed: tuple[str, ...]
+    packed: tuple[bytes, ...]
     threaded: bool
 
 
@@ -47,33 +48,35 @@ class Fingerprinter:
         self._key_id = int.from_bytes(self._digester.digest(b"key id")[:4]) or 1
 
     def record_request(self, exchange: Exchange, request: Request) -> Prompt:
-        tools, system = self._parts.tools(request.tools), self._parts.system(request.system)
+        head = self._parts.head(request.tools, request.system)
         messages = self._parts.messages(request.messages, type(request) is ConverseRequest)
-        packed, bound, chain, roles, thinking, calls, traits = (
-            zip(*messages, strict=True) if messages else [()] * 7
-        )
-        head = head_content(tools.blocks, system.blocks)
-        whole_head = head + deferred_content(tools.blocks)
+        packed, bound, chain, roles, traits = zip(*messages, strict=True) if messages else [()] * 5
+        whole_head = head.bound + head.deferred
         prompt = Prompt(whole_head, b"".join(bound), b"".join(chain), packed, bool(request.thread))
 
         exchange.parameters = cache_parameters(
             request, exchange.model, reduce(or_, set(traits), 0), self._digester
         )
         exchange.format, exchange.key_id = FORMAT, self._key_id
-        exchange.tools, exchange.tool_names = tools.packed, tools.labels
-        exchange.system, exchange.system_lines = system.packed, system.labels
-        exchange.messages = "".join(packed)
-        exchange.length = len(tools.packed) + len(system.packed) + len(exchange.messages)
-        exchange.bound_digest = digest63(head + prompt.bound)
-        exchange.last_thinking_link = next(filter(None, reversed(thinking)), 0)
+        exchange.tools, exchange.tool_names = head.tools, head.tool_names
+        exchange.system, exchange.system_lines = head.system, head.system_lines
+        exchange.messages = as_attribute(b"".join(packed))
+        exchange.length = len(head.tools) + len(head.system) + len(exchange.messages)
+        exchange.bound_digest = digest63(head.bound + prompt.bound)
+        for message in compress(reversed(packed), reversed(chain)):
+            if thinking := _links(message)[0]:
+                exchange.last_thinking_link = thinking[-1]
+                break
 
         if ASSISTANT in roles:
             first, last = roles.index(ASSISTANT), len(roles) - 1 - roles[::-1].index(ASSISTANT)
             before = b"".join(bound[: last + 1])
             exchange.prefix_digest = digest63(whole_head + before + b"".join(chain[: last + 1]))
-            exchange.previous_link = thinking[last] or calls[last] or digest63(before)
-            exchange.conversation = calls[first] or digest63(b"".join(bound[: first + 1]))
-        if dig(request.thread, "type") == "continue":
+            thinking, call = _links(packed[last])
+            exchange.previous_link = thinking[-1] if thinking else call or digest63(before)
+            _, call = _links(packed[first])
+            exchange.conversation = call or digest63(b"".join(bound[: first + 1]))
+        if request.thread and dig(request.thread, "type") == "continue":
             previous = as_text(dig(request.thread, "previous_message_id"))
             exchange.continues_thread = True
             exchange.conversation = exchange.previous_link = link_id(previous) if previous else 0
@@ -81,29 +84,42 @@ class Fingerprinter:
 
     def record_reply(self, exchange: Exchange, prompt: Prompt, reply: Object) -> None:
         """Needs the outcome to be on the exchange already."""
-        links = []
+        links: list[int] = []
         if content := as_list(reply.get("content")):
             message = self._parts.message({"role": "assistant", "content": content})
-            packed, bound, chain, _, _, first_call, _ = message
+            packed, bound, chain, _, _ = message
             bound = prompt.bound + bound
-            exchange.reply = packed
-            exchange.length += len(packed)
+            exchange.reply = as_attribute(packed)
+            exchange.length += len(exchange.reply)
             exchange.full_digest = digest63(prompt.head + bound + prompt.chain + chain)
-            links = [link for _, link in _thinking(packed) if link]
+            links, first_call = _links(packed)
             if dig(content[0], "type") == "compaction" and dig(content[0], "signature"):
-                links.append(summary_link(decode(packed)[0]))
+                links.append(summary_link(next(unpack(packed))))
             links.append(first_call or digest63(bound))
             exchange.conversation = exchange.conversation or links[-1]
         if prompt.threaded and (message_id := as_text(reply.get("id"))):
             links.append(link_id(message_id))
         exchange.reply_links = tuple(links)
-        exchange.last_kept_link = _last_kept(exchange, prompt)
-        exchange.failing_link = _failing(exchange, prompt)
+        exchange.last_kept_link = exchange.last_thinking_link
+        if exchange.transformation_paths or exchange.error_path:
+            exchange.last_kept_link = _last_kept(exchange, prompt)
+            exchange.failing_link = _failing(exchange, prompt)
 
 
-def _thinking(packed: str) -> list[tuple[int, int]]:
+def _links(packed: bytes) -> tuple[list[int], int]:
+    """Of one message's thinking blocks, and of its first tool call."""
+    thinking, first_call = [], 0
+    for kind, _, _, _, _, link in RECORD.iter_unpack(packed):
+        if link and kind in THINKING_KINDS:
+            thinking.append(link)
+        elif kind in TOOL_CALL_KINDS:
+            first_call = first_call or link
+    return thinking, first_call
+
+
+def _thinking(packed: bytes) -> list[tuple[int, int]]:
     """The index and link id of each thinking block of one message."""
-    return [(i, x.extra) for i, x in enumerate(decode(packed)) if x.kind in THINKING_KINDS]
+    return [(i, x.extra) for i, x in enumerate(unpack(packed)) if x.kind in THINKING_KINDS]
 
 
 def _last_kept(exchange: Exchange, prompt: Prompt) -> int:
@@ -134,7 +150,7 @@ def _failing(exchange: Exchange, prompt: Prompt) -> int:
             return blocks[position].extra
     for path in exchange.transformation_paths:
         if (place := _PATH.fullmatch(path)) and int(place[1]) < len(prompt.packed):
-            start = int(place[2]) * RECORD_CHARS
-            for _, link in _thinking(prompt.packed[int(place[1])][start : start + RECORD_CHARS]):
-                return link
+            thinking = dict(_thinking(prompt.packed[int(place[1])]))
+            if int(place[2]) in thinking:
+                return thinking[int(place[2])]
     return 0
