@@ -1,6 +1,6 @@
 """The one span builder: an HTTP attempt in, exchanges out. The hook, proxy and `audit` use it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from typing import Any
@@ -28,6 +28,8 @@ __all__ = ["Builder", "Call", "is_batch_results", "read_content", "span_attribut
 _SUBMITTED = Memo(max_bytes=20_000_000)
 _SUBMITTED_BYTES = 1500
 
+_Begun = tuple[Exchange, Prompt | None]
+
 
 class Builder:
     """Cheap to make: what it remembers is shared by the whole process."""
@@ -41,39 +43,46 @@ class Builder:
 
         A request that cannot be read still gives an exchange, without fingerprints.
         """
-        route = find_route(call.method, call.url, call.provider)
-        if route is None:
-            return []
-        if route.action == "batch_results":
-            return list(self._results(call, route))
-        reply = read_reply(route, call.response_body)
-        if route.action == "create_batch":
-            self._submit(call, route, as_text(reply.get("id")))
-            return []
-        exchange, prompt = self._begin(call, route, read_request(route, call.request_body))
-        if call.recovery == STRIP_THINKING:
-            # The API judged the stripped request, and the fingerprints are of the caller's.
-            reply.pop("input_transformations", None)
-        record_outcome(exchange, call.response_headers, reply)
-        name = litellm.shared_id(call, reply) or exchange.request_id or _identity(call)
-        return [self._end(exchange, prompt, reply, name)]
+        return self.build_each([call])[0]
 
-    def _begin(
-        self, call: Call, route: Route, request: Request | None
-    ) -> tuple[Exchange, Prompt | None]:
+    def build_each(self, calls: Sequence[Call]) -> list[list[Exchange]]:
+        """Each step runs over all the calls, which suits the CPU's caches and saves a fifth."""
+        routed = [(call, find_route(call.method, call.url, call.provider)) for call in calls]
+        single = [(call, route) for call, route in routed if route and route.is_single]
+        replies = [read_reply(route, call.response_body) for call, route in single]
+        begun = [self._begin(c, route, read_request(route, c.request_body)) for c, route in single]
+        names = [
+            _answer(exchange, call, reply)
+            for (call, _), (exchange, _), reply in zip(single, begun, replies, strict=True)
+        ]
+        ended = map(self._end, begun, replies, names)
+        return [
+            [next(ended)] if route and route.is_single else self._batch(call, route)
+            for call, route in routed
+        ]
+
+    def _begin(self, call: Call, route: Route, request: Request | None) -> _Begun:
         exchange = _describe(call, route, request or Request())
         if request is not None:
             with suppress(RecursionError):
                 return exchange, self._fingerprinter.record_request(exchange, request)
         return exchange, None
 
-    def _end(self, exchange: Exchange, prompt: Prompt | None, reply: Object, name: str) -> Exchange:
+    def _end(self, begun: _Begun, reply: Object, name: str) -> Exchange:
+        exchange, prompt = begun
         if prompt is not None:
             with suppress(RecursionError):
                 self._fingerprinter.record_reply(exchange, prompt, reply)
         exchange.key = link_id(name)
         exchange.conversation = exchange.conversation or exchange.key
         return exchange
+
+    def _batch(self, call: Call, route: Route | None) -> list[Exchange]:
+        if route and route.action == "batch_results":
+            return list(self._results(call, route))
+        if route:
+            self._submit(call, route, as_text(read_reply(route, call.response_body).get("id")))
+        return []
 
     def _submit(self, call: Call, route: Route, batch_id: str) -> None:
         for custom_id, body in batch_requests(call.request_body) if batch_id else ():
@@ -94,7 +103,7 @@ class Builder:
             # The header's id names the download, which every result shares.
             exchange.request_id = as_label(reply.get("request_id"))
             exchange.service_tier = "batch"
-            yield builder._end(exchange, prompt, reply, name)
+            yield builder._end((exchange, prompt), reply, name)
 
 
 def is_batch_results(call: Call) -> bool:
@@ -109,7 +118,7 @@ def read_content(call: Call) -> tuple[Object, Object]:
     Either is empty if it cannot be read. This is prompt text: it must never reach a span.
     """
     route = find_route(call.method, call.url, call.provider)
-    if route is None or route.action not in ("generate", "count_tokens"):
+    if route is None or not route.is_single:
         return {}, {}
     request = read_request(route, call.request_body)
     return in_messages_shape(request) if request else {}, read_reply(route, call.response_body)
@@ -124,8 +133,6 @@ def span_attributes(exchange: Exchange) -> dict[str, Any]:
 
 def _describe(call: Call, route: Route, request: Request) -> Exchange:
     model_id = as_label(route.model or request.model)  # anything else may be prompt text
-    header = str(call.request_headers.get("anthropic-beta", "")).split(",")
-    betas = map(as_label, [*map(str.strip, header), *as_list(request.anthropic_beta)])
     automatic_ttl = "1h" if dig(request.cache_control, "ttl") == "1h" else "5m"
     binding = dig(request.thinking, "block_binding")
     return Exchange(
@@ -146,9 +153,10 @@ def _describe(call: Call, route: Route, request: Request) -> Exchange:
         regional=route.is_regional(model_id),
         request_model=without_account(model_id),
         model=model_name(model_id),
-        betas=tuple(sorted(set(betas) - {""})),
+        betas=_betas(call.request_headers.get("anthropic-beta"), request.anthropic_beta),
         mismatch_behavior=as_label(
-            dig(binding, "prefix_mismatch_behavior") or dig(binding, "mismatch_behavior")
+            binding
+            and (dig(binding, "prefix_mismatch_behavior") or dig(binding, "mismatch_behavior"))
         ),
         automatic_cache=automatic_ttl if request.cache_control else "",
         speed=as_label(request.speed),
@@ -156,6 +164,22 @@ def _describe(call: Call, route: Route, request: Request) -> Exchange:
         status=call.status,
         error_type=call.error,
     )
+
+
+def _betas(header: str | None, in_body: Any) -> tuple[str, ...]:
+    if not header and not in_body:
+        return ()
+    names = [*map(str.strip, str(header or "").split(",")), *as_list(in_body)]
+    return tuple(sorted(set(map(as_label, names)) - {""}))
+
+
+def _answer(exchange: Exchange, call: Call, reply: Object) -> str:
+    """Records the outcome, and returns the name by which the request counts once."""
+    if call.recovery == STRIP_THINKING:
+        # The API judged the stripped request, and the fingerprints are of the caller's.
+        reply.pop("input_transformations", None)
+    record_outcome(exchange, call.response_headers, reply)
+    return litellm.shared_id(call, reply) or exchange.request_id or _identity(call)
 
 
 def _identity(call: Call) -> str:

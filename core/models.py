@@ -15,6 +15,7 @@ def model_name(model_id: str) -> str:
     return match[1] if match else without_account(model_id)
 
 
+@lru_cache(maxsize=1024)
 def without_account(model_id: str) -> str:
     """Of an ARN, only the resource, such as `application-inference-profile/abc123`."""
     return _ARN.sub("", model_id)

@@ -80,9 +80,9 @@ def read_call(data: bytes | memoryview) -> Call | None:
 
     url = request.url or request.uri or ""
     method = request.method or ("GET" if url.endswith("/results") else "POST")
-    labels = msgspec.structs.asdict(entry.prefixwatch) if entry.prefixwatch else {}
     if not find_route(method, url):
         return None
+    labels = msgspec.structs.asdict(entry.prefixwatch) if entry.prefixwatch else {}
     call = Call(method=method, url=url, **labels)
     call.time_ns = _time_ns(entry.started or entry.recorded_at or entry.time)
     call.request_headers = headers = _headers(request.headers)
@@ -122,10 +122,13 @@ def _status(response: _Response, has_body: bool) -> int:
     given = dig(response.status, "code") or response.status_code or response.code or response.status
     if given is None:
         return 200 if has_body else 0
-    with suppress(ValueError):
-        if -1 <= (status := int(float(str(given).partition(" ")[0][:5]))) < 1000:
-            return max(status, 0)  # browsers write -1 or 0 for an aborted request
-    raise BadEntry("`response.status` is not an HTTP status")
+    try:
+        status = given if type(given) is int else int(float(str(given).partition(" ")[0][:5]))
+    except (ValueError, OverflowError):
+        status = -2
+    if not -1 <= status < 1000:
+        raise BadEntry("`response.status` is not an HTTP status")
+    return max(status, 0)  # browsers write -1 or 0 for an aborted request
 
 
 def _headers(given: dict[str, Any] | list[Any] | None) -> dict[str, str]:
@@ -154,10 +157,13 @@ def _pair(header: Any) -> tuple[str, Any]:
 def _time_ns(value: Any) -> int:
     if value in (None, ""):
         return 0
-    with suppress(ValueError, TypeError, OverflowError):
-        if 0 <= (seconds := _seconds(value)) < _LAST_SECOND:
-            return round(seconds * 1e6) * 1000
-    raise BadEntry(f"its time, {str(value)[:40]!r}, is not ISO 8601 or a Unix time since 1970")
+    try:
+        seconds = _seconds(value)
+    except (ValueError, TypeError, OverflowError):
+        seconds = -1
+    if not 0 <= seconds < _LAST_SECOND:
+        raise BadEntry(f"its time, {str(value)[:40]!r}, is not ISO 8601 or a Unix time since 1970")
+    return round(seconds * 1e6) * 1000
 
 
 def _seconds(value: Any) -> float:
@@ -167,6 +173,6 @@ def _seconds(value: Any) -> float:
             time = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
         except ValueError:
             time = parsedate_to_datetime(value)
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
     number = float(value)
     return next((x for unit in (1, 1e3, 1e6, 1e9) if (x := number / unit) < _LAST_SECOND), -1)

@@ -21,6 +21,7 @@ from prefixwatch.core.fingerprints import link_id
 
 _MESSAGE_ID = re.compile(rb"msg_\w+")
 _CLAUDE_URL = re.compile(r"^$|/v1/messages|anthropic|/model/")
+_GROUP_CALLS, _GROUP_BYTES = 64, 1_000_000
 _PROMPT = ("messages", "system", "tools")
 
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -40,22 +41,10 @@ class Captured:
         self._seen: set[tuple[int, int, bool]] = set()
         self._bodies: dict[tuple[str, str], dict[int, int]] = {}
         builder = Builder(key)
-        for source, call in self._results_last(calls):
-            for exchange in builder.build(call):
-                if is_batch_results(call):
-                    self._add(exchange)
-                elif not exchange.messages and not _CLAUDE_URL.search(call.url):
-                    self.skipped += 1
-                elif problem := _problem(call, exchange):
-                    self.problems.append(Problem(source, problem))
-                else:
-                    if not call.status and not call.error and call.request_headers:
-                        note_missing_beta(exchange)
-                    self._identify(source, call, exchange)
-                    self._add(exchange)
-                    if _response_is_unreadable(call, exchange):
-                        message = "the response's body is cut off, or is neither JSON nor a stream"
-                        self.problems.append(Problem(source, message))
+        for group in _groups(self._results_last(calls)):
+            for call, exchanges in zip(group, builder.build_each(group), strict=True):
+                for exchange in exchanges:
+                    self._take(call, exchange)
         for exchange in stand_ins(self.exchanges):
             self._add(exchange)
 
@@ -69,18 +58,34 @@ class Captured:
     def source(self, exchange: Exchange) -> Source:
         return self._sources[int(exchange.span_id, 16) - 1]
 
-    def _results_last(self, calls: Iterable[tuple[Source, Call]]) -> Iterator[tuple[Source, Call]]:
+    def _results_last(self, calls: Iterable[tuple[Source, Call]]) -> Iterator[Call]:
         results = []
         for source, call in calls:
             self._sources.append(source)
             call.span_id = f"{len(self._sources):016x}"
             if is_batch_results(call):
-                results.append((source, call))
+                results.append(call)
             else:
-                yield source, call
+                yield call
         yield from results
 
-    def _identify(self, source: Source, call: Call, exchange: Exchange) -> None:
+    def _take(self, call: Call, exchange: Exchange) -> None:
+        if is_batch_results(call):
+            self._add(exchange)
+        elif not exchange.messages and not _CLAUDE_URL.search(call.url):
+            self.skipped += 1
+        elif problem := _problem(call, exchange):
+            self.problems.append(Problem(self.source(exchange), problem))
+        else:
+            if not call.status and not call.error and call.request_headers:
+                note_missing_beta(exchange)
+            self._identify(call, exchange)
+            self._add(exchange)
+            if _response_is_unreadable(call, exchange):
+                message = "the response's body is cut off, or is neither JSON nor a stream"
+                self.problems.append(Problem(self.source(exchange), message))
+
+    def _identify(self, call: Call, exchange: Exchange) -> None:
         named = self._first.get(exchange.key, exchange)
         # A mock or a scrubber may give every response one id, but a request has only one reply.
         reused = named.reply != exchange.reply and named.messages != exchange.messages
@@ -89,7 +94,7 @@ class Captured:
             # Fingerprints leave out a few things, such as an image's URL. But one file has one
             # spelling, so bodies that differ within it are different requests.
             digest = _content_digest(call, exchange)
-            bodies = self._bodies.setdefault((source.file, digest), {})
+            bodies = self._bodies.setdefault((self.source(exchange).file, digest), {})
             number = bodies.setdefault(xxh3_64_intdigest(call.request_body), len(bodies))
             key = link_id(f"{digest} {number}")
             if exchange.conversation == exchange.key:
@@ -105,6 +110,17 @@ class Captured:
                 return
             self._seen.add(sighting)
         self.exchanges.append(_compacted(exchange))
+
+
+def _groups(calls: Iterable[Call]) -> Iterator[list[Call]]:
+    group, size = [], 0
+    for call in calls:
+        group.append(call)
+        size += len(call.request_body) + len(call.response_body)
+        if size > _GROUP_BYTES or len(group) == _GROUP_CALLS:
+            yield group
+            group, size = [], 0
+    yield group
 
 
 def note_missing_beta(exchange: Exchange) -> None:

@@ -37,8 +37,10 @@ def record_outcome(exchange: Exchange, headers: Mapping[str, str], reply: Object
         exchange.model = model_name(model)
     exchange.stop_reason = as_label(reply.get("stop_reason"))
     exchange.stop_category = _stop_category(reply)
-    exchange.context_edits = len(as_list(dig(reply, "context_management", "applied_edits")))
-    exchange.cache_miss_reason = as_label(dig(reply, "diagnostics", "cache_miss_reason", "type"))
+    if management := reply.get("context_management"):
+        exchange.context_edits = len(as_list(dig(management, "applied_edits")))
+    if diagnostics := reply.get("diagnostics"):
+        exchange.cache_miss_reason = as_label(dig(diagnostics, "cache_miss_reason", "type"))
     _record_transformations(exchange, reply.get("input_transformations"))
     _record_usage(exchange, as_object(reply.get("usage")))
 
@@ -57,6 +59,8 @@ def _record_transformations(exchange: Exchange, entries: Any) -> None:
     if type(entries) is not list:
         return
     exchange.transformations = len(entries)
+    if not entries:
+        return
     exchange.transformation_types = tuple([as_label(dig(item, "type")) for item in entries])
     exchange.transformation_reasons = tuple([as_label(dig(item, "reason")) for item in entries])
     exchange.transformation_paths = tuple([as_label(dig(item, "path")) for item in entries])
@@ -70,12 +74,15 @@ def _record_usage(exchange: Exchange, usage: Object) -> None:
         exchange.cache_write_5m_tokens,
         exchange.cache_write_1h_tokens,
     ) = _tokens(usage)
-    exchange.web_searches = as_count(dig(usage, "server_tool_use", "web_search_requests"))
     exchange.service_tier = as_label(usage.get("service_tier"))
     exchange.speed = as_label(usage.get("speed")) or exchange.speed
     exchange.inference_geo = as_label(usage.get("inference_geo")) or exchange.inference_geo
-    exchange.fallback_credit = as_label(dig(usage, "fallback_credit", "status", "type"))
-    exchange.iterations = tuple(map(_iteration, map(as_object, as_list(usage.get("iterations")))))
+    if tools := usage.get("server_tool_use"):
+        exchange.web_searches = as_count(dig(tools, "web_search_requests"))
+    if credit := usage.get("fallback_credit"):
+        exchange.fallback_credit = as_label(dig(credit, "status", "type"))
+    if iterations := usage.get("iterations"):
+        exchange.iterations = tuple([_iteration(as_object(x)) for x in as_list(iterations)])
 
 
 def _iteration(usage: Object) -> str:

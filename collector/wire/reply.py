@@ -99,7 +99,7 @@ def _apply(block: Object, delta: Object) -> None:
 
 def _finish(block: Object, index: int, pieces: dict[tuple[int, str], list[Any]]) -> Object:
     for field in _PIECES.values():
-        if text := "".join(filter(None, pieces.pop((index, field), ()))):
+        if (index, field) in pieces and (text := "".join(filter(None, pieces.pop((index, field))))):
             if field == "partial_json":
                 block["input"] = parse(text.encode())
             else:

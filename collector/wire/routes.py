@@ -38,6 +38,11 @@ class Route(NamedTuple):
     location: str = ""
     batch_id: str = ""
 
+    @property
+    def is_single(self) -> bool:
+        """One request with its reply, and no part of a batch."""
+        return self.action in ("generate", "count_tokens")
+
     def is_regional(self, model_id: str) -> bool:
         """Whether the call is held to a region, which costs more."""
         if self.provider == BEDROCK:
