@@ -34,7 +34,10 @@ class Rule:
     condition: str = ""
     """Which mismatches it is about, where its query is `mismatches`."""
     labels: tuple[str, ...]
-    """The columns that identify an alert. A row with new ones notifies."""
+    """The columns that identify an alert. A row with new ones notifies.
+
+    Where a column `known_NAME` corrects one, the notifier shows and snoozes by that instead.
+    """
     group_by: tuple[str, ...] = ()
     annotations: Mapping[str, str] = field(hash=False)
     """Text with `{column}` in it. It may change without notifying."""

@@ -24,7 +24,7 @@ MISMATCH = Rule(
             "cache waste {dollars}."
         ),
         "cause": "{known_cause}",
-        "first_changed": "{known_path}",
+        "first_changed": "{known_first_changed}",
         "detail": "{detail}",
         "fix": "{fix}",
         "requests": "{requests}",

@@ -41,11 +41,11 @@ def save_snooze(database: Database, snooze: Snooze) -> None:
 
 
 def group_of(database: Database, incident: str) -> dict[str, str]:
-    """The labels of the group in which an incident was first notified."""
+    """The labels of an incident's group, by its cause as now known."""
     rows = database.rows(
         f"""
         SELECT {", ".join(MISMATCH.group_by)} FROM openings WHERE incident = {{incident:String}}
-        ORDER BY earliness DESC LIMIT 1
+        ORDER BY attributed DESC, earliness DESC LIMIT 1
         """,
         incident=incident,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from prefixwatch.alerts.notifier.contacts import Contact, Refused, Unreachable
-from prefixwatch.alerts.notifier.evaluator import Alert, Evaluator
+from prefixwatch.alerts.notifier.evaluator import Alert, Evaluator, group_key
 from prefixwatch.alerts.notifier.ledger import Ledger, Told
 from prefixwatch.alerts.notifier.messages import Json, alert_json, notification, resolved
 from prefixwatch.alerts.rule import Rule
@@ -103,7 +103,7 @@ class Dispatcher:
         return [a for a in alerts if not any(snooze.covers(a.labels) for snooze in self._snoozes)]
 
     def _announce(self, group: _Group, news: list[Alert], told: Told) -> bool:
-        total, active = (int(news[0].row.get(name, 0)) for name in ("total", "incidents"))
+        total, active = (int(news[0].row.get(name, 0)) for name in ("total", "active"))
         unlisted = max(min(total - told.total, active) - len(news), 0)
         calm = self._now - told.time > CALM_SECONDS
         streak = len(news) + (0 if calm else told.streak)
@@ -126,12 +126,14 @@ class Dispatcher:
 
     def _send(self, group: _Group, alerts: list[Json], unlisted: int, after: Told) -> bool:
         try:
-            self._contact.send(notification(group.key, alerts, unlisted, self._public_url))
+            for key, part in _by_known_group(group, alerts).items():
+                self._contact.send(notification(key, part, unlisted, self._public_url))
+                unlisted = 0
         except (Refused, Unreachable) as error:
-            if not self._retries:
-                log.warning("Cannot notify %s, and will keep trying: %s", self._contact.kind, error)
             # A body that the contact will never take must not hold up the other groups.
             scope = group.key if isinstance(error, Refused) else _EVERY_GROUP
+            if scope not in self._retries:
+                log.warning("Cannot notify %s, and will keep trying: %s", self._contact.kind, error)
             wait = min(self._retries.get(scope, _Retry()).wait * 2, MAX_RETRY_SECONDS)
             self._retries[scope] = _Retry(self._database.now() / 1e6 + wait, wait)
             return False
@@ -142,11 +144,19 @@ class Dispatcher:
         return True
 
 
+def _by_known_group(group: _Group, alerts: list[Json]) -> dict[str, list[Json]]:
+    """Incidents that opened together with no cause may have been given different ones since."""
+    parts: dict[str, list[Json]] = {group.key: []}
+    for alert in alerts:
+        parts.setdefault(group_key(group.rule, alert["labels"]), []).append(alert)
+    return {key: part for key, part in parts.items() if part}
+
+
 def _ripe(news: list[Alert]) -> float:
     """When the first of these has been given its chance to get a cause."""
     times = (
         alert.began.timestamp() + PRODUCER_GRACE_SECONDS
-        if alert.row.get("known_cause") == "producer_unseen"
+        if alert.labels.get("cause") == "producer_unseen"
         else 0
         for alert in news
     )

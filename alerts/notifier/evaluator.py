@@ -23,8 +23,10 @@ MIN_REST_SECONDS = 0.25
 @dataclass(frozen=True)
 class Alert:
     labels: dict[str, str]
+    """As now known."""
     row: Mapping[str, Any]
     fingerprint: str
+    """Of its first labels, so that a correction is no news."""
     began: datetime
     firing: bool
     """False while it is pending."""
@@ -35,7 +37,7 @@ class Evaluation:
     time: float
     """On ClickHouse's clock."""
     groups: dict[str, list[Alert]]
-    """By the JSON of their group's labels."""
+    """By the key of the group that they opened in."""
 
 
 @dataclass
@@ -97,9 +99,9 @@ class Evaluator:
             fingerprint = xxh3_64_hexdigest(_json(labels).encode())
             start = began[fingerprint] = watch.began.get(fingerprint, now)
             firing = now - start >= rule.pending
-            key = _json({name: labels[name] for name in ("alertname", *rule.group_by)})
-            alert = Alert(labels, row, fingerprint, datetime.fromtimestamp(start, UTC), firing)
-            groups.setdefault(key, []).append(alert)
+            known = {name: row.get(f"known_{name}", text) for name, text in labels.items()}
+            alert = Alert(known, row, fingerprint, datetime.fromtimestamp(start, UTC), firing)
+            groups.setdefault(group_key(rule, labels), []).append(alert)
         watch.began = began
         return Evaluation(now, groups)
 
@@ -116,6 +118,10 @@ class Evaluator:
         """):
             return []
         return run(self._sql[rule])
+
+
+def group_key(rule: Rule, labels: Mapping[str, str]) -> str:
+    return _json({name: labels[name] for name in ("alertname", *rule.group_by)})
 
 
 def _json(labels: Mapping[str, str]) -> str:

@@ -1,6 +1,7 @@
 {# A row for each of a group's newest incidents that opened in the window. The newest of all stays
    while any incident of the group repeats. So only a new incident can add a row, and only a new
-   row notifies. #}
+   row notifies. For that, an incident never leaves the group that it opened in, but its text and
+   counts are those of its cause as it is known now. #}
 SELECT
     argMax(o.service, earliness) AS service,
     argMax(o.reason, earliness) AS reason,
@@ -12,28 +13,30 @@ SELECT
     argMax(o.outcome, earliness) AS outcome,
     argMax(o.first_changed, earliness) AS first_changed,
     argMax(o.cause, (attributed, earliness) AS best) AS known_cause,
-    argMax(o.first_changed, best) AS known_path,
+    argMax(o.place, best) AS known_place,
+    argMax(o.first_changed, best) AS known_first_changed,
     argMax(o.detail, best) AS detail,
     argMax(o.fix, best) AS fix,
     argMax(o.request_id, earliness) AS request_id,
     argMax(o.trace_id, earliness) AS trace_id,
     concat(service, if(version = '', '', ' '), version) AS deploy,
-    concat(known_cause, if(known_path = '', '', ' at '), known_path) AS finding,
-    concat(finding, if(detail = '', '', concat(' (', detail, ')'))) AS full_finding,
-    toString(value) AS requests,
-    toString(any(group_incidents)) AS incidents,
+    concat(known_cause, if(known_first_changed = '', '', ' at '), known_first_changed) AS finding,
+    concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
+        '. If the producer is only late, the incident link will show the cause, with no new alert'
+    )) AS full_finding,
+    toString(argMax(cause_requests, best)) AS requests,
+    toString(argMax(cause_incidents, best)) AS incidents,
+    ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+    ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
+    toString(any(group_active)) AS active,
     toString(any(group_total)) AS total,
-    ifNull(toDecimalString(any(group_usd), 4), '') AS wasted_usd,
-    ifNull(concat('$', if(any(group_usd) < 1, wasted_usd, toDecimalString(any(group_usd), 2))),
-        'unpriced') AS dollars,
     any(group_requests) AS value
 FROM {{ database }}.openings AS o
 JOIN (
     SELECT
         sum(events) AS group_requests,
-        countIf(events > 0) AS group_incidents,
+        countIf(events > 0) AS group_active,
         count() AS group_total,
-        sum(usd) AS group_usd,
         arrayJoin(arrayDistinct(arrayPushBack(
             groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
             argMin(id, opening)
@@ -46,15 +49,20 @@ JOIN (
         GROUP BY id
     ) AS known
     LEFT JOIN (
-        SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-            sum(wasted_usd) AS usd
+        SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
         FROM {{ database }}.mismatches
-        WHERE {{ condition }}
-            AND {{ recently_found }}
+        WHERE {{ condition }} AND {{ recently_found }}
         GROUP BY id
     ) AS recent USING id
     GROUP BY first_grouping
     HAVING group_requests > 0
 ) AS firing ON o.id = firing.shown
+LEFT JOIN (
+    SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
+        uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
+    FROM {{ database }}.mismatches
+    WHERE {{ condition }} AND {{ recently_found }}
+    GROUP BY grouping
+) AS totals ON o.grouping = totals.grouping
 GROUP BY o.id
 ORDER BY max(earliness)

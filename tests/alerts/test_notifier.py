@@ -13,6 +13,7 @@ from prefixwatch.alerts.notifier.contacts import contacts
 from prefixwatch.alerts.notifier.dispatcher import Dispatcher
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import Alerting
+from prefixwatch.alerts.snoozes import Snooze, group_of, save_snooze
 from prefixwatch.cli import main
 from tests.alerts.history import History
 from tests.support.incidents import edited_system
@@ -20,6 +21,7 @@ from tests.support.server import eventually, get, post
 from tests.support.spans import otlp
 
 DAY = 24 * 60
+UNSEEN = {"cause": "producer_unseen", "first_changed": ""}
 
 
 class Timeline(History):
@@ -203,11 +205,42 @@ def test_a_body_that_is_refused_holds_up_no_other_group(timeline, webhook):
     assert len(webhook.refused) == 2
 
 
-def test_a_producer_a_moment_late_is_in_the_page(timeline, webhook):
-    timeline.mismatches(1, "late", cause="producer_unseen")
+def test_producers_a_moment_late_are_in_the_page_each_under_its_cause(timeline, webhook):
+    timeline.mismatches(0, "early", cause="tail_kept")
+    timeline.run(0)
+    timeline.mismatches(1, "a", "b", "never", **UNSEEN)
     timeline.run(1)
-    timeline.mismatches(1.005, "late")
-    timeline.mismatches(2, "never", cause="producer_unseen")
-    timeline.run(1.01, 2, 2.01)
-    causes = [alert["annotations"]["cause"] for alert in webhook.alerts]
-    assert causes == ["system_rerendered", "producer_unseen"]
+    timeline.mismatches(1.005, "a")
+    timeline.mismatches(1.005, "b", cause="tail_kept")
+    timeline.run(1.01, 2)
+    early, *late = webhook.bodies
+    by_cause = {body["groupLabels"]["cause"]: body for body in late}
+    assert (len(late), by_cause.keys()) == (
+        3,
+        {"producer_unseen", "system_rerendered", "tail_kept"},
+    )
+    assert by_cause["tail_kept"]["groupKey"] == early["groupKey"]
+    assert by_cause["tail_kept"]["commonAnnotations"]["incidents"] == "2"
+    assert by_cause["system_rerendered"]["commonLabels"]["first_changed"] == "system.0"
+
+
+def test_a_cause_that_comes_after_the_page_is_behind_its_link(server, webhook, simulator):
+    *producers, failing = edited_system(simulator)
+    post(server.url, otlp([failing]))
+    [alert] = eventually(lambda: webhook.alerts)
+    assert "the incident link will show the cause" in webhook.bodies[0]["message"]
+    post(server.url, otlp(producers))
+    eventually(lambda: b"system_rerendered" in get(alert["annotations"]["incident_url"]).data)
+
+
+def test_snoozing_an_incident_that_opened_with_no_cause_spares_other_causes(timeline, webhook):
+    timeline.mismatches(0, "snoozed", **UNSEEN)
+    timeline.run(0, 0.1)
+    timeline.mismatches(1, "snoozed")
+    labels = group_of(timeline.database, webhook.alerts[0]["labels"]["incident"])
+    save_snooze(timeline.database, Snooze(labels, timeline.at(DAY)))
+    timeline.mismatches(2, "same", "other", **UNSEEN)
+    timeline.mismatches(2.005, "same", "same at once")
+    timeline.mismatches(2.005, "other", cause="tail_kept")
+    timeline.run(1, 3)
+    assert incidents(webhook) == ["snoozed", "other"]

@@ -60,7 +60,7 @@ groups:
         Fix: {{ $values.B.Labels.fix }}
         This cause and place in the last hour: requests {{ $values.B.Labels.requests }}, incidents {{ $values.B.Labels.incidents }}, cache waste {{ $values.B.Labels.dollars }}.{{ end }}
       cause: '{{ if $values.B }}{{ $values.B.Labels.known_cause }}{{ end }}'
-      first_changed: '{{ if $values.B }}{{ $values.B.Labels.known_path }}{{ end }}'
+      first_changed: '{{ if $values.B }}{{ $values.B.Labels.known_first_changed }}{{ end }}'
       detail: '{{ if $values.B }}{{ $values.B.Labels.detail }}{{ end }}'
       fix: '{{ if $values.B }}{{ $values.B.Labels.fix }}{{ end }}'
       requests: '{{ if $values.B }}{{ $values.B.Labels.requests }}{{ end }}'
@@ -95,28 +95,30 @@ groups:
               argMax(o.outcome, earliness) AS outcome,
               argMax(o.first_changed, earliness) AS first_changed,
               argMax(o.cause, (attributed, earliness) AS best) AS known_cause,
-              argMax(o.first_changed, best) AS known_path,
+              argMax(o.place, best) AS known_place,
+              argMax(o.first_changed, best) AS known_first_changed,
               argMax(o.detail, best) AS detail,
               argMax(o.fix, best) AS fix,
               argMax(o.request_id, earliness) AS request_id,
               argMax(o.trace_id, earliness) AS trace_id,
               concat(service, if(version = '', '', ' '), version) AS deploy,
-              concat(known_cause, if(known_path = '', '', ' at '), known_path) AS finding,
-              concat(finding, if(detail = '', '', concat(' (', detail, ')'))) AS full_finding,
-              toString(value) AS requests,
-              toString(any(group_incidents)) AS incidents,
+              concat(known_cause, if(known_first_changed = '', '', ' at '), known_first_changed) AS finding,
+              concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
+                  '. If the producer is only late, the incident link will show the cause, with no new alert'
+              )) AS full_finding,
+              toString(argMax(cause_requests, best)) AS requests,
+              toString(argMax(cause_incidents, best)) AS incidents,
+              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
+              toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
-              ifNull(toDecimalString(any(group_usd), 4), '') AS wasted_usd,
-              ifNull(concat('$', if(any(group_usd) < 1, wasted_usd, toDecimalString(any(group_usd), 2))),
-                  'unpriced') AS dollars,
               any(group_requests) AS value
           FROM prefixwatch.openings AS o
           JOIN (
               SELECT
                   sum(events) AS group_requests,
-                  countIf(events > 0) AS group_incidents,
+                  countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  sum(usd) AS group_usd,
                   arrayJoin(arrayDistinct(arrayPushBack(
                       groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
                       argMin(id, opening)
@@ -129,16 +131,21 @@ groups:
                   GROUP BY id
               ) AS known
               LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                      sum(wasted_usd) AS usd
+                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
                   FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported'
-                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
+          LEFT JOIN (
+              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
+                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
+              FROM prefixwatch.mismatches
+              WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY grouping
+          ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
           ORDER BY max(earliness)
           )
@@ -168,28 +175,30 @@ groups:
               argMax(o.outcome, earliness) AS outcome,
               argMax(o.first_changed, earliness) AS first_changed,
               argMax(o.cause, (attributed, earliness) AS best) AS known_cause,
-              argMax(o.first_changed, best) AS known_path,
+              argMax(o.place, best) AS known_place,
+              argMax(o.first_changed, best) AS known_first_changed,
               argMax(o.detail, best) AS detail,
               argMax(o.fix, best) AS fix,
               argMax(o.request_id, earliness) AS request_id,
               argMax(o.trace_id, earliness) AS trace_id,
               concat(service, if(version = '', '', ' '), version) AS deploy,
-              concat(known_cause, if(known_path = '', '', ' at '), known_path) AS finding,
-              concat(finding, if(detail = '', '', concat(' (', detail, ')'))) AS full_finding,
-              toString(value) AS requests,
-              toString(any(group_incidents)) AS incidents,
+              concat(known_cause, if(known_first_changed = '', '', ' at '), known_first_changed) AS finding,
+              concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
+                  '. If the producer is only late, the incident link will show the cause, with no new alert'
+              )) AS full_finding,
+              toString(argMax(cause_requests, best)) AS requests,
+              toString(argMax(cause_incidents, best)) AS incidents,
+              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
+              toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
-              ifNull(toDecimalString(any(group_usd), 4), '') AS wasted_usd,
-              ifNull(concat('$', if(any(group_usd) < 1, wasted_usd, toDecimalString(any(group_usd), 2))),
-                  'unpriced') AS dollars,
               any(group_requests) AS value
           FROM prefixwatch.openings AS o
           JOIN (
               SELECT
                   sum(events) AS group_requests,
-                  countIf(events > 0) AS group_incidents,
+                  countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  sum(usd) AS group_usd,
                   arrayJoin(arrayDistinct(arrayPushBack(
                       groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
                       argMin(id, opening)
@@ -202,16 +211,21 @@ groups:
                   GROUP BY id
               ) AS known
               LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                      sum(wasted_usd) AS usd
+                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
                   FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported'
-                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
+          LEFT JOIN (
+              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
+                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
+              FROM prefixwatch.mismatches
+              WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY grouping
+          ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
           ORDER BY max(earliness)
         queryType: table
@@ -258,7 +272,7 @@ groups:
         Fix: {{ $values.B.Labels.fix }}
         This cause and place in the last hour: requests {{ $values.B.Labels.requests }}, incidents {{ $values.B.Labels.incidents }}, cache waste {{ $values.B.Labels.dollars }}.{{ end }}
       cause: '{{ if $values.B }}{{ $values.B.Labels.known_cause }}{{ end }}'
-      first_changed: '{{ if $values.B }}{{ $values.B.Labels.known_path }}{{ end }}'
+      first_changed: '{{ if $values.B }}{{ $values.B.Labels.known_first_changed }}{{ end }}'
       detail: '{{ if $values.B }}{{ $values.B.Labels.detail }}{{ end }}'
       fix: '{{ if $values.B }}{{ $values.B.Labels.fix }}{{ end }}'
       requests: '{{ if $values.B }}{{ $values.B.Labels.requests }}{{ end }}'
@@ -293,28 +307,30 @@ groups:
               argMax(o.outcome, earliness) AS outcome,
               argMax(o.first_changed, earliness) AS first_changed,
               argMax(o.cause, (attributed, earliness) AS best) AS known_cause,
-              argMax(o.first_changed, best) AS known_path,
+              argMax(o.place, best) AS known_place,
+              argMax(o.first_changed, best) AS known_first_changed,
               argMax(o.detail, best) AS detail,
               argMax(o.fix, best) AS fix,
               argMax(o.request_id, earliness) AS request_id,
               argMax(o.trace_id, earliness) AS trace_id,
               concat(service, if(version = '', '', ' '), version) AS deploy,
-              concat(known_cause, if(known_path = '', '', ' at '), known_path) AS finding,
-              concat(finding, if(detail = '', '', concat(' (', detail, ')'))) AS full_finding,
-              toString(value) AS requests,
-              toString(any(group_incidents)) AS incidents,
+              concat(known_cause, if(known_first_changed = '', '', ' at '), known_first_changed) AS finding,
+              concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
+                  '. If the producer is only late, the incident link will show the cause, with no new alert'
+              )) AS full_finding,
+              toString(argMax(cause_requests, best)) AS requests,
+              toString(argMax(cause_incidents, best)) AS incidents,
+              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
+              toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
-              ifNull(toDecimalString(any(group_usd), 4), '') AS wasted_usd,
-              ifNull(concat('$', if(any(group_usd) < 1, wasted_usd, toDecimalString(any(group_usd), 2))),
-                  'unpriced') AS dollars,
               any(group_requests) AS value
           FROM prefixwatch.openings AS o
           JOIN (
               SELECT
                   sum(events) AS group_requests,
-                  countIf(events > 0) AS group_incidents,
+                  countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  sum(usd) AS group_usd,
                   arrayJoin(arrayDistinct(arrayPushBack(
                       groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
                       argMin(id, opening)
@@ -327,16 +343,21 @@ groups:
                   GROUP BY id
               ) AS known
               LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                      sum(wasted_usd) AS usd
+                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
                   FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported'
-                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
+          LEFT JOIN (
+              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
+                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
+              FROM prefixwatch.mismatches
+              WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY grouping
+          ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
           ORDER BY max(earliness)
           )
@@ -366,28 +387,30 @@ groups:
               argMax(o.outcome, earliness) AS outcome,
               argMax(o.first_changed, earliness) AS first_changed,
               argMax(o.cause, (attributed, earliness) AS best) AS known_cause,
-              argMax(o.first_changed, best) AS known_path,
+              argMax(o.place, best) AS known_place,
+              argMax(o.first_changed, best) AS known_first_changed,
               argMax(o.detail, best) AS detail,
               argMax(o.fix, best) AS fix,
               argMax(o.request_id, earliness) AS request_id,
               argMax(o.trace_id, earliness) AS trace_id,
               concat(service, if(version = '', '', ' '), version) AS deploy,
-              concat(known_cause, if(known_path = '', '', ' at '), known_path) AS finding,
-              concat(finding, if(detail = '', '', concat(' (', detail, ')'))) AS full_finding,
-              toString(value) AS requests,
-              toString(any(group_incidents)) AS incidents,
+              concat(known_cause, if(known_first_changed = '', '', ' at '), known_first_changed) AS finding,
+              concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
+                  '. If the producer is only late, the incident link will show the cause, with no new alert'
+              )) AS full_finding,
+              toString(argMax(cause_requests, best)) AS requests,
+              toString(argMax(cause_incidents, best)) AS incidents,
+              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
+              toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
-              ifNull(toDecimalString(any(group_usd), 4), '') AS wasted_usd,
-              ifNull(concat('$', if(any(group_usd) < 1, wasted_usd, toDecimalString(any(group_usd), 2))),
-                  'unpriced') AS dollars,
               any(group_requests) AS value
           FROM prefixwatch.openings AS o
           JOIN (
               SELECT
                   sum(events) AS group_requests,
-                  countIf(events > 0) AS group_incidents,
+                  countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  sum(usd) AS group_usd,
                   arrayJoin(arrayDistinct(arrayPushBack(
                       groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
                       argMin(id, opening)
@@ -400,16 +423,21 @@ groups:
                   GROUP BY id
               ) AS known
               LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                      sum(wasted_usd) AS usd
+                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
                   FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported'
-                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
+          LEFT JOIN (
+              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
+                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
+              FROM prefixwatch.mismatches
+              WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY grouping
+          ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
           ORDER BY max(earliness)
         queryType: table
@@ -456,7 +484,7 @@ groups:
         Fix: {{ $values.B.Labels.fix }}
         This cause and place in the last hour: requests {{ $values.B.Labels.requests }}, incidents {{ $values.B.Labels.incidents }}, cache waste {{ $values.B.Labels.dollars }}.{{ end }}
       cause: '{{ if $values.B }}{{ $values.B.Labels.known_cause }}{{ end }}'
-      first_changed: '{{ if $values.B }}{{ $values.B.Labels.known_path }}{{ end }}'
+      first_changed: '{{ if $values.B }}{{ $values.B.Labels.known_first_changed }}{{ end }}'
       detail: '{{ if $values.B }}{{ $values.B.Labels.detail }}{{ end }}'
       fix: '{{ if $values.B }}{{ $values.B.Labels.fix }}{{ end }}'
       requests: '{{ if $values.B }}{{ $values.B.Labels.requests }}{{ end }}'
@@ -491,28 +519,30 @@ groups:
               argMax(o.outcome, earliness) AS outcome,
               argMax(o.first_changed, earliness) AS first_changed,
               argMax(o.cause, (attributed, earliness) AS best) AS known_cause,
-              argMax(o.first_changed, best) AS known_path,
+              argMax(o.place, best) AS known_place,
+              argMax(o.first_changed, best) AS known_first_changed,
               argMax(o.detail, best) AS detail,
               argMax(o.fix, best) AS fix,
               argMax(o.request_id, earliness) AS request_id,
               argMax(o.trace_id, earliness) AS trace_id,
               concat(service, if(version = '', '', ' '), version) AS deploy,
-              concat(known_cause, if(known_path = '', '', ' at '), known_path) AS finding,
-              concat(finding, if(detail = '', '', concat(' (', detail, ')'))) AS full_finding,
-              toString(value) AS requests,
-              toString(any(group_incidents)) AS incidents,
+              concat(known_cause, if(known_first_changed = '', '', ' at '), known_first_changed) AS finding,
+              concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
+                  '. If the producer is only late, the incident link will show the cause, with no new alert'
+              )) AS full_finding,
+              toString(argMax(cause_requests, best)) AS requests,
+              toString(argMax(cause_incidents, best)) AS incidents,
+              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
+              toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
-              ifNull(toDecimalString(any(group_usd), 4), '') AS wasted_usd,
-              ifNull(concat('$', if(any(group_usd) < 1, wasted_usd, toDecimalString(any(group_usd), 2))),
-                  'unpriced') AS dollars,
               any(group_requests) AS value
           FROM prefixwatch.openings AS o
           JOIN (
               SELECT
                   sum(events) AS group_requests,
-                  countIf(events > 0) AS group_incidents,
+                  countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  sum(usd) AS group_usd,
                   arrayJoin(arrayDistinct(arrayPushBack(
                       groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
                       argMin(id, opening)
@@ -525,16 +555,21 @@ groups:
                   GROUP BY id
               ) AS known
               LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                      sum(wasted_usd) AS usd
+                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
                   FROM prefixwatch.mismatches
-                  WHERE reason != 'prefix_binding_mismatch'
-                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                  WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
+          LEFT JOIN (
+              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
+                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
+              FROM prefixwatch.mismatches
+              WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY grouping
+          ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
           ORDER BY max(earliness)
           )
@@ -564,28 +599,30 @@ groups:
               argMax(o.outcome, earliness) AS outcome,
               argMax(o.first_changed, earliness) AS first_changed,
               argMax(o.cause, (attributed, earliness) AS best) AS known_cause,
-              argMax(o.first_changed, best) AS known_path,
+              argMax(o.place, best) AS known_place,
+              argMax(o.first_changed, best) AS known_first_changed,
               argMax(o.detail, best) AS detail,
               argMax(o.fix, best) AS fix,
               argMax(o.request_id, earliness) AS request_id,
               argMax(o.trace_id, earliness) AS trace_id,
               concat(service, if(version = '', '', ' '), version) AS deploy,
-              concat(known_cause, if(known_path = '', '', ' at '), known_path) AS finding,
-              concat(finding, if(detail = '', '', concat(' (', detail, ')'))) AS full_finding,
-              toString(value) AS requests,
-              toString(any(group_incidents)) AS incidents,
+              concat(known_cause, if(known_first_changed = '', '', ' at '), known_first_changed) AS finding,
+              concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
+                  '. If the producer is only late, the incident link will show the cause, with no new alert'
+              )) AS full_finding,
+              toString(argMax(cause_requests, best)) AS requests,
+              toString(argMax(cause_incidents, best)) AS incidents,
+              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
+              toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
-              ifNull(toDecimalString(any(group_usd), 4), '') AS wasted_usd,
-              ifNull(concat('$', if(any(group_usd) < 1, wasted_usd, toDecimalString(any(group_usd), 2))),
-                  'unpriced') AS dollars,
               any(group_requests) AS value
           FROM prefixwatch.openings AS o
           JOIN (
               SELECT
                   sum(events) AS group_requests,
-                  countIf(events > 0) AS group_incidents,
+                  countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  sum(usd) AS group_usd,
                   arrayJoin(arrayDistinct(arrayPushBack(
                       groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
                       argMin(id, opening)
@@ -598,16 +635,21 @@ groups:
                   GROUP BY id
               ) AS known
               LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                      sum(wasted_usd) AS usd
+                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
                   FROM prefixwatch.mismatches
-                  WHERE reason != 'prefix_binding_mismatch'
-                      AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                  WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
                   GROUP BY id
               ) AS recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
+          LEFT JOIN (
+              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
+                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
+              FROM prefixwatch.mismatches
+              WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY grouping
+          ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
           ORDER BY max(earliness)
         queryType: table
