@@ -55,8 +55,8 @@ class Blocks:
         """Those whose flags, within `bits`, are `value`."""
         return self.flags.translate(_having(bits, value))
 
-    def sizes(self) -> tuple[int, ...]:
-        return self._numbers(_SIZE)
+    def total_size(self) -> int:
+        return sum(sum(self._records[at::_STRIDE]) << 8 * byte for byte, at in enumerate(_SIZE))
 
     def digests(self) -> tuple[int, ...]:
         return self._numbers(_DIGEST)

@@ -46,9 +46,7 @@ def pairs(
 
 def contains(identities: list[int], run: list[int]) -> bool:
     """Whether `run` is among them, unbroken and in order."""
-    return not run or (
-        run[0] in identities and array("Q", run).tobytes() in array("Q", identities).tobytes()
-    )
+    return array("Q", run).tobytes() in array("Q", identities).tobytes()
 
 
 def label(block: Block) -> str:

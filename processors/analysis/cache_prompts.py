@@ -19,6 +19,8 @@ from prefixwatch.processors.analysis.changes import content_changes, path_order
 from prefixwatch.processors.analysis.history import History
 
 _RUNS: dict[int, int] = {Kind.TOOL_USE: 1, Kind.TOOL_RESULT: 2, Kind.TOOL_RESULT_WITH_MEDIA: 2}
+# These change how the prompt before them is read.
+_REREAD = frozenset({Kind.COMPACTION, Kind.TOOL_REFERENCE})
 _CONTENT_KINDS = range(Kind.MESSAGE_FIELDS)
 
 
@@ -66,7 +68,7 @@ class CachedPrompt:
 
     def size(self, end: int) -> int:
         """Bytes, up to a position in the history's blocks."""
-        return sum((self.head + self.history.blocks.between(self.start, end)).sizes())
+        return (self.head + self.history.blocks.between(self.start, end)).total_size()
 
 
 class Pair:
@@ -91,11 +93,23 @@ class Pair:
         old, new = self.old.history, self.new.history
         if old.exchange.full_digest == new.exchange.prefix_digest or not self.old.end:
             return None
-        changes = content_changes(old, len(old.blocks), new, self._reply.stop)
+        if self._reply_is_untouched():
+            changes = content_changes(old, self.old.sent, new, self._reply.start)
+        else:
+            changes = content_changes(old, len(old.blocks), new, self._reply.stop)
         if not changes or not changes[0].path.startswith("messages"):
             return changes[0] if changes else None
         place = path_order(changes[0].produced_path or changes[0].path)
         return changes[0] if place <= path_order(self.old.path(self.old.end - 1)) else None
+
+    def _reply_is_untouched(self) -> bool:
+        """Then any edit lies before its thinking, where the mismatch has already looked."""
+        old, new, sent, reply = self.old.history, self.new.history, self.old.sent, self._reply
+        return (
+            old.identities[sent:] == new.identities[reply.start : reply.stop]
+            and sent in old.thinking
+            and _REREAD.isdisjoint(old.blocks.kinds[sent:])
+        )
 
     def first_moved_tool(self) -> int | None:
         """A position in the request's prompt."""

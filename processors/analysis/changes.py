@@ -17,6 +17,12 @@ _SECTIONS = ("tools", "system", "messages")
 
 def content_changes(old: History, old_end: int, new: History, new_end: int) -> list[Change]:
     """What binding compares, up to two positions that stand for one point in the conversation."""
+    if (old, old_end, new_end) not in new.comparisons:
+        new.comparisons[old, old_end, new_end] = _compare(old, old_end, new, new_end)
+    return new.comparisons[old, old_end, new_end]
+
+
+def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Change]:
     loaded = old.loaded_tools(old_end) | new.loaded_tools(new_end)
     system = list(system_changes(old, new))
     messages = message_changes(old, old_end, new, new_end)

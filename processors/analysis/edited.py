@@ -1,13 +1,15 @@
 """Which thinking blocks have other content before them than they were produced after."""
 
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
-from prefixwatch.core.fingerprints import bound_content, head_content, prefix_digests
+from prefixwatch.core.fingerprints import DIGEST_BYTES, bound_content, head_content, prefix_digests
 from prefixwatch.processors.analysis.changes import content_changes, path_order
 from prefixwatch.processors.analysis.head_changes import tool_changes
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.links import Links, Step
 from prefixwatch.processors.analysis.origins import Origin, produced_history
+
+_BOUND_BYTES = 1 + DIGEST_BYTES  # of `bound_content`, for each block: its role and digest
 
 
 def edited_blocks(request: History, origins: dict[int, Origin], links: Links) -> Step[set[int]]:
@@ -28,13 +30,12 @@ def edited_blocks(request: History, origins: dict[int, Origin], links: Links) ->
 
 
 def _same_digest(history: History, origins: dict[int, Origin]) -> set[int]:
-    """The positions, given in order, at which the history is just what the producer's was."""
-    head, blocks = head_content(history.tools, history.system), list(history.blocks)
-    runs = [bound_content(blocks[a:b]) for a, b in pairwise([0, *origins])]
-    content, ends = head + b"".join(runs), list(accumulate(map(len, runs), initial=len(head)))
+    """The positions at which the history is just what the producer's was."""
+    head = head_content(history.tools, history.system)
+    content, counts = head + bound_content(history.blocks), [0, *accumulate(history.bound)]
     prompt_ends = {}
-    for (at, origin), end in zip(origins.items(), ends[1:], strict=True):
-        own = origin.reply.content
+    for at, origin in origins.items():
+        own, end = origin.reply.content, len(head) + counts[at] * _BOUND_BYTES
         if content.endswith(own, 0, end):
             prompt_ends[at] = end - len(own)
     digests = prefix_digests(content, prompt_ends.values())
@@ -67,9 +68,7 @@ def _compare_newest(
     turns = (yield from links.thread(producer, request.thinking_links)) or []
     in_thread = {turn.key for turn in [*turns, producer]}
     there = {at: produced.thinking_links.get(request.links[at], -1) for at in origins}
-    older = {
-        there[at]: origins[at] for at in sorted(origins, key=there.__getitem__) if there[at] >= 0
-    }
+    older = {there[at]: origin for at, origin in origins.items() if there[at] >= 0}
     same = _same_digest(produced, older)
     return {
         at: first is not None and first <= path_order(request.path(at))

@@ -73,10 +73,14 @@ def _modified(request: History, predecessor: Exchange, links: Links) -> Iterator
     if not comparable(predecessor, request.exchange):
         return
     earlier = links.history_with_reply(predecessor)
-    before, after = earlier.blocks.digests(), request.blocks.digests()
+    before, after = earlier.digests, request.digests
     for at in request.thinking:
         there = earlier.thinking_links.get(request.links[at])
-        if there is not None and before[there] != after[at]:
+        if (
+            there is not None
+            and before[there] != after[at]
+            and earlier.blocks[there].digest != request.blocks[at].digest  # not just its role
+        ):
             yield _fault("thinking_modified", request.path(at), "its text was changed")
             return
 

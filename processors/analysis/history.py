@@ -4,13 +4,14 @@ Whatever looks at a whole history reads its columns. An Item is made only of a b
 """
 
 from bisect import bisect_left
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
 
 from msgspec import Struct
 
 from prefixwatch.core.columns import Blocks, both, positions
 from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints import (
     IGNORED,
     ROLE,
@@ -48,6 +49,7 @@ class History:
 
     def __init__(self, exchange: Exchange, reply: bool = False) -> None:
         self.exchange = exchange
+        self.tools, self.system = _head(exchange.tools), _head(exchange.system)
         blocks = Blocks.of(exchange.messages)
         if reply:
             blocks += as_replayed(Blocks.of(exchange.reply))
@@ -59,7 +61,8 @@ class History:
         self.bound = both(self.counted, blocks.of_kind(_NOT_THINKING))
         """What binding compares, as in `bound_content`."""
         self.compactions = positions(both(self.counted, blocks.of_kind(_COMPACTION)))
-        self.identities = list(blocks.digests_with_roles())
+        self.digests = blocks.digests_with_roles()
+        self.identities = list(self.digests)
         """Equal for blocks that are the same to binding. Thinking is known by its link."""
         thinking = positions(blocks.of_kind(THINKING_KINDS))
         for at in thinking:
@@ -70,10 +73,8 @@ class History:
         """The position of the last thinking block with each link id."""
         self.summarized: list[int] = []
         """The `content` that its last compaction block stands for, if that was seen."""
-
-    @cached_property
-    def tools(self) -> Blocks:
-        return Blocks.of(self.exchange.tools)
+        self.comparisons: dict[tuple[History, int, int], list[Change]] = {}
+        """Kept by `content_changes`: a mismatch and its cache miss ask the same question."""
 
     @cached_property
     def tool_names(self) -> list[str]:
@@ -81,10 +82,6 @@ class History:
         if len(names) == len(self.tools):
             return names
         return [f"#{index}" for index in range(len(self.tools))]
-
-    @cached_property
-    def system(self) -> Blocks:
-        return Blocks.of(self.exchange.system)
 
     def item(self, at: int) -> Item:
         return Item(*self.places.place(at), self.blocks[at])
@@ -122,6 +119,10 @@ class History:
             elif kind == Kind.TOOL_REFERENCE and (at < end or message == searched_in):
                 loaded.add(self.links[at])
         return loaded
+
+
+# Most requests of a service have the same tools and `system`.
+_head = lru_cache(maxsize=256)(Blocks.of)
 
 
 def _path(message: int, index: int, kind: int) -> str:

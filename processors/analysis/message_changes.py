@@ -77,7 +77,6 @@ class _Diff:
             gone |= before - after
             come |= after - before
         self.moved = (gone & come) | old.found_later_in(new) | new.found_later_in(old)
-        self.later = new.history.content(new.span.stop)
 
     def changes(self) -> Iterator[Change]:
         for gone, come in self.stretches:
@@ -98,7 +97,11 @@ class _Diff:
         # Reminders come back in every turn, but they have no reply and nothing replaces them.
         is_turn = any(part.whole and part.role == ASSISTANT for part in old)
         is_swap = len(old) == len(new) == 1 and old[0].whole and new[0].whole
-        return (is_turn or is_swap) and contains(self.later, said) and _is_distinctive(old)
+        return (is_turn or is_swap) and self._comes_back(said) and _is_distinctive(old)
+
+    def _comes_back(self, said: list[int]) -> bool:
+        history, end = self.new.history, self.new.span.stop
+        return said[0] in history.identities[end:] and contains(history.content(end), said)
 
     def _shortened(
         self, gone: range, come: range, old: list[Part], new: list[Part]

@@ -1,7 +1,7 @@
 """One side of a comparison of `messages`: the blocks that count, grouped by message on demand."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 
 from msgspec import Struct
@@ -44,8 +44,11 @@ class Side:
         kept = bytearray(history.counted[span.start : span.stop])
         for at in _holding(history, span, THINKING_KINDS, strays):
             kept[at - span.start] = 0
-        self.positions = list(compress(span, kept))
-        self.identities = list(compress(history.identities[span.start : span.stop], kept))
+        self.positions: Sequence[int] = span
+        self.identities = history.identities[span.start : span.stop]
+        if 0 in kept:
+            self.positions = list(compress(span, kept))
+            self.identities = list(compress(self.identities, kept))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -92,10 +95,12 @@ class Side:
         later = range(end, len(there.links))
         if not later:
             return set()
-        links = set(_links(there, later, LINKED_KINDS)) - {0}
-        links = links.intersection(_links(here, self.span, LINKED_KINDS))
-        messages = set(map(here.places.message, _holding(here, self.span, LINKED_KINDS, links)))
-        moved = {identity for message in messages for identity in self._in_message(message)}
+        # Only the shorter run is worth making a set of.
+        runs = _links(there, later, LINKED_KINDS), _links(here, self.span, LINKED_KINDS)
+        few, many = runs if len(later) < len(self.span) else runs[::-1]
+        moved: set[int] = set()
+        for at in _holding(here, self.span, LINKED_KINDS, set(few).intersection(many) - {0}):
+            moved.update(self._in_message(here.places.message(at)))
         # Blocks swapped within the reply that holds the end need no link.
         if self.span.stop < len(here.links):
             rest = there.identities[end : there.places.span(there.places.message(end)).stop]
@@ -110,9 +115,10 @@ class Side:
 
 
 def sides(old: History, before: range, new: History, after: range) -> tuple[Side, Side]:
-    old_thinking = set(_links(old, before, THINKING_KINDS))
-    new_thinking = set(_links(new, after, THINKING_KINDS))
-    strays = (old_thinking ^ new_thinking) | (old_thinking & {0})
+    old_thinking = list(_links(old, before, THINKING_KINDS))
+    new_thinking = list(_links(new, after, THINKING_KINDS))
+    strays = set() if old_thinking == new_thinking else set(old_thinking) ^ set(new_thinking)
+    strays |= set() if all(old_thinking) else {0}
     return Side(old, before, strays), Side(new, after, strays)
 
 

@@ -1,5 +1,7 @@
 """Compares a request with the producers of its failing blocks."""
 
+from collections.abc import Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
@@ -42,9 +44,9 @@ def _views(
     Later blocks were produced later, so their producers show the edits that an old edit would hide.
     """
     earlier = reported(predecessor) if predecessor else []
-    failed_before = {path for old in earlier if old.reason == verdict.reason for path in old.paths}
-    newly = next((path for path in verdict.paths if path not in failed_before), verdict.paths[0])
-    chosen = _positions(request, [verdict.paths[0], newly, verdict.paths[-1]])
+    failed_before = set().union(*(old.paths for old in earlier if old.reason == verdict.reason))
+    newly = next(filterfalse(failed_before.__contains__, verdict.paths), verdict.paths[0])
+    chosen = _positions(request, dict.fromkeys([verdict.paths[0], newly, verdict.paths[-1]]))
     views = yield from _compare(request, chosen, links)
 
     # Messages that look inserted may have been moved up, which only their own producers show.
@@ -61,7 +63,7 @@ def _views(
     return views | (yield from _compare(request, sorted(witnesses - set(views)), links))
 
 
-def _positions(request: History, paths: list[str]) -> list[int]:
+def _positions(request: History, paths: Iterable[str]) -> list[int]:
     return [at for at in map(request.thinking_at, paths) if at is not None]
 
 

@@ -1,5 +1,6 @@
 """Which thinking blocks of a request failed, and why: the API's word, or ours where it has none."""
 
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
@@ -37,16 +38,12 @@ def is_unobserved(exchange: Exchange) -> bool:
 
 def reported(exchange: Exchange) -> list[Verdict]:
     verdicts: dict[str, Verdict] = {}
-    for kind, reason, path in zip(
-        exchange.transformation_types,
-        exchange.transformation_reasons,
-        exchange.transformation_paths,
-        strict=False,
-    ):
-        if kind in _OUTCOMES:
-            if reason not in verdicts:
-                verdicts[reason] = Verdict(reason, _OUTCOMES[kind], [])
-            verdicts[reason].paths.append(path)
+    kinds = zip(exchange.transformation_types, exchange.transformation_reasons, strict=False)
+    paths = iter(exchange.transformation_paths)
+    for (kind, reason), run in groupby(kinds):
+        failed = list(islice(paths, len(list(run))))
+        if kind in _OUTCOMES and failed:
+            verdicts.setdefault(reason, Verdict(reason, _OUTCOMES[kind], [])).paths.extend(failed)
     return list(verdicts.values())
 
 

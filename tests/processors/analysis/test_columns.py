@@ -51,9 +51,10 @@ def test_columns_agree_with_the_records(count):
     assert list(blocks.digests_with_roles()) == [
         digest | (block.flags & ROLE) << 56 for digest, block in zip(digests, listed, strict=True)
     ]
-    assert list(zip(blocks.sizes(), blocks.orders(), blocks.extras(), strict=True)) == [
-        (block.size, block.order, block.extra) for block in listed
+    assert list(zip(blocks.orders(), blocks.extras(), strict=True)) == [
+        (block.order, block.extra) for block in listed
     ]
+    assert blocks.total_size() == sum(block.size for block in listed)
     assert positions(both(blocks.of_kind(THINKING_KINDS), blocks.flagged(IGNORED, 0))) == [
         at for at, b in enumerate(listed) if b.kind in THINKING_KINDS and not b.flags & IGNORED
     ]
