@@ -46,10 +46,14 @@ class Exporter:
         self._started = threading.Lock()
 
     def submit(self, call: Call) -> None:
-        """Never raises, and never waits for the network."""
+        """Never raises, and waits for the network only in a worker of `multiprocessing.Pool`."""
         with contained:
             self.start()
-            if self._backlog_bytes > BACKLOG_BYTES:
+            if _in_pool_worker() and self._sender.worth_waiting_for:
+                # `with Pool()` kills its workers as soon as their tasks have returned.
+                self._build(call)
+                self._sender.flush(CLOSE_SECONDS)
+            elif self._backlog_bytes > BACKLOG_BYTES:
                 # Until it is built, nobody knows whether this is a call that must not be dropped.
                 self._build(call)
             else:
@@ -114,6 +118,11 @@ class Exporter:
                 exchange.span_id = os.urandom(8).hex()  # a batch's results came in one call
             for exchange in exchanges:
                 self._sender.add(call, exchange)
+
+
+def _in_pool_worker() -> bool:
+    process = sys.modules.get("multiprocessing.process")
+    return process is not None and "PoolWorker" in process.current_process().name
 
 
 def _size(call: Call) -> int:

@@ -13,7 +13,7 @@ _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 class ProviderSender:
     """Has the methods of `Sender`. The provider sees to its own threads, forks and shutdown."""
 
-    reachable = False
+    reachable = worth_waiting_for = False
 
     def __init__(self, provider: trace.TracerProvider) -> None:
         self._provider = provider

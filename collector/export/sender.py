@@ -40,6 +40,11 @@ class Sender:
         self._next_drop_warning = 0.0
         self.reachable = False
 
+    @property
+    def worth_waiting_for(self) -> bool:
+        """Unless the last attempt failed."""
+        return not self._warned
+
     def forked(self) -> None:
         """What is queued is the parent's to send."""
         self._reset()

@@ -1,6 +1,7 @@
 """Where spans go, under which key, and what happens when they cannot."""
 
 import logging
+import multiprocessing
 import os
 import socket
 import stat
@@ -223,3 +224,35 @@ def test_importing_loads_nothing_heavy(span_catcher):
         assert Endpoint._send.__wrapped__
     """)
     assert not stderr
+
+
+POOL = """
+    import multiprocessing, prefixwatch
+    from tests.collector.test_export import call
+
+    def task(number):
+        with prefixwatch.tags(tenant=number):
+            call()
+
+    prefixwatch.instrument()
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        pool.map(task, range(6))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_pool_that_kills_its_workers_loses_no_span(span_catcher):
+    run_script(POOL)
+    assert sorted(exchange.tenant for exchange in span_catcher.exchanges()) == list("012345")
+
+
+def test_a_pool_worker_does_not_wait_for_a_collector_that_failed(bound_socket, monkeypatch):
+    monkeypatch.setenv("PREFIXWATCH_ENDPOINT", f"127.0.0.1:{bound_socket.getsockname()[1]}")
+    monkeypatch.setattr(multiprocessing.current_process(), "name", "SpawnPoolWorker-1")
+    waits, flush = [], sender.Sender.flush
+    monkeypatch.setattr(sender.Sender, "flush", lambda self, _: waits.append(flush(self, 30)))
+    worker = exporter.Exporter()
+    for _ in range(3):
+        worker.submit(Call(client_key=b"key"))
+    assert waits == [False]
+    worker.close()
