@@ -6,6 +6,7 @@ needs none.
 
 import re
 from base64 import b64decode
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -31,6 +32,9 @@ from prefixwatch.core.fingerprints import (
 _THINKING = re.compile(b"[%b]" % bytes(THINKING_KINDS))
 _COMPARED_FLAGS = bytes(flags & ~(BREAKPOINT | ONE_HOUR | PLAIN_STRING) for flags in range(256))
 
+_Unanswered = dict[int, dict[str, Exchange]]
+"""The first request without a response, by its `bound_digest` and then its model."""
+
 
 class _First(NamedTuple):
     """The first request that carried a block."""
@@ -46,9 +50,12 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
     produced = {link for exchange in exchanges for link in exchange.reply_links}
     first: dict[int, _First] = {}
     wanted: set[int] = set()
-    for exchange in sorted(exchanges, key=lambda x: (x.time_ns, x.span_id)):
+    unanswered: _Unanswered = defaultdict(dict)
+    for exchange in sorted(exchanges, key=_age):
         if exchange.operation != "generate" or exchange.continues_thread:
             continue
+        if _lacks_response(exchange):
+            unanswered[exchange.bound_digest].setdefault(exchange.model, exchange)
         records, ends = _thinking(exchange)
         known = next((link for link in reversed(ends) if link in first or link in produced), None)
         appends = known is None or (
@@ -70,7 +77,11 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
         # The API refused a block of this one, so it shows how none was produced.
         if not _reports_failure(carrier):
             carried.setdefault(carrier.span_id, (carrier, set()))[1].add(link)
-    return [made for _, pair in sorted(carried.items()) for made in _made_from(*pair)]
+    return [made for _, pair in sorted(carried.items()) for made in _made_from(*pair, unanswered)]
+
+
+def _age(exchange: Exchange) -> tuple[int, str]:
+    return exchange.time_ns, exchange.span_id
 
 
 def _lacks_response(exchange: Exchange) -> bool:
@@ -94,7 +105,7 @@ def _thinking(exchange: Exchange) -> tuple[memoryview, dict[int, int]]:
     return memoryview(records), links
 
 
-def _made_from(carrier: Exchange, links: set[int]) -> Iterator[Exchange]:
+def _made_from(carrier: Exchange, links: set[int], unanswered: _Unanswered) -> Iterator[Exchange]:
     """One for each message with any of these blocks. None has a `full_digest` to append to."""
     blocks = decode(carrier.messages)
     bound = head_content(decode(carrier.tools), decode(carrier.system))
@@ -103,6 +114,7 @@ def _made_from(carrier: Exchange, links: set[int]) -> Iterator[Exchange]:
     for start, end in pairwise([*starts, len(blocks)]):
         thinking = [block.extra for block in blocks[start:end] if block.kind in THINKING_KINDS]
         if own := tuple(link for link in thinking if link in links):
+            bound_digest = digest63(bound)
             yield Exchange(
                 key=link_id(f"stand-in {carrier.key} {start}"),
                 operation="stand_in",
@@ -111,7 +123,7 @@ def _made_from(carrier: Exchange, links: set[int]) -> Iterator[Exchange]:
                 service=carrier.service,
                 version=carrier.version,
                 behind_gateway=carrier.behind_gateway,
-                model=carrier.model,
+                model=_producing_model(carrier, unanswered.get(bound_digest, {})),
                 betas=carrier.betas,
                 format=carrier.format,
                 key_id=carrier.key_id,
@@ -122,7 +134,7 @@ def _made_from(carrier: Exchange, links: set[int]) -> Iterator[Exchange]:
                 system_lines=carrier.system_lines,
                 messages=carrier.messages[: start * RECORD_CHARS],
                 reply=carrier.messages[start * RECORD_CHARS : end * RECORD_CHARS],
-                bound_digest=digest63(bound),
+                bound_digest=bound_digest,
                 reply_links=own,
                 last_thinking_link=last_thinking,
                 last_kept_link=last_thinking,
@@ -130,3 +142,9 @@ def _made_from(carrier: Exchange, links: set[int]) -> Iterator[Exchange]:
             )
         bound += bound_content(blocks[start:end])
         last_thinking = next(filter(None, reversed(thinking)), last_thinking)
+
+
+def _producing_model(carrier: Exchange, asked: dict[str, Exchange]) -> str:
+    """The one model that was sent the prompt before a block, or else the carrier's."""
+    models = [model for model, request in asked.items() if _age(request) < _age(carrier)]
+    return models[0] if len(models) == 1 else carrier.model

@@ -6,10 +6,13 @@ import random
 
 import pytest
 
+from prefixwatch.core.findings import PREFIX_MISMATCH
 from tests.support.findings import audit_files, run_audit, write_captures
 from tests.support.saved import bare, broken_traffic
 from tests.support.simulated import Chat, tool
 from tests.test_recordings import healthy
+
+FABLE, OPUS = "claude-fable-5-1", "claude-opus-5-5"  # only the first reads the other's thinking
 
 
 def summary(found):
@@ -66,6 +69,30 @@ def test_bare_bodies_give_the_first_finding_that_responses_give(simulator, tmp_p
     assert {mismatch["outcome"] for mismatch in found.mismatches} <= {"unreported"}
     assert (found.exit_code, found.warnings) == (whole.exit_code, [])
     assert found.totals["requests"] == len(simulator.captures)
+
+
+@pytest.mark.parametrize("away", [1, 2])
+@pytest.mark.parametrize("back", [False, True])
+@pytest.mark.parametrize("before", [1, 3])
+@pytest.mark.parametrize("models", [(FABLE, OPUS), (OPUS, FABLE)])
+def test_an_edit_after_a_model_switch(simulator, tmp_path, models, before, away, back):
+    chat = Chat(simulator, model=models[0]).turns(before)
+    chat.body["model"] = models[1]
+    chat.turns(away)
+    chat.body["model"] = models[not back]
+    edit_system(chat)
+    chat.turns(3)
+    whole = audit_files(write_captures(tmp_path / "whole", simulator.captures))
+    found = audit_files(write_captures(tmp_path / "bare", bare(simulator.captures)))
+    # The newest block is first seen after the edit, so only it cannot be judged.
+    newest = f"messages.{2 * (before + away) - 1}.content.0"
+    assert edited(found) == [place for place in edited(whole) if place[1] != newest]
+
+
+def edited(found):
+    return [
+        (m["line"], m["block_path"]) for m in found.mismatches if m["reason"] == PREFIX_MISMATCH
+    ]
 
 
 def test_time_comes_before_file_order(tmp_path):
