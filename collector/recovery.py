@@ -15,6 +15,7 @@ from prefixwatch.collector.wire.routes import Route
 from prefixwatch.collector.wire.values import UNREADABLE, Object, as_list, as_object, as_text, dig
 from prefixwatch.core.exchange import DROP_BLOCK, STRIP_THINKING
 from prefixwatch.core.fingerprints import link_id
+from prefixwatch.core.times import zoned
 
 REMEMBERED_REQUESTS = 100_000
 
@@ -115,10 +116,9 @@ class Recoverable:
 
 def _end_time(until: date | str) -> datetime:
     try:
-        end = datetime.fromisoformat(str(until))
+        return zoned(datetime.fromisoformat(str(until)))
     except ValueError:
         raise ValueError(f"{until!r} is not a date such as 2027-02-01") from None
-    return end if end.tzinfo else end.replace(tzinfo=UTC)
 
 
 def _thinking(route: Route, request: Object) -> Object:

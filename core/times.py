@@ -12,7 +12,11 @@ def parse_time(text: str, ahead: bool = False) -> datetime:
         distance = timedelta(**{_UNITS[span[2]]: int(span[1])})
         return datetime.now(UTC) + (distance if ahead else -distance)
     try:
-        time = datetime.fromisoformat(text)
+        return zoned(datetime.fromisoformat(text))
     except ValueError:
         raise ValueError(f"{text!r} is not a time such as 30m, 12h, 7d or 2027-01-02") from None
+
+
+def zoned(time: datetime) -> datetime:
+    """A time that names no zone is in UTC."""
     return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,7 +1,7 @@
 """Reads one entry as a call. The formats name the same things differently, so one shape has all."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -13,6 +13,7 @@ from prefixwatch.collector.captures.bodies import body_bytes, from_base64, unwra
 from prefixwatch.collector.captures.source import BadEntry, NotACapture
 from prefixwatch.collector.wire.routes import find_route
 from prefixwatch.collector.wire.values import UNREADABLE, as_list, as_text, dig, repair
+from prefixwatch.core.times import zoned
 
 _NONE = Raw()
 _LAST_SECOND = 2**32  # the year 2106
@@ -167,12 +168,12 @@ def _time_ns(value: Any) -> int:
 
 
 def _seconds(value: Any) -> float:
-    """A number may be in seconds or any thousandth of them. A time with no zone is in UTC."""
+    """A number may be in seconds or any thousandth of them."""
     if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
         try:
             time = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
         except ValueError:
             time = parsedate_to_datetime(value)
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+        return zoned(time).timestamp()
     number = float(value)
     return next((x for unit in (1, 1e3, 1e6, 1e9) if (x := number / unit) < _LAST_SECOND), -1)

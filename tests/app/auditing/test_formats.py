@@ -113,6 +113,7 @@ def test_other_traffic_is_skipped_and_counted(captures, save):
         (b'{"request": {"body": "{\\"messages\\": [{"}}', "cut off"),
         (b'{"request": {"body": {}}, "time": "01/02/2027"}', "01/02/2027"),
         (b'{"request": {"body": {}}, "response": {"status": "fine"}}', "HTTP status"),
+        (b'{"request": {"body": {}}, "response": {"status": "inf"}}', "HTTP status"),
         (b'{"request": {"body_base64": "H4sIbm90IGd6aXAgYXQgYWxs"}}', "not valid gzip"),
         (b'{"request": {"body": ' + b"[" * 100_000 + b"]" * 100_000 + b"}}", "nested"),
     ],
