@@ -47,21 +47,21 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    watch = item.stash.get(_WATCH, None)
-    if watch is None:
-        return (yield)
-    try:
-        yield
-    except Exception as error:
-        watch.explain(error)
-        raise
-    else:
+    yield
+    if watch := item.stash.get(_WATCH, None):
         marked = item.get_closest_marker("prefixwatch") is not None
         if failure := watch.failure(expect_calls=marked):
             pytest.fail(failure, pytrace=False)
-    finally:
-        if watch.calls:
-            item.user_properties.append((_CALLS, len(watch.calls)))
+
+
+def pytest_runtest_makereport(item: pytest.Item, call: "pytest.CallInfo[None]") -> None:
+    """Only here does the error of a unittest case show."""
+    if not (watch := item.stash.get(_WATCH, None)):
+        return
+    if call.excinfo and isinstance(call.excinfo.value, Exception):
+        watch.explain(call.excinfo.value)
+    if call.when == "call" and watch.calls:
+        item.user_properties.append((_CALLS, len(watch.calls)))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -78,6 +78,7 @@ def check_history() -> Iterator[None]:
 
     It watches every thread and task, changes no request and exports nothing.
     """
+    __tracebackhide__ = True  # pytest then shows the test's line, not this function
     watch = Watch()
     watch.start()
     try:

@@ -52,6 +52,7 @@ def failed(result):
 def _one_sdk():
     """Imported before pytester's snapshot of the modules, so that its runs share them."""
     import anthropic  # noqa: F401
+    import yaml  # noqa: F401
 
     import prefixwatch.collector.hook.anthropic_sdk
     import prefixwatch.testing.watch  # noqa: F401
@@ -71,6 +72,24 @@ def test_the_option_watches_every_test_also_under_xdist(pytester):
         *("test_marked_and_editing", "test_marked_and_silent", "test_unmarked_and_editing")
     ]
     result.stdout.fnmatch_lines(["prefixwatch checked 6 calls in 3 of 6 tests"])
+
+
+def test_a_test_that_fails_by_itself_gets_the_report_also_under_unittest(pytester):
+    pytester.makepyfile(f"""{AGENT}
+import unittest
+
+@pytest.mark.prefixwatch
+class TestCase(unittest.TestCase):
+    @pytest.fixture(autouse=True)
+    def _edit(self, turn): turn("Tuesday")
+
+    def test_it(self): raise KeyError
+
+@pytest.mark.prefixwatch
+def test_plain(turn): turn("Friday"); raise KeyError
+""")
+    result = pytester.runpytest()
+    result.stdout.fnmatch_lines(["E *KeyError", "E *+Tuesday", "E *KeyError", "E *+Friday"])
 
 
 def test_a_run_that_sees_no_call_at_all_fails(pytester):
