@@ -26,6 +26,10 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def labelled(rows: Iterable[tuple[str, str | None]]) -> list[str]:
     """Indented `label  text` lines, wrapped. Rows with no text are left out."""
     return [
@@ -43,7 +47,7 @@ def labelled(rows: Iterable[tuple[str, str | None]]) -> list[str]:
 
 
 def mismatch_lines(mismatch: Mismatch) -> list[str]:
-    blocks = f"{mismatch.blocks} thinking block{'s' * (mismatch.blocks != 1)}"
+    blocks = counted(mismatch.blocks, "thinking block")
     outcome = _OUTCOMES[mismatch.outcome].format(blocks=blocks)
     others = [f"{e.path} ({e.cause})" for e in mismatch.edits if e.path != mismatch.first_changed]
     if len(others) > _MAX_CHANGES:

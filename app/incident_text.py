@@ -1,4 +1,4 @@
-"""The API's mismatches and incidents as text for a terminal."""
+"""The API's mismatches, warnings and incidents as text for a terminal."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from prefixwatch.core.findings import Mismatch
-from prefixwatch.finding_text import labelled, mismatch_lines, printable
+from prefixwatch.core.money import usd
+from prefixwatch.finding_text import counted, labelled, mismatch_lines, printable
 
 Record = Mapping[str, Any]
 
@@ -15,8 +16,6 @@ _COLUMNS = ("incident", "service", "version", "outcome", "cause", "first_changed
 
 
 def mismatch_table(records: Sequence[Record], more: bool) -> str:
-    if not records:
-        return "No mismatches."
     table = [["TIME (UTC)", *(name.replace("_", " ").upper() for name in _COLUMNS)]]
     for record in records:
         cells = (" ".join(printable(record[name] or "-").split()) for name in _COLUMNS)
@@ -25,6 +24,15 @@ def mismatch_table(records: Sequence[Record], more: bool) -> str:
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     hint = f"To see the edit and its fix: prefixwatch explain {records[0]['incident']}"
     return "\n".join([*lines, "", *["There are more: raise --limit."] * more, hint])
+
+
+def warning_text(group: Record) -> str:
+    deploy = _deploy(group["service"], group["latest_version"])
+    requests = (
+        f"{counted(group['requests'], 'request')}, the last at {_time(group['last_seen'])} UTC"
+    )
+    rows = labelled([("seen in", requests), ("fix", group["latest_fix"])])
+    return printable("\n".join([f"Warning: {group['kind']} in {deploy}", *rows]))
 
 
 def explanation(record: Record) -> str:
@@ -44,7 +52,7 @@ def explanation(record: Record) -> str:
                 ("failing in", f"{deploy}, on {record['model']}"),
                 ("produced in", producer if mismatch.producer_service else None),
                 ("requests", requests),
-                ("wasted", f"${wasted:,.4f} on cache misses" if wasted else None),
+                ("wasted", f"{usd(wasted)} on cache misses" if wasted else None),
                 (
                     "first seen",
                     f"{_time(record['first_seen'])} UTC{since}, for this cause and place",

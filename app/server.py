@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from prefixwatch.alerts.notifier import Notifier
 from prefixwatch.alerts.settings import Alerting
-from prefixwatch.api import add_api
+from prefixwatch.api.routes import add_api
 from prefixwatch.collector.kafka.sink import KafkaSink
 from prefixwatch.collector.receiver.endpoint import add_receiver
 from prefixwatch.core.kafka import Kafka

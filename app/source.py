@@ -1,24 +1,14 @@
-"""Answers an API call from a running `serve`, a data folder or a ClickHouse server."""
+"""Where a command reads: a running `serve`, a data folder or a ClickHouse server."""
 
 import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, urlencode
 
-import msgspec
-import urllib3
-
-from prefixwatch.api import ENDPOINTS, UPDATES, ApiError
+from prefixwatch.api.remote import Remote
 from prefixwatch.core.errors import SetupError
-from prefixwatch.processors.pipeline import Pipeline
-from prefixwatch.processors.prices import price_file
-from prefixwatch.processors.store.database import FolderInUse
-from prefixwatch.processors.store.heartbeats import abandoned
-from prefixwatch.processors.store.reprice import reprice
-from prefixwatch.processors.store.schema import applied_migrations, migrate
-from prefixwatch.storage import Storage, naming_database_errors
+from prefixwatch.storage import Storage
 
 LOCAL_SERVER = "http://127.0.0.1:4318"
 FOLDER_WAIT_SECONDS = 10
@@ -28,81 +18,57 @@ FOLDER_WAIT_SECONDS = 10
 @dataclass(frozen=True)
 class Source:
     storage: Storage
-    server: str | None = None
+    server: str | None = field(default=None, repr=False)
     token: str | None = field(default=None, repr=False)
 
     def get(self, path: str, **parameters: str | None) -> Any:
-        """`path` is a key of ENDPOINTS. The answer is plain JSON data, whichever way it came."""
+        """`path` is one of ENDPOINTS. The answer is plain JSON data, whichever way it came."""
         return self._call("GET", path, parameters)
 
     def put(self, path: str, parameters: Mapping[str, str | None]) -> Any:
-        """`path` is a key of UPDATES."""
         return self._call("PUT", path, parameters)
+
+    def remote(self) -> Remote | None:
+        """The server to ask. With none, `storage` is to be opened."""
+        if self.server:
+            return Remote(self.server, self.token)
+        if self.storage.clickhouse:
+            return None
+        if not self.storage.data:
+            # The default folder may be left from a trial, so where spans go now comes first.
+            endpoint = Remote(environment("ENDPOINT") or LOCAL_SERVER, self.token)
+            if not (endpoint.is_local and self.storage.has_folder) or endpoint.is_serving():
+                return endpoint
+        deadline = time.monotonic() + FOLDER_WAIT_SECONDS
+        while self.storage.is_locked() and time.monotonic() < deadline:
+            if url := self.storage.served_at():
+                return Remote(url, self.token)
+            time.sleep(0.05)
+        return None
+
+    def name(self) -> str:
+        return remote.url if (remote := self.remote()) else self.storage.name
 
     def _call(self, method: str, path: str, parameters: Mapping[str, str | None]) -> Any:
         given = {name: value for name, value in parameters.items() if value is not None}
-        if self.server:
-            return self._ask(self.server, method, path, given)
-        if self.storage.clickhouse:
-            return self._read(method, path, given)
-        if not (self.storage.folder / "clickhouse").is_dir():
-            if self.storage.data:
-                raise SetupError(
-                    f"{self.storage.data} is not a data folder of `prefixwatch serve`."
-                )
-            return self._ask(LOCAL_SERVER, method, path, given)
         deadline = time.monotonic() + FOLDER_WAIT_SECONDS
-        while True:
+        while not (remote := self.remote()):
+            if not (self.storage.clickhouse or self.storage.has_folder):
+                raise SetupError(
+                    f"{self.storage.name} is not a data folder of `prefixwatch serve`."
+                )
+            # These take half a second to import, which asking a server does without.
+            from prefixwatch.api import direct
+            from prefixwatch.processors.store.database import FolderInUse
+
             try:
-                return self._read(method, path, given)
+                return direct.call(self.storage, method, path, given)
             except FolderInUse:
-                if self.storage.address_file.exists():
-                    return self._ask(self.storage.address_file.read_text(), method, path, given)
                 if time.monotonic() > deadline:
                     raise
-                time.sleep(0.1)
+        return remote.call(method, path, given)
 
-    def _read(self, method: str, path: str, parameters: dict[str, str]) -> Any:
-        with naming_database_errors(), self.storage.open() as database:
-            if not applied_migrations(database):
-                raise SetupError(f"prefixwatch has stored nothing in database {database.name}.")
-            if database.embedded:
-                # A `serve` that was killed leaves its address, and spans that it had not analysed.
-                self.storage.address_file.unlink(missing_ok=True)
-                migrate(database)
-                if os.environ.get(price_file.VARIABLE):
-                    reprice(database)
-                if abandoned(database, writer=0, silent_seconds=0):
-                    with Pipeline(database) as pipeline:
-                        pipeline.settle()
-            try:
-                answer = (UPDATES if method == "PUT" else ENDPOINTS)[path](database, parameters)
-            except ApiError as error:
-                raise SetupError(str(error)) from error
-            return msgspec.json.decode(msgspec.json.encode(answer))
 
-    def _ask(self, server: str, method: str, path: str, parameters: dict[str, str]) -> Any:
-        query = {name: value for name, value in parameters.items() if f"{{{name}}}" not in path}
-        path = path.format_map({name: quote(value, safe="") for name, value in parameters.items()})
-        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        try:
-            response = urllib3.request(
-                method,
-                f"{server.rstrip('/')}{path}?{urlencode(query)}",
-                headers=headers,
-                retries=False,
-                timeout=60,
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise SetupError(
-                f"No `prefixwatch serve` answers at {server}. Start one, or name the place to "
-                "read with --server, --data or --clickhouse."
-            ) from error
-        if response.status in (401, 403):
-            raise SetupError(f"Set PREFIXWATCH_TOKEN to the token of the server at {server}.")
-        if not response.headers.get("Content-Type", "").startswith("application/json"):
-            raise SetupError(f"{server} answered {response.status}. Is it `prefixwatch serve`?")
-        answer = response.json()
-        if response.status != 200:
-            raise SetupError(answer.get("error", f"{server} answered {response.status}."))
-        return answer
+def environment(name: str) -> str | None:
+    """The variable PREFIXWATCH_NAME, without the line end that a secret's file gives it."""
+    return os.environ.get(f"PREFIXWATCH_{name}", "").strip() or None

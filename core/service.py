@@ -1,11 +1,8 @@
-"""What every long-running command has: a guarded HTTP listener, health, metrics and a clean end."""
+"""What every long-running command has: a guarded HTTP listener, health and metrics."""
 
 import asyncio
-import logging
-import signal
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -62,25 +59,3 @@ def serving(app: web.Application, listener: socket.socket) -> Iterator[None]:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
-
-
-def log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("prefixwatch").setLevel(logging.INFO)
-
-
-def stop_signal() -> Callable[[], None]:
-    """Catches SIGTERM and Ctrl-C from now on, and returns a function that waits for one.
-
-    Call both from the main thread, after chDB has started.
-    """
-    caught: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: caught.append(number))
-
-    def wait() -> None:
-        # It polls, because a signal that another thread receives does not wake this one.
-        while not caught:
-            time.sleep(0.1)
-
-    return wait

@@ -8,46 +8,49 @@ from prefixwatch.core.errors import SetupError
 
 # Listed here so that `--help` imports nothing and works without the `server` extra.
 COMMANDS = {
-    "demo": "Run a buggy agent through the whole pipeline, with no API key.",
-    "audit": "Find mismatches and cache misses in capture files.",
-    "preflight": "Check that a gateway keeps thinking blocks valid.",
-    "serve": "Receive spans, attribute mismatches and alert, all in one process.",
-    "proxy": "Watch clients in any language, through their base URL.",
-    "collect": "Receive spans and put them on Kafka.",
-    "process": "Read spans from Kafka into ClickHouse, and attribute mismatches.",
-    "dead-letters": "List or replay the Kafka records that could not be read.",
-    "import": "Load capture files into the pipeline.",
-    "mismatches": "List the mismatches that the pipeline has found.",
-    "explain": "Show the edit behind an incident, and its fix.",
-    "snooze": "Keep the notifier quiet about a group of alerts until a date.",
-    "report": "Show spend, cache hit rate and waste, and what to fix first.",
-    "grafana": "Export or push the dashboards and alert rules.",
-    "doctor": "Check each link from hook to alert, and say what to fix.",
-    "schema": "Print the ClickHouse DDL.",
-    "simulate": "Run a local Messages API that enforces binding and caching.",
+    "Run it": {
+        "demo": "Run a buggy agent through the pipeline, with no API key.",
+        "serve": "Receive spans, name each edit and alert, in one process.",
+        "proxy": "Watch clients in any language, through their base URL.",
+        "import": "Load capture files into the pipeline.",
+        "doctor": "Check each link from hook to alert, and say what to fix.",
+    },
+    "Read what it found": {
+        "mismatches": "List mismatches and warnings.",
+        "explain": "Show the edit behind an incident, and its fix.",
+        "report": "Show spend, cache hit rate and waste, and what to fix first.",
+        "snooze": "Keep a group of alerts quiet until a date.",
+    },
+    "Check with no server": {
+        "audit": "Find mismatches and cache misses in capture files.",
+        "preflight": "Check that a gateway keeps thinking blocks valid.",
+        "simulate": "Run a local Messages API that enforces binding and caching.",
+    },
+    "Run a fleet": {
+        "collect": "Receive spans and put them on Kafka.",
+        "process": "Read spans from Kafka into ClickHouse, and name each edit.",
+        "dead-letters": "List or replay the Kafka records that could not be read.",
+        "grafana": "Export or push the dashboards and alert rules.",
+        "schema": "Print the ClickHouse DDL.",
+    },
 }
-
-INSTALL_SERVER = "pip install '.[server]'"
+_NAMES = [name for section in COMMANDS.values() for name in section]
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return _NAMES
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, _NAMES))
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in section.items()])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in _NAMES:
             return None
-        try:
-            module = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}")
-        except ModuleNotFoundError as error:
-            raise click.ClickException(
-                f"`{cmd_name}` needs the server extra ({error.name} is missing). "
-                f"In a clone of prefixwatch, run: {INSTALL_SERVER}"
-            ) from error
+        module = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
         return command
 
@@ -55,11 +58,22 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except SetupError as error:
-            click.echo(f"Error: {error}", err=True)
-            ctx.exit(2)
+            problem = str(error)
+        except ModuleNotFoundError as error:
+            problem = (
+                f"This needs the server extra ({error.name} is missing). "
+                "In a clone of prefixwatch, run: pip install '.[server]'"
+            )
+        click.echo(f"Error: {problem}", err=True)
+        raise click.exceptions.Exit(2)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    # Click suggests one of these names after a typo. `get_command` gives the real commands.
+    commands=[click.Command(name) for name in _NAMES],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
 @click.version_option(package_name="prefixwatch")
 def main() -> None:
     """Name the edit behind each thinking mismatch, and price each prompt-cache miss."""

@@ -13,7 +13,7 @@ from prefixwatch.cli.options import Function, setting
 def contact_options(command: Function) -> Function:
     """Passes `alerting: Alerting`."""
 
-    @setting("--webhook", metavar="URL", help="Where to post alerts.")
+    @setting("--webhook", metavar="URL", help="Post alerts here, as Grafana would.")
     @setting("--slack", metavar="URL", help="A Slack incoming webhook to post alerts to.")
     @setting(
         "--pagerduty-url",
@@ -23,11 +23,11 @@ def contact_options(command: Function) -> Function:
     )
     @setting(
         "--waste-per-hour",
-        type=click.FloatRange(0, 1e9),
+        type=click.FloatRange(0, 10**9),
         metavar="USD",
         default=WASTE_PER_HOUR,
         show_default=True,
-        help="Warn when one service's cache misses cost more.",
+        help="Warn when one service's cache misses cost more than this in an hour.",
     )
     @functools.wraps(command)
     def wrapper(**options: Any) -> Any:

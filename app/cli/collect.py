@@ -1,28 +1,24 @@
-import logging
+from typing import TYPE_CHECKING
 
 import click
 
 from prefixwatch.cli.kafka_options import kafka_options, required
-from prefixwatch.cli.options import setting, token
-from prefixwatch.collecting import run_collector
-from prefixwatch.core.kafka import Kafka
-from prefixwatch.core.service import log_to_stderr, stop_signal
+from prefixwatch.cli.options import token
+from prefixwatch.cli.running import listen_option, wait_until_stopped
+from prefixwatch.core.log import log_to_stderr
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from prefixwatch.core.kafka import Kafka
 
 
 @click.command("collect")
-@setting("--listen", metavar="HOST:PORT", default="127.0.0.1:4318", show_default=True)
+@listen_option(4318)
 @kafka_options
-def command(listen: str, kafka: Kafka | None) -> None:
-    """Receive spans over OTLP/HTTP and put them on Kafka. Run as many copies as you need.
+def command(address: str, kafka: "Kafka | None") -> None:
+    """Receive spans over OTLP/HTTP and put them on Kafka. Run as many copies as you need."""
+    from prefixwatch.collecting import run_collector
 
-    To listen on anything but loopback, set PREFIXWATCH_TOKEN.
-    """
     kafka = required(kafka)
     log_to_stderr()
-    with run_collector(kafka, listen, token()) as url:
-        wait_for_stop = stop_signal()
-        log.info("Listening on %s, producing to %s", url, kafka.topic)
-        wait_for_stop()
-        log.info("Finishing what was accepted")
+    with run_collector(kafka, address, token()) as url:
+        wait_until_stopped(url, f"producing to {kafka.topic}")

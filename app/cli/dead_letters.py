@@ -29,7 +29,7 @@ def list_command(kafka: Kafka | None) -> None:
 @command.command("replay")
 @kafka_options
 def replay_command(kafka: Kafka | None) -> None:
-    """Put them back on the span topic, as after an upgrade that can read them."""
+    """Put them back on the span topic. Use it after an upgrade that can read them."""
     kafka = required(kafka)
     with kafka.naming_errors():
         click.echo(f"Sent {replay(kafka):,} back to {kafka.topic}.")

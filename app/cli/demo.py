@@ -1,22 +1,9 @@
-import os
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import click
 
-import prefixwatch
-from prefixwatch.alerts.settings import Alerting
-from prefixwatch.core.service import stop_signal
-from prefixwatch.demo.agents import DEPLOYS, run_deploy
-from prefixwatch.demo.webhook import webhook
-from prefixwatch.incident_text import explanation
-from prefixwatch.reporting.fetch import fetch_report
-from prefixwatch.reporting.text import report_text
-from prefixwatch.server import run_server
-from prefixwatch.simulator import Simulator
-from prefixwatch.source import Source
+from prefixwatch.cli.running import wait_until_stopped
 from prefixwatch.storage import Storage
 
 
@@ -27,42 +14,16 @@ def command(keep: bool) -> None:
 
     Claude's part is simulated: it needs no API key and costs nothing.
     """
-    notifications: list[dict[str, Any]] = []
-    with ExitStack() as stack:
-        storage = Storage(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        pager = stack.enter_context(webhook(notifications))
-        # Leaving the server finishes its analysis and sends the last notifications.
-        with run_server(storage, alerting=Alerting(webhook=pager)) as server:
-            _run_agents(server.url)
-        _show_findings(Source(storage), notifications)
+    from prefixwatch.demo.tour import tour
+    from prefixwatch.server import run_server
+
+    with tempfile.TemporaryDirectory() as folder:
+        storage = Storage(Path(folder))
+        tour(storage)
         if keep:
-            server = stack.enter_context(run_server(storage))
-            wait_for_stop = stop_signal()
-            click.echo(f"\nThe page is at {server.url}/ until you press Ctrl-C.")
-            wait_for_stop()
-
-
-def _run_agents(endpoint: str) -> None:
-    _heading("Simulated traffic")
-    os.environ["PREFIXWATCH_ENDPOINT"] = endpoint
-    with Simulator().serve() as api_url:
-        for deploy in DEPLOYS:
-            click.echo(f"{deploy.service} {deploy.version} {deploy.story}")
-            run_deploy(deploy, api_url)
-    prefixwatch.uninstrument()
-
-
-def _show_findings(source: Source, notifications: list[dict[str, Any]]) -> None:
-    _heading("What the webhook received")
-    for title in dict.fromkeys(body["title"] for body in notifications):
-        click.echo(title)
-    mismatches = source.get("/api/mismatches")["mismatches"]
-    for incident in {mismatch["cause"]: mismatch["incident"] for mismatch in mismatches}.values():
-        _heading(f"$ prefixwatch explain {incident}")
-        click.echo(explanation(source.get("/api/incidents/{incident}", incident=incident)))
-    _heading("$ prefixwatch report --by service,version")
-    click.echo(report_text(fetch_report(source, by="service,version")))
-
-
-def _heading(text: str) -> None:
-    click.secho(f"\n{text}", bold=True)
+            with run_server(storage) as server:
+                click.echo(f"\nThe page is at {server.url}/ until you press Ctrl-C.")
+                click.echo(
+                    f"In another terminal, try: prefixwatch mismatches --server {server.url}"
+                )
+                wait_until_stopped(server.url, "showing the demo")

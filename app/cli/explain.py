@@ -14,7 +14,9 @@ from prefixwatch.source import Source
 def command(incident: str, as_json: bool, source: Source) -> None:
     """Show the edit behind an incident: service, deploy, place, cause and fix.
 
-    The first few characters of its id are enough.
+    INCIDENT is its id or the start of it, a link to it, or a failing call's request or trace id.
     """
-    record = source.get("/api/incidents/{incident}", incident=incident)
+    if not (name := incident.strip().rpartition("/")[2]):
+        raise click.BadParameter("it is empty.", param_hint="INCIDENT")
+    record = source.get("/api/incidents/{incident}", incident=name)
     click.echo(json.dumps(record, indent=2) if as_json else explanation(record))

@@ -108,7 +108,7 @@ def export(
 @click.option("--dry-run", is_flag=True, help="List the changes, and make none.")
 @_setup_options
 def push_command(url: str, dry_run: bool, setup: Setup, alerting: Alerting) -> None:
-    """Do the same over Grafana's HTTP API. It is safe to repeat."""
+    """Set Grafana up over its HTTP API. It is safe to repeat."""
     token, password = os.environ.get(TOKEN_VARIABLE, "").strip(), os.environ.get(PASSWORD_VARIABLE)
     for step in push(url, token, setup, alerting.contacts, password, dry_run):
         click.echo(f"{step.action:<10}{step.subject}")

@@ -2,26 +2,33 @@
 
 import functools
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from prefixwatch.cli.options import Function, setting
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.kafka_defaults import DEFAULT_GROUP, DEFAULT_TOPIC, MECHANISMS
 
+if TYPE_CHECKING:
+    from prefixwatch.core.kafka import Kafka
+
 _FILE = click.Path(exists=True, dir_okay=False)
+
+
+def _named(name: str, default: str | None, help: str) -> Callable[[Function], Function]:
+    return setting(name, metavar="NAME", default=default, show_default=True, help=help)
 
 
 def kafka_options(command: Function) -> Function:
     """Passes `kafka: Kafka | None`."""
 
     @setting("--kafka", "kafka_brokers", metavar="HOST:PORT,...", help="Kafka's brokers.")
-    @setting("--kafka-topic", default=DEFAULT_TOPIC, show_default=True)
-    @setting("--kafka-group", default=DEFAULT_GROUP, show_default=True)
-    @setting("--kafka-dead-letter-topic", help="[default: the topic's name + -dead-letters]")
-    @setting("--kafka-user", help="For SASL. Its password is PREFIXWATCH_KAFKA_PASSWORD.")
+    @_named("--kafka-topic", DEFAULT_TOPIC, "The topic that carries spans.")
+    @_named("--kafka-group", DEFAULT_GROUP, "The consumer group that reads it.")
+    @_named("--kafka-dead-letter-topic", None, "[default: the topic's name + -dead-letters]")
+    @_named("--kafka-user", None, "For SASL. Its password is PREFIXWATCH_KAFKA_PASSWORD.")
     @setting(
         "--kafka-mechanism",
         type=click.Choice(MECHANISMS),
@@ -42,14 +49,17 @@ def kafka_options(command: Function) -> Function:
     def wrapper(**given: Any) -> Any:
         names = [name for name in given if name.startswith("kafka_")]
         values = {name.removeprefix("kafka_"): given.pop(name) for name in names}
+        if not values["brokers"]:
+            return command(kafka=None, **given)
+        from prefixwatch.core.kafka import Kafka  # slow, and `--help` does without it
+
         password = os.environ.get("PREFIXWATCH_KAFKA_PASSWORD") or None
-        kafka = Kafka(**values, password=password) if values["brokers"] else None
-        return command(kafka=kafka, **given)
+        return command(kafka=Kafka(**values, password=password), **given)
 
     return wrapper
 
 
-def required(kafka: Kafka | None) -> Kafka:
+def required(kafka: "Kafka | None") -> "Kafka":
     if not kafka:
         raise SetupError("Name Kafka's brokers with --kafka HOST:PORT, or PREFIXWATCH_KAFKA.")
     return kafka

@@ -4,31 +4,59 @@ from typing import Any
 import click
 
 from prefixwatch.api import MAX_PAGE
-from prefixwatch.cli.options import source_options
-from prefixwatch.incident_text import mismatch_table
+from prefixwatch.cli.options import filter_option, since_option, source_options
+from prefixwatch.incident_text import mismatch_table, warning_text
+from prefixwatch.processors.analysis.fixes import CAUSE_FIXES
 from prefixwatch.source import Source
 
 
 @click.command("mismatches")
-@click.option("--since", metavar="TIME", help="Such as 30m, 7d or 2027-01-02.")
-@click.option("--service")
-@click.option("--version")
-@click.option("--cause")
-@click.option("--incident")
-@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+@since_option
+@filter_option("--service", "NAME", "Only this service.")
+@filter_option("--version", "VERSION", "Only this deploy.")
+@filter_option("--cause", "CAUSE", "Such as system_rerendered.", click.Choice(list(CAUSE_FIXES)))
+@filter_option("--incident", "ID", "Only this incident. The start of its id is enough.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    default=100,
+    show_default=True,
+    help="The most to list.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print what /api/mismatches gives.")
 @source_options
-def command(source: Source, limit: int, as_json: bool, **filters: str | None) -> None:
-    """List mismatches, newest first."""
-    records: list[dict[str, Any]] = []
+def command(
+    source: Source,
+    cause: str | None,
+    incident: str | None,
+    limit: int,
+    as_json: bool,
+    **scope: str | None,
+) -> None:
+    """List mismatches, newest first, and then warnings such as stripped thinking."""
+    records, after = _fetch(source, limit, cause=cause, incident=incident, **scope)
+    if as_json:
+        click.echo(json.dumps({"mismatches": records, "next": after}, indent=2))
+        return
+    if records:
+        click.echo(mismatch_table(records, more=bool(after)))
+    else:
+        from prefixwatch.reporting.empty import no_mismatches  # it asks for a report
+
+        click.echo(no_mismatches(source, cause or incident, **scope))
+    if not (cause or incident):
+        for group in source.get("/api/warnings", **scope)["warnings"]:
+            click.echo(f"\n{warning_text(group)}")
+
+
+def _fetch(source: Source, limit: int, **filters: str | None) -> tuple[list[Any], str | None]:
+    """Also gives where the next page would begin."""
+    records: list[Any] = []
     after = None
     while True:
         size = str(min(limit - len(records), MAX_PAGE))
         page = source.get("/api/mismatches", limit=size, after=after, **filters)
         records += page["mismatches"]
         if not (after := page["next"]) or len(records) >= limit:
-            break
-    if as_json:
-        click.echo(json.dumps({"mismatches": records, "next": after}, indent=2))
-    else:
-        click.echo(mismatch_table(records, more=bool(after)))
+            return records, after

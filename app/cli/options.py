@@ -1,14 +1,13 @@
-"""Options that several commands of the server extra share."""
+"""Options that several commands share."""
 
 import functools
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from prefixwatch.source import Source
+from prefixwatch.source import Source, environment
 from prefixwatch.storage import Storage
 
 Function = Callable[..., Any]
@@ -22,13 +21,34 @@ def setting(name: str, *names: str, **attributes: Any) -> Callable[[Function], F
 
 def token() -> str | None:
     """It has no option, because other users of a machine can read command lines."""
-    return os.environ.get("PREFIXWATCH_TOKEN") or None
+    return environment("TOKEN")
 
 
-database_option = setting("--database", help="ClickHouse database.  [default: prefixwatch]")
+def filter_option(
+    name: str, metavar: str, help: str, choices: "click.Choice[str] | None" = None
+) -> Callable[[Function], Function]:
+    """Refuses a second value, which would otherwise quietly replace the first."""
+
+    def only(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:
+            raise click.BadParameter("it takes one value.")
+        return values[0] if values else None
+
+    return click.option(
+        name, metavar=metavar, help=help, type=choices, multiple=True, callback=only
+    )
+
+
+since_option = click.option(
+    "--since", metavar="TIME", help="Such as 30m, 7d or 2027-01-02, in UTC.  [default: all stored]"
+)
+database_option = setting(
+    "--database", metavar="NAME", help="The database in ClickHouse.  [default: prefixwatch]"
+)
 retention_option = setting(
     "--retention-days",
     type=click.IntRange(1, 3650),
+    metavar="N",
     help="Days to keep data after it arrives. It is remembered, and starts at 30.",
 )
 
@@ -39,15 +59,20 @@ def storage_options(command: Function) -> Function:
     @setting(
         "--data",
         type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
         help="Folder of the embedded database.  [default: in your user data folder]",
     )
-    @setting("--clickhouse", metavar="URL", help="Use a server: https://USER:PASSWORD@HOST:PORT.")
+    @setting(
+        "--clickhouse", metavar="URL", help="A ClickHouse server: https://USER:PASSWORD@HOST:PORT."
+    )
     @database_option
     @functools.wraps(command)
     def wrapper(
         data: Path | None, clickhouse: str | None, database: str | None, **rest: Any
     ) -> Any:
-        if _typed("data") and not _typed("clickhouse"):
+        if len(places := list(filter(_typed, ("server", "data", "clickhouse")))) > 1:
+            raise click.UsageError(f"Give --{places[0]} or --{places[1]}, not both.")
+        if _typed("data"):
             clickhouse = None
         return command(storage=Storage(data, clickhouse, database), **rest)
 
@@ -57,11 +82,15 @@ def storage_options(command: Function) -> Function:
 def source_options(command: Function) -> Function:
     """Passes `source: Source`."""
 
-    @setting("--server", metavar="URL", help="Ask a running `prefixwatch serve`.")
+    @setting(
+        "--server",
+        metavar="URL",
+        help="A running `serve` or `process`.  [default: PREFIXWATCH_ENDPOINT, or this machine's]",
+    )
     @storage_options
     @functools.wraps(command)
     def wrapper(server: str | None, storage: Storage, **rest: Any) -> Any:
-        if (_typed("data") or _typed("clickhouse")) and not _typed("server"):
+        if _typed("data") or _typed("clickhouse"):
             server = None
         return command(source=Source(storage, server, token()), **rest)
 

@@ -14,9 +14,16 @@ from prefixwatch.processors.analysis.model_rules import runs_check
 
 @click.command()
 @click.option("--base-url", required=True, metavar="URL", help="The gateway, as clients name it.")
-@click.option("--model", default="claude-sonnet-5-5", show_default=True)
+@click.option(
+    "--model",
+    metavar="NAME",
+    default="claude-sonnet-5-5",
+    show_default=True,
+    help="One that checks thinking blocks.",
+)
 @click.option(
     "--other-model",
+    metavar="NAME",
     default="claude-haiku-5-5",
     show_default=True,
     help="One that cannot read the first one's thinking.",

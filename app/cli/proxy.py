@@ -1,25 +1,17 @@
-import logging
 import sys
 from contextlib import ExitStack, closing
 
 import click
 
 from prefixwatch.cli.options import setting, token
-from prefixwatch.collector.captures.writer import CaptureWriter
-from prefixwatch.collector.hook.attempt import Sink
-from prefixwatch.collector.proxy.export_process import ExportProcess
-from prefixwatch.collector.proxy.server import proxying
-from prefixwatch.collector.proxy.upstream import Upstream
-from prefixwatch.collector.recovery import Recovery
+from prefixwatch.cli.running import listen_option, wait_until_stopped
 from prefixwatch.core.listen import Address, listen, local_url
-from prefixwatch.core.service import log_to_stderr, stop_signal
-
-log = logging.getLogger(__name__)
+from prefixwatch.core.log import log_to_stderr
 
 
 @click.command("proxy")
 @setting("--upstream", metavar="URL", required=True, help="Such as https://api.anthropic.com.")
-@setting("--listen", "address", metavar="HOST:PORT", default="127.0.0.1:4319", show_default=True)
+@listen_option(4319)
 @setting("--add-beta", is_flag=True, help="Have the API report the thinking that it drops.")
 @setting("--recover", is_flag=True, help="Retry a binding 400 once, without the stale thinking.")
 @setting("--recover-until", metavar="DATE", help="Recover, but only before this date (UTC).")
@@ -40,9 +32,16 @@ def command(
 ) -> None:
     """Pass calls through to the upstream, and export a span for each, as the hook does.
 
-    Spans go to PREFIXWATCH_ENDPOINT. To listen on anything but loopback, set PREFIXWATCH_TOKEN,
-    which clients then send as X-Prefixwatch-Token.
+    Spans go to PREFIXWATCH_ENDPOINT. With PREFIXWATCH_TOKEN set, clients must send it as
+    X-Prefixwatch-Token.
     """
+    from prefixwatch.collector.captures.writer import CaptureWriter
+    from prefixwatch.collector.hook.attempt import Sink
+    from prefixwatch.collector.proxy.export_process import ExportProcess
+    from prefixwatch.collector.proxy.server import proxying
+    from prefixwatch.collector.proxy.upstream import Upstream
+    from prefixwatch.collector.recovery import Recovery
+
     try:
         recovery = Recovery(recover_until) if recover or recover_until else None
     except ValueError as error:
@@ -57,7 +56,6 @@ def command(
         sinks: list[Sink] = [exporter.submit]
         if capture:
             sinks.append(CaptureWriter(capture))
-        wait_for_stop = stop_signal()
         with proxying(
             listener,
             server,
@@ -67,9 +65,7 @@ def command(
             recovery=recovery,
             behind_gateway=behind_gateway,
         ):
-            log.info("Listening on %s, forwarding to %s", url, server.origin)
-            wait_for_stop()
-            log.info("Finishing the calls under way")
+            wait_until_stopped(url, f"forwarding to {server.origin}")
 
 
 def _tune_process() -> None:

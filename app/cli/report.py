@@ -4,67 +4,77 @@ from typing import Any
 import click
 import msgspec
 
-from prefixwatch.cli.options import source_options
+from prefixwatch.cli.options import filter_option, since_option, source_options
 from prefixwatch.core.errors import SetupError
-from prefixwatch.dashboards.html import render_report
 from prefixwatch.processors.reports.model import Report
-from prefixwatch.processors.reports.query import DEFAULT_LIMIT, DIMENSIONS
+from prefixwatch.reporting.empty import no_requests
 from prefixwatch.reporting.fetch import fetch_report
 from prefixwatch.reporting.tables import TABLES, as_csv, tables
 from prefixwatch.reporting.text import report_text
-from prefixwatch.source import Source
+from prefixwatch.source import Source, environment
 
 _FORMATS = ("table", "json", "csv", "html")
+_OTHER_FORMATS = ("xlsx", "xls", "ods", "tsv", "parquet", "pdf")
 
 
 @click.command("report")
-@click.option("--since", metavar="TIME", help="Such as 7d or 2027-01-02.  [default: all stored]")
+@since_option
 @click.option("--until", metavar="TIME", help="The first time to leave out.")
 @click.option(
     "--by",
-    metavar="NAMES",
-    help=f"Any of {', '.join(DIMENSIONS)}, tag:NAME.  "
+    metavar="NAME,...",
+    multiple=True,
+    help="Any of service, version, model, cause, day, conversation, tenant, tags and tag:NAME.  "
     "[default: service, and version with --compare]",
 )
 @click.option("--compare", nargs=2, metavar="V1 V2", help="Set two deploys side by side.")
-@click.option("--service")
-@click.option("--version")
-@click.option("--model")
-@click.option("--conversation")
-@click.option("--tenant")
-@click.option("--tag", metavar="NAME=VALUE")
-@click.option("--limit", type=int, help=f"The most groups.  [default: {DEFAULT_LIMIT}]")
+@filter_option("--service", "NAME", "Only this service.")
+@filter_option("--version", "VERSION", "Only this deploy.")
+@filter_option("--model", "NAME", "Only this model, by its whole name.")
+@filter_option("--conversation", "ID", "Only this conversation.")
+@filter_option("--tenant", "NAME", "Only this tenant.")
+@filter_option("--tag", "NAME=VALUE", "Only calls with this tag.")
+@click.option("--limit", type=int, metavar="N", help="The most groups.  [default: 10000]")
 @click.option(
     "--format",
     "shape",
     type=click.Choice(_FORMATS),
     help="[default: by the name of --output, else table]",
 )
-@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@click.option("--json", "shape", flag_value="json", help="The same as --format json.")
 @click.option(
     "--table",
     type=click.Choice(TABLES),
     help="What CSV holds.  [default: groups, or comparison with --compare]",
 )
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."
+)
 @source_options
 def command(
     source: Source,
     shape: str | None,
-    as_json: bool,
+    by: tuple[str, ...],
     table: str | None,
     output: Path | None,
     **query: Any,
 ) -> None:
-    """Show spend, cache hit rate and waste, and what to fix first."""
-    suffix = output.suffix.lower()[1:] if output else ""
-    shape = "json" if as_json else shape or (suffix if suffix in _FORMATS else "table")
+    """Show spend, cache hit rate and waste, and what to fix first.
+
+    \b
+      prefixwatch report --since 7d --by service,version,cause
+      prefixwatch report --compare 1.4.0 1.5.0
+      prefixwatch report --since 2026-12-01 --until 2027-01-01 --by tenant -o december.csv
+    """
+    shape = shape or _format_of(output)
     if table and shape != "csv":
         raise click.UsageError("--table needs --format csv.")
-    report = fetch_report(source, **query)
-    text = _render(report, shape, table)
+    report = fetch_report(source, by=",".join(by) or None, **query)
+    text = _render(source, report, shape, table)
     if report.truncated and shape != "table":
         click.echo(f"Only the first {len(report.groups):,} groups fit --limit.", err=True)
+    if environment("PRICES") and (source.storage.clickhouse or source.remote()):
+        click.echo("These are the prices that `serve` or `process` started with.", err=True)
     if not output:
         click.echo(text, nl=False)
         return
@@ -75,11 +85,20 @@ def command(
         raise SetupError(f"Cannot write {output}: {error.strerror}.") from error
 
 
-def _render(report: Report, shape: str, table: str | None) -> str:
+def _format_of(output: Path | None) -> str:
+    suffix = output.suffix.lower()[1:] if output else ""
+    if suffix in _OTHER_FORMATS:
+        raise click.UsageError(f"A report cannot be .{suffix}. Use .csv, .json, .html or .txt.")
+    return suffix if suffix in _FORMATS else "table"
+
+
+def _render(source: Source, report: Report, shape: str, table: str | None) -> str:
     if shape == "json":
         return msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"
     if shape == "csv":
         return as_csv(tables(report)[table or ("comparison" if report.comparison else "groups")])
     if shape == "html":
+        from prefixwatch.dashboards.html import render_report  # slow, and of the server extra
+
         return render_report(report)
-    return report_text(report) + "\n"
+    return (report_text(report) if report.totals.requests else no_requests(source, report)) + "\n"

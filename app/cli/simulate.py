@@ -1,11 +1,10 @@
-"""`prefixwatch simulate`: the simulator on its own."""
-
 import threading
 from contextlib import suppress
 
 import click
 
-from prefixwatch.simulator import Simulator
+from prefixwatch.core.errors import SetupError
+from prefixwatch.core.listen import Address
 
 
 @click.command()
@@ -20,17 +19,18 @@ from prefixwatch.simulator import Simulator
 @click.option(
     "--enforced/--unenforced",
     default=True,
-    help="Whether accounts reject a mismatch on the models that leave it to the account.",
+    help="Whether accounts reject a mismatch on the models that leave it to the account.  "
+    "[default: enforced]",
 )
 def command(listen: str, seed: int | None, enforced: bool) -> None:
     """Run a local Messages API that enforces thinking binding and prompt caching."""
-    host, _, port = listen.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 65536):
-        raise click.BadParameter(f"{listen!r} is not HOST:PORT.", param_hint="--listen")
+    from prefixwatch.simulator import Simulator
+
+    address = Address.parse(listen)
     try:
-        with Simulator(seed=seed, enforced=enforced).serve(host, int(port)) as url:
+        with Simulator(seed=seed, enforced=enforced).serve(*address) as url:
             click.echo(f"Simulated Messages API. Use any API key, and ANTHROPIC_BASE_URL={url}")
             with suppress(KeyboardInterrupt):
                 threading.Event().wait()
     except OSError as error:
-        raise click.ClickException(f"Can't listen on {listen}: {error.strerror}") from error
+        raise SetupError(f"Cannot listen on {address}: {error.strerror}.") from error

@@ -1,13 +1,25 @@
+from datetime import UTC, datetime
+
 import click
 
 from prefixwatch.cli.options import source_options
+from prefixwatch.core.times import parse_time
 from prefixwatch.finding_text import printable
 from prefixwatch.source import Source
 
 
+def _future(text: str) -> str:
+    """The server takes a time that has passed as the end of a snooze."""
+    if parse_time(text, ahead=True) <= datetime.now(UTC):
+        raise ValueError(f"{text} has already begun in UTC")
+    return text
+
+
 @click.command("snooze")
 @click.argument("targets", nargs=-1, metavar="[INCIDENT | LABEL=VALUE...]")
-@click.option("--until", metavar="TIME", help="A date in UTC, or a time ahead such as 2h or 7d.")
+@click.option(
+    "--until", type=_future, metavar="TIME", help="A date in UTC, or a time ahead such as 2h or 7d."
+)
 @click.option("--end", is_flag=True, help="End the snooze now.")
 @source_options
 def command(targets: tuple[str, ...], until: str | None, end: bool, source: Source) -> None:

@@ -1,6 +1,7 @@
 """A small tool-using agent, and deploys of it with planted bugs. The traffic is simulated."""
 
 import os
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import prefixwatch
 MODEL = "claude-fable-5-1"
 CONVERSATIONS = 3
 QUESTIONS = ("Where is order {}?", "Can order {} still be changed?", "Refund order {}, please.")
+_TOOLS = ("orders", "refunds", "parcels", "invoices", "customers")
 
 # As long as a real agent's, so that a cache miss costs real money.
 _HANDBOOK = "Check the order before you promise anything, and quote the policy you rely on.\n" * 900
@@ -25,9 +27,16 @@ def _tool(name: str) -> dict[str, Any]:
 
 @dataclass
 class Prompt:
-    system: str = f"You are a support agent.\n{_HANDBOOK}"
-    tools: list[Any] = field(default_factory=lambda: [_tool("orders"), _tool("refunds")])
+    order: int
+    system: list[Any] = field(default_factory=lambda: _system(""))
+    tools: list[Any] = field(default_factory=lambda: list(map(_tool, _TOOLS)))
     messages: list[Any] = field(default_factory=list)
+
+
+def _system(news: str) -> list[Any]:
+    """Its breakpoint lets conversations share it."""
+    text = f"You are a support agent.\n{news}{_HANDBOOK}"
+    return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
 
 
 def no_bug(prompt: Prompt) -> None:
@@ -35,8 +44,7 @@ def no_bug(prompt: Prompt) -> None:
 
 
 def put_the_time_in_system(prompt: Prompt) -> None:
-    clock = f"10:{len(prompt.messages):02}"
-    prompt.system = f"You are a support agent.\nThe time is {clock}.\n{_HANDBOOK}"
+    prompt.system = _system(f"The time is 1{prompt.order % 10}:{len(prompt.messages):02}.\n")
 
 
 def trim_old_tool_results(prompt: Prompt) -> None:
@@ -46,7 +54,7 @@ def trim_old_tool_results(prompt: Prompt) -> None:
 
 
 def reorder_tools(prompt: Prompt) -> None:
-    prompt.tools.append(prompt.tools.pop(0))
+    random.Random(f"{prompt.order} {len(prompt.messages)}").shuffle(prompt.tools)
 
 
 class Deploy(NamedTuple):
@@ -71,7 +79,7 @@ def run_deploy(deploy: Deploy, api_url: str) -> None:
     prefixwatch.instrument(add_beta=True)
     with anthropic.Anthropic(base_url=api_url, api_key=f"simulated-{deploy.service}") as client:
         for order in range(1001, 1001 + CONVERSATIONS):
-            prompt = Prompt()
+            prompt = Prompt(order)
             for question in QUESTIONS:
                 prompt.messages.append({"role": "user", "content": question.format(order)})
                 deploy.before_each_question(prompt)

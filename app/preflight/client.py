@@ -69,6 +69,7 @@ class Client:
             )
         except urllib3.exceptions.HTTPError as error:
             cause = getattr(error, "reason", error)
+            cause = getattr(cause.__cause__, "strerror", None) or cause
             raise SetupError(f"The gateway does not answer: {cause}") from error
         except ValueError:
             raise SetupError("A key or --header has a character that HTTP forbids.") from None

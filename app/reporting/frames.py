@@ -5,13 +5,15 @@ import warnings
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from prefixwatch.reporting.fetch import fetch_report
 from prefixwatch.reporting.tables import tables
-from prefixwatch.source import Source
+from prefixwatch.source import Source, environment
 from prefixwatch.storage import Storage
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def report_frames(
@@ -26,18 +28,20 @@ def report_frames(
     clickhouse: str | None = None,
     database: str | None = None,
     **filters: str,
-) -> dict[str, pd.DataFrame]:
+) -> dict[str, "DataFrame"]:
     """What `prefixwatch report` gives, as one DataFrame for each of its tables.
 
     The keys are groups, totals, timeline, causes, fixes, opportunities, ttl and comparison. The
     arguments are the command's options, and the same environment variables apply. Raises
     SetupError if an argument is wrong or the data cannot be reached.
     """
+    from pandas import DataFrame  # or `from prefixwatch import *` would need the server extra
+
     if not (server or data or clickhouse):
-        server, data, clickhouse = map(_setting, ("SERVER", "DATA", "CLICKHOUSE"))
-    storage = Storage(Path(data) if data else None, clickhouse, database or _setting("DATABASE"))
+        server, data, clickhouse = map(environment, ("SERVER", "DATA", "CLICKHOUSE"))
+    storage = Storage(Path(data) if data else None, clickhouse, database or environment("DATABASE"))
     report = fetch_report(
-        Source(storage, server, _setting("TOKEN")),
+        Source(storage, server, environment("TOKEN")),
         compare,
         since=since,
         until=until,
@@ -50,9 +54,5 @@ def report_frames(
     frames = {}
     for name, (columns, rows) in tables(report).items():
         dollars = {column: "float64" for column in columns if column.endswith("_usd")}
-        frames[name] = pd.DataFrame(rows, columns=columns).astype(dollars)
+        frames[name] = DataFrame(rows, columns=columns).astype(dollars)
     return frames
-
-
-def _setting(name: str) -> str | None:
-    return os.environ.get(f"PREFIXWATCH_{name}") or None

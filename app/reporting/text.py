@@ -1,11 +1,11 @@
 """A report for a terminal."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
-
-from rich.cells import cell_len
+from datetime import timedelta
 
 from prefixwatch.core.money import usd
-from prefixwatch.finding_text import labelled, one_line, printable
+from prefixwatch.finding_text import counted, labelled, one_line, printable
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.reports.model import Comparison, Fix, Measures, Report
 
@@ -14,13 +14,11 @@ _MEASURES = ["requests", "spend", "wasted", "hit rate", "reachable"]
 
 
 def report_text(report: Report) -> str:
-    if not report.totals.requests:
-        return printable(f"No requests {_scope(report)}.")
     sections = (_summary, _comparisons, _fixes, _opportunities, _ttl)
     return printable("\n\n".join(filter(None, ("\n".join(part(report)) for part in sections))))
 
 
-def _scope(report: Report) -> str:
+def scope_text(report: Report) -> str:
     edges = ("from", report.since), ("until", report.until)
     period = " ".join(f"{word} {time:%Y-%m-%d %H:%M}" for word, time in edges if time)
     filters = [f"{name} {value}" for name, value in report.filters.items()]
@@ -28,7 +26,7 @@ def _scope(report: Report) -> str:
 
 
 def _summary(report: Report) -> Iterator[str]:
-    yield f"Spend and waste {_scope(report)}\n"
+    yield f"Spend and waste {scope_text(report)}\n"
     labels = report.by or [""]
     rows = [[*g.group.values(), *_measures(g)] for g in report.groups[:_MOST_GROUPS]]
     total = ["total", *[""] * (len(labels) - 1), *_measures(report.totals)]
@@ -36,9 +34,14 @@ def _summary(report: Report) -> Iterator[str]:
     if (more := len(report.groups) - _MOST_GROUPS) > 0 or report.truncated:
         count = "More" if report.truncated else f"{more:,} more"
         yield f"{count} groups are in the total. --format csv lists as many as --limit."
+    if report.since and (start := report.timeline[0].start) - report.since >= timedelta(days=1):
+        yield (
+            f"\nNothing in this range is stored from before {start:%Y-%m-%d}. "
+            "If there was traffic then, see --retention-days."
+        )
     if unpriced := report.totals.unpriced_requests:
         yield (
-            f"\nThe dollars leave out {_requests(unpriced)} with no price: "
+            f"\nThe dollars leave out {counted(unpriced, 'request')} with no price: "
             f"{', '.join(report.unpriced_models)}. Name their models in the file at {VARIABLE}."
         )
 
@@ -83,7 +86,10 @@ def _fixes(report: Report) -> Iterator[str]:
         yield f"\n{rank}. {usd(fix.wasted_usd)}  {one_line(fix.service)}  {what}"
         yield from labelled(
             [
-                ("missed", f"{fix.missed_tokens:,} tokens in {_requests(fix.cache_misses)}"),
+                (
+                    "missed",
+                    f"{fix.missed_tokens:,} tokens in {counted(fix.cache_misses, 'request')}",
+                ),
                 ("since", _since(fix)),
                 ("latest", " - ".join(filter(None, (fix.first_changed, fix.detail)))),
                 ("fix", fix.fix),
@@ -145,12 +151,13 @@ def _more(items: Sequence[object], shown: int = _MOST_ITEMS) -> Iterator[str]:
 def _table(header: list[str], rows: list[list[str]], labels: int) -> Iterator[str]:
     """The first `labels` columns are text, and the rest numbers."""
     cells = [[one_line(cell) for cell in row] for row in [header, *rows]]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        padding = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padding = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = [c + padding[at] if at < labels else padding[at] + c for at, c in enumerate(row)]
         yield "  ".join(padded).rstrip()
 
 
-def _requests(count: int) -> str:
-    return f"{count:,} request{'s' * (count != 1)}"
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(each) in "WF" for each in text)
+    return len(text) + wide - sum(unicodedata.combining(each) > 0 for each in text)

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.log import log
-from prefixwatch.core.service import log_to_stderr
+from prefixwatch.core.log import log_to_stderr
 
 FLUSH_SECONDS = 3
 """Unlike an application, the proxy can afford to wait for a slow collector as it exits."""

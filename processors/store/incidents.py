@@ -55,15 +55,17 @@ def list_mismatches(
     return _records(database, rows[:limit]), more
 
 
-def find_incidents(database: Database, start: str) -> list[str]:
-    """A few of the incidents whose id begins like this."""
-    if database.tuples("SELECT 1 FROM mismatches WHERE incident = {id:String} LIMIT 1", id=start):
-        return [start]
-    rows = database.tuples(
-        "SELECT DISTINCT incident FROM mismatches WHERE startsWith(incident, {id:String}) LIMIT 5",
-        id=start,
-    )
-    return sorted(incident for (incident,) in rows)
+def find_incidents(database: Database, name: str) -> list[str]:
+    """A few of the incidents whose id begins like this, or else that this request or trace had."""
+    for condition in (
+        "incident = {name:String}",
+        "startsWith(incident, lower({name:String}))",
+        "request_id = {name:String} OR trace_id = {name:String}",
+    ):
+        sql = f"SELECT DISTINCT incident FROM mismatches WHERE {condition} LIMIT 5"
+        if name and (rows := database.tuples(sql, name=name)):
+            return sorted(incident for (incident,) in rows)
+    return []
 
 
 def describe_incident(database: Database, incident: str) -> tuple[Record, list[Row]] | None:

@@ -3,22 +3,15 @@ import signal
 import socket
 
 import pytest
-from click.testing import CliRunner
 
 from prefixwatch.alerts.settings import Alerting
-from prefixwatch.cli import main
 from prefixwatch.core.errors import SetupError
 from prefixwatch.server import run_server
 from prefixwatch.storage import Storage
+from tests.support.cli import cli
 from tests.support.incidents import edited_system
 from tests.support.server import eventually, get, post, serve_process
 from tests.support.spans import otlp
-
-
-def cli(*arguments, code=0, **env):
-    result = CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
 
 
 def test_an_edit_reaches_the_webhook_and_the_api(server, webhook, simulator):
@@ -47,7 +40,7 @@ def test_commands_work_while_it_runs_and_after_it_has_drained(tmp_path, simulato
     data = tmp_path / "data"
     exchanges = edited_system(simulator, service="shop\x1b[2J")
     with serve_process(tmp_path / "log", "--data", data) as (process, url):
-        assert cli("mismatches", "--data", data) == "No mismatches.\n"
+        assert f"No requests have reached {url}" in cli("mismatches", "--data", data)
         post(url, otlp(exchanges))
         [found] = eventually(
             lambda: json.loads(cli("mismatches", "--server", url, "--json"))["mismatches"]
@@ -124,6 +117,7 @@ def test_a_token_guards_all_but_health(storage):
         assert get(api, Authorization="Bearer sésame".encode()).status == 200
         assert get(api, Authorization="Basic YW55OnPDqXNhbWU=").status == 200
         assert "PREFIXWATCH_TOKEN" in cli("mismatches", "--server", server.url, code=2)
+        cli("mismatches", "--server", server.url, PREFIXWATCH_TOKEN="sésame\n")
 
 
 def test_without_a_token_only_local_names_are_served(server):

@@ -90,5 +90,5 @@ def test_the_command_serves_and_names_a_busy_port():
             busy = subprocess.run([*command, url.removeprefix("http://")], capture_output=True)
         finally:
             process.terminate()
-    assert busy.returncode == 1
+    assert busy.returncode == 2
     assert b"already in use" in busy.stderr

@@ -1,0 +1,92 @@
+"""A running `serve`, as a command sees it.
+
+It uses http.client, since importing urllib3 takes longer than the server does to answer.
+"""
+
+import http.client
+import json
+from base64 import b64encode
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+from urllib.parse import quote, unquote, urlencode, urlsplit
+
+from prefixwatch.core.errors import SetupError
+from prefixwatch.core.listen import is_loopback
+
+CONNECT_SECONDS, ANSWER_SECONDS = 5, 120
+
+
+class Remote:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        """Takes what PREFIXWATCH_ENDPOINT does: the scheme is optional, and so is /v1/traces."""
+        try:
+            parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise SetupError("The server's URL should be like http://127.0.0.1:4318.")
+        login, _, self._address = parts.netloc.rpartition("@")
+        self._tls = parts.scheme == "https"
+        self._root = parts.path.rstrip("/").removesuffix("/v1/traces")
+        self.url = f"{parts.scheme}://{self._address}{self._root}"
+        """Safe to show."""
+        self.is_local = is_loopback(parts.hostname or "")
+        self.headers: dict[str, bytes] = {}
+        if token:
+            self.headers["Authorization"] = f"Bearer {token}".encode()
+        elif login:
+            self.headers["Authorization"] = b"Basic " + b64encode(unquote(login).encode())
+
+    def call(self, method: str, path: str, parameters: Mapping[str, str]) -> Any:
+        query = {name: value for name, value in parameters.items() if f"{{{name}}}" not in path}
+        path = path.format_map({name: quote(value, safe="") for name, value in parameters.items()})
+        status, body = self.send(method, f"{path}?{urlencode(query)}", self.headers)
+        answer = _json_object(body)
+        if status != 200 or not answer:
+            raise SetupError(
+                answer["error"]
+                if isinstance(answer.get("error"), str)
+                else f"{self.url} answered {status}. Is it `prefixwatch serve` or `process`?"
+            )
+        return answer
+
+    def is_serving(self) -> bool:
+        """Not nothing, a `collect` or another collector. Whatever it is gets no token."""
+        try:
+            return "lag_seconds" in _json_object(self.send("GET", "/healthz", {})[1])
+        except SetupError:
+            return False
+
+    def send(
+        self, method: str, path: str, headers: Mapping[str, bytes], body: bytes | None = None
+    ) -> tuple[int, bytes]:
+        """Raises SetupError if there is no answer, or the token is refused."""
+        kind = http.client.HTTPSConnection if self._tls else http.client.HTTPConnection
+        try:
+            with closing(kind(self._address, timeout=CONNECT_SECONDS)) as connection:
+                connection.connect()
+                connection.sock.settimeout(ANSWER_SECONDS)
+                connection.request(method, self._root + path, body, headers)
+                response = connection.getresponse()
+                status, answer = response.status, response.read()
+        except (OSError, http.client.HTTPException) as error:
+            reason = getattr(error, "strerror", None) or type(error).__name__
+            raise SetupError(
+                f"No `prefixwatch serve` answers at {self.url}: {reason}. Start one, or name "
+                "another place with --server, --data or --clickhouse."
+            ) from error
+        except ValueError:
+            raise SetupError("The URL or the token has a character that HTTP forbids.") from None
+        if status in (401, 403):
+            raise SetupError(f"Set PREFIXWATCH_TOKEN to the token of the server at {self.url}.")
+        return status, answer
+
+
+def _json_object(body: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(body)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,31 @@
+"""The options of `serve` and `process`, and the server that both run with them."""
+
+import logging
+from typing import Any
+
+from prefixwatch.alerts.settings import Alerting
+from prefixwatch.cli.alert_options import alert_options
+from prefixwatch.cli.kafka_options import kafka_options
+from prefixwatch.cli.options import Function, retention_option, storage_options, token
+from prefixwatch.cli.running import wait_until_stopped
+from prefixwatch.core.log import log_to_stderr
+
+log = logging.getLogger(__name__)
+
+
+def server_options(command: Function) -> Function:
+    """Passes `run_server`'s `alerting`, `storage`, `retention_days` and `kafka`."""
+    return alert_options(storage_options(retention_option(kafka_options(command))))
+
+
+def serve(doing: str, alerting: Alerting, **settings: Any) -> None:
+    from prefixwatch.server import run_server
+
+    log_to_stderr()
+    with run_server(token=token(), alerting=alerting, **settings) as server:
+        if not alerting.contacts:
+            log.warning(
+                "No alert will be sent, unless by Grafana. Name a contact with --webhook, --slack "
+                "or PREFIXWATCH_PAGERDUTY_KEY."
+            )
+        wait_until_stopped(server.url, doing)

@@ -1,0 +1,47 @@
+"""Every check, in the order in which a span travels."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from prefixwatch.alerts.settings import Alerting
+from prefixwatch.core.errors import SetupError
+from prefixwatch.core.kafka import Kafka
+from prefixwatch.doctor import Check
+from prefixwatch.doctor.alerting import check_grafana, check_notifier, send_test_alerts
+from prefixwatch.doctor.hook import check_settings, send_probe
+from prefixwatch.doctor.pipeline import await_probe, check_pipeline
+from prefixwatch.doctor.queue import check_kafka
+from prefixwatch.source import Source, environment
+
+
+def run_checks(
+    source: Source,
+    kafka: Kafka | None,
+    alerting: Alerting,
+    wait: float,
+    test_alert: bool,
+    grafana_url: str | None,
+) -> Iterator[Check]:
+    yield from check_settings()
+    sent, probe = send_probe()
+    yield sent
+    yield from check_kafka(kafka)
+    try:
+        status = await_probe(_or_the_endpoint(source), probe, wait)
+    except SetupError as error:
+        fix = "In a fleet, pass --clickhouse, or --server with the URL of a `process`."
+        yield Check("database", "fail", str(error), "" if source.storage.clickhouse else fix)
+    else:
+        yield from check_pipeline(status, probe)
+        yield from check_notifier(status["contacts"], bool(grafana_url))
+    if grafana_url:
+        yield check_grafana(grafana_url, os.environ.get("PREFIXWATCH_GRAFANA_TOKEN"))
+    if test_alert:
+        yield from send_test_alerts(alerting)
+
+
+def _or_the_endpoint(source: Source) -> Source:
+    """Even when it is down: the default folder says nothing about that endpoint."""
+    named = source.server or source.storage.data or source.storage.clickhouse
+    return source if named else replace(source, server=environment("ENDPOINT"))
