@@ -46,7 +46,7 @@ class Builder:
         return self.build_each([call])[0]
 
     def build_each(self, calls: Sequence[Call]) -> list[list[Exchange]]:
-        """Each step runs over all the calls, which suits the CPU's caches and saves a fifth."""
+        """Quicker than one by one, as each step's code stays in the CPU's caches."""
         routed = [(call, find_route(call.method, call.url, call.provider)) for call in calls]
         single = [(call, route) for call, route in routed if route and route.is_single]
         replies = [read_reply(route, call.response_body) for call, route in single]

@@ -59,14 +59,14 @@ class Digester:
     def content(self, block: Object, flags: int) -> Record:
         """Of a canonical block. `flags` include those of `Canonical`."""
         name = block.get("type")
-        kind = _KINDS.get(name) or _other_kind(name) if type(name) is str else Kind.OTHER
+        kind = (_KINDS.get(name) or _other_kind(name)) if type(name) is str else Kind.OTHER
         has_media, flags = flags & _MEDIA, flags & _RECORD_FLAGS
         if kind in THINKING_KINDS:
             data, order = as_text(block.get("thinking")).encode(), 0
-            name = block.get("signature") or block.get("data")
+            identity = block.get("signature") or block.get("data")
         elif kind in TOOL_CALL_KINDS:
             data, order = sorted_json(block), self._order(block.get("input"))
-            name = block.get("id")
+            identity = block.get("id")
         elif kind is _TEXT and type(text := block.get("text", "")) is str:
             if _TEXT_FIELDS.issuperset(block):
                 return self.text(text, flags)
@@ -78,7 +78,7 @@ class Digester:
             elif kind is _COMPACTION and "content" not in block:
                 flags |= IGNORED
             return self._record(kind, flags, sorted_json(block))
-        link = link_id(name) if name and type(name) is str else 0
+        link = link_id(identity) if identity and type(identity) is str else 0
         return kind, flags, len(data), self.digest(data)[:DIGEST_BYTES], order, link
 
     def text(self, text: str, flags: int) -> Record:
