@@ -23,6 +23,10 @@ class Address(NamedTuple):
             pass
         raise SetupError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:4318 or [::1]:4318.")
 
+    def from_here(self) -> "Address":
+        """Where a program on this machine reaches what listens on it."""
+        return self._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
@@ -52,6 +56,4 @@ def listen(address: Address, token: str | None) -> socket.socket:
 
 
 def local_url(listener: socket.socket) -> str:
-    """How a program on this machine reaches the listener."""
-    host, port = listener.getsockname()[:2]
-    return f"http://{Address({'0.0.0.0': '127.0.0.1', '::': '::1'}.get(host, host), port)}"
+    return f"http://{Address(*listener.getsockname()[:2]).from_here()}"

@@ -8,11 +8,15 @@ RUN python -m venv /opt/prefixwatch \
 
 FROM base
 RUN useradd --uid 10001 --create-home prefixwatch && install -d -o prefixwatch /data
+# Makes /data the default folder. `--data` would be lost with CMD, and override PREFIXWATCH_CLICKHOUSE.
+ENV XDG_DATA_HOME=/var/lib
+RUN mkdir /var/lib/prefixwatch && ln -s /data /var/lib/prefixwatch/data
 COPY --from=build /opt/prefixwatch /opt/prefixwatch
+COPY deploy/healthcheck.py /opt/prefixwatch/
 ENV PATH=/opt/prefixwatch/bin:$PATH PREFIXWATCH_LISTEN=0.0.0.0:4318
 USER 10001
 EXPOSE 4318
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:4318/healthz')"]
+    CMD ["python", "/opt/prefixwatch/healthcheck.py", "1"]
 ENTRYPOINT ["prefixwatch"]
-CMD ["serve", "--data", "/data"]
+CMD ["serve"]

@@ -1,6 +1,7 @@
 """The files of deploy/, as their own tools read them. No container is run."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -15,7 +16,8 @@ import yaml
 from prefixwatch.cli import main
 from prefixwatch.core.exchange import SCOPE
 from prefixwatch.core.kafka_defaults import DEFAULT_TOPIC
-from tests.support.fleet import ROOT, environment
+from tests.support.fleet import ROOT, Service, environment
+from tests.support.kafka.broker import free_port
 from tests.support.programs import need
 from tests.support.server import eventually, get
 
@@ -107,6 +109,28 @@ def test_the_image_is_given_all_that_the_package_needs():
     needed = {*project["tool"]["setuptools"]["package-dir"].values(), project["project"]["readme"]}
     lines = (DEPLOY / "Dockerfile.dockerignore").read_text().splitlines()
     assert needed <= {line[1:] for line in lines if line.startswith("!")}
+
+
+def test_the_image_is_checked_where_it_listens_and_stores_in_its_volume(tmp_path):
+    volume, default = tmp_path / "volume", tmp_path / "prefixwatch/data"
+    link = rf"XDG_DATA_HOME=(\S+)\n.* ln -s /data \1/{default.relative_to(tmp_path)}\n"
+    assert re.search(link, (DEPLOY / "Dockerfile").read_text())
+    volume.mkdir()
+    default.parent.mkdir()
+    default.symlink_to(volume)
+    nowhere = f"127.0.0.1:{free_port()}"
+    env = environment() | {"XDG_DATA_HOME": str(tmp_path)}
+    env |= {"PREFIXWATCH_LISTEN": nowhere, "http_proxy": f"http://{nowhere}"}
+
+    def check(pid, **more):
+        command = [sys.executable, DEPLOY / "healthcheck.py", str(pid)]
+        return subprocess.run(command, env=env | more, capture_output=True).returncode
+
+    with Service(tmp_path / "log", env, "serve") as serve:
+        assert check(serve.ready().process.pid) == 0
+        assert check(os.getpid(), PREFIXWATCH_LISTEN=serve.url.removeprefix("http://")) == 0
+        assert check(os.getpid()) == 1
+        assert any(volume.iterdir())
 
 
 def test_the_collector_config_names_our_scope_and_topic():
