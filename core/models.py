@@ -1,4 +1,4 @@
-"""One name for a model, whichever platform serves it."""
+"""One name for a model, whichever platform serves it, and what it does by default."""
 
 import re
 from functools import lru_cache

@@ -9,7 +9,7 @@ def incident_groups_sql(view: str, where: str) -> str:
         SELECT
             max(r.time) AS last_seen, service, cause, place,
             uniqExact(incident) AS incidents, count() AS requests,
-            ifNull(sum(r.wasted_usd), 0) AS wasted_usd,
+            sum(r.wasted_usd) AS wasted_usd,
             argMax(version, r.time) AS latest_version, argMax(outcome, r.time) AS latest_outcome,
             argMax(incident, r.time) AS latest_incident, argMax(fix, r.time) AS latest_fix
         FROM {view} AS r WHERE {where}

@@ -42,10 +42,17 @@ def _overview(database: Database, request: web.Request) -> tuple[int, str]:
     with ThreadPoolExecutor(1) as pool:
         report = pool.submit(build_report, database, query)
         groups = database.rows(incident_groups_sql("mismatches", query.where), **query.parameters)
+        # Not the groups' sum: they are cut off, and one incident can be in several.
+        [counts] = database.rows(
+            "SELECT uniqExact(incident) AS incidents, count() AS mismatches "
+            f"FROM mismatches WHERE {query.where}",
+            **query.parameters,
+        )
         warnings = database.rows(warning_groups_sql("warnings", query.where), **query.parameters)
     return 200, render(
         "overview.html",
         report=report.result(),
+        counts=counts,
         groups=groups,
         warnings=warnings,
         services=services,

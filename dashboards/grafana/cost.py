@@ -14,7 +14,7 @@ from prefixwatch.dashboards.grafana.sql import (
 _MISSED = f"({total('sum(missed_tokens)', 'cache_misses')})"
 _REACHABLE = f"(sum(cache_read_tokens) + {_MISSED}) / nullIf(sum{PROMPT_TOKENS}, 0)"
 _FIXES = f"""
-    SELECT ifNull(sum(r.wasted_usd), 0) AS wasted_usd, service, cause,
+    SELECT sum(r.wasted_usd) AS wasted_usd, service, cause,
         concat(edit, parameter) AS what_changed, place, count() AS misses,
         argMin(version, r.time) AS first_version, argMax(fix, r.time) AS latest_fix
     FROM db.cache_misses AS r WHERE {SELECTED}

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
 
 from prefixwatch.core.grafana import INCIDENT
 from prefixwatch.dashboards.grafana.board import DOLLARS, Board
-from prefixwatch.dashboards.grafana.sql import DIMENSIONS, WASTE, chosen, total, variable
+from prefixwatch.dashboards.grafana.sql import DIMENSIONS, chosen, total, variable
 from prefixwatch.processors.analysis.pool import By
 
 # An incident is shown whole, whatever the time range.
@@ -57,7 +57,7 @@ def draw(board: Board) -> None:
     board.begin(INCIDENT, "Incident", "now-24h")
     board.stat("Failing requests", total("count()", "mismatches", _COUNTED), bad=True, width=8)
     board.stat("Most failing blocks", total("max(blocks)", "mismatches", _COUNTED), width=8)
-    board.stat("Wasted", total(WASTE, "mismatches", _COUNTED), DOLLARS, width=8)
+    board.stat("Wasted", total("sum(wasted_usd)", "mismatches", _COUNTED), DOLLARS, width=8)
     board.table("The edit and its fix", _SUMMARY, height=11, width=12)
     board.table("Changed places", _PLACES, height=11, width=12)
     board.table("Turns of the conversation", _TURNS, height=14)

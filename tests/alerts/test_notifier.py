@@ -15,7 +15,7 @@ from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.alerts.snoozes import Snooze, group_of, save_snooze
 from prefixwatch.cli import main
-from tests.alerts.history import History
+from tests.support.history import History
 from tests.support.incidents import edited_system
 from tests.support.server import eventually, get, post
 from tests.support.spans import otlp

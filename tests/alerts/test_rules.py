@@ -10,8 +10,8 @@ from prefixwatch.alerts.rules import RULES
 from prefixwatch.cli import main
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.storage import Storage
-from tests.alerts.history import History
 from tests.support.grafana.alerting import EXTERNAL_URL, AlertRule, read_provisioning
+from tests.support.history import History
 from tests.support.incidents import edited_system
 from tests.support.server import feed
 
