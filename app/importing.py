@@ -4,17 +4,16 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-import urllib3
 from msgspec.structs import replace
 
+from prefixwatch.api.remote import Remote
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.export.spans import encode_request, encode_span
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.otlp import Unavailable
 from prefixwatch.processors.pipeline import Pipeline
-from prefixwatch.processors.store.database import FolderInUse
-from prefixwatch.source import LOCAL_SERVER, Source
+from prefixwatch.source import Source
 from prefixwatch.storage import Storage, naming_database_errors
 
 BACKFILL = "backfill"
@@ -22,27 +21,21 @@ BACKFILL = "backfill"
 
 LIVE_SECONDS = 3600
 _BATCH_BYTES = 4_000_000
-# A busy server answers 503, and storing a span twice does no harm.
-_RETRY = urllib3.Retry(
-    60, connect=0, read=2, status_forcelist=[429, 503], allowed_methods=None, raise_on_status=False
-)
+_BUSY, _BUSY_SECONDS = (429, 503), 60
 
 
 def load(exchanges: Iterable[Exchange], source: Source, service: str, version: str) -> str:
     """Into the place that other commands would read. Returns that place's name."""
-    requests, storage = _requests(exchanges, service, version), source.storage
-    named = storage.clickhouse or storage.data or (storage.folder / "clickhouse").is_dir()
-    if source.server or not named:
-        return _send(requests, source.server or LOCAL_SERVER, source.token)
-    try:
-        return _store(requests, storage)
-    except FolderInUse:
-        if not storage.address_file.exists():
-            raise
-        return _send(requests, storage.address_file.read_text(), source.token)
+    requests = _requests(exchanges, service, version)
+    if remote := source.remote():
+        for request in requests:
+            _send(request, remote)
+        return remote.url
+    _store(requests, source.storage)
+    return source.storage.name
 
 
-def _store(requests: Iterable[bytes], storage: Storage) -> str:
+def _store(requests: Iterable[bytes], storage: Storage) -> None:
     with (
         storage.open_for_processing() as database,
         naming_database_errors(),
@@ -56,34 +49,17 @@ def _store(requests: Iterable[bytes], storage: Storage) -> str:
             if refused:
                 raise SetupError(f"The import stopped at spans that were refused: {refused[0]}")
             pipeline.settle()
-    return "ClickHouse" if storage.clickhouse else str(storage.folder)
 
 
-def _send(requests: Iterable[bytes], server: str, token: str | None) -> str:
-    headers = {"Content-Type": "application/x-protobuf"}
-    headers |= {"Authorization": f"Bearer {token}"} if token else {}
-    url = f"{server.rstrip('/').removesuffix('/v1/traces')}/v1/traces"
-    for request in requests:
-        try:
-            status = urllib3.request(
-                "POST",
-                url,
-                body=request,
-                headers=headers,
-                retries=_RETRY,
-                redirect=False,
-                timeout=60,
-            ).status
-        except urllib3.exceptions.HTTPError as error:
-            raise SetupError(
-                f"No `prefixwatch serve` answers at {server}. Start one, or name the place to "
-                "write with --server, --data or --clickhouse."
-            ) from error
-        if status in (401, 403):
-            raise SetupError(f"Set PREFIXWATCH_TOKEN to the token of the server at {server}.")
-        if status != 200:
-            raise SetupError(f"The import stopped: {server} answered {status}.")
-    return server
+def _send(request: bytes, remote: Remote) -> None:
+    headers = remote.headers | {"Content-Type": b"application/x-protobuf"}
+    for _ in range(_BUSY_SECONDS):
+        status, _answer = remote.send("POST", "/v1/traces", headers, request)
+        if status not in _BUSY:
+            break
+        time.sleep(1)
+    if status != 200:
+        raise SetupError(f"The import stopped: {remote.url} answered {status}.")
 
 
 def _requests(exchanges: Iterable[Exchange], service: str, version: str) -> Iterator[bytes]:

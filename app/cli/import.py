@@ -1,5 +1,3 @@
-import os
-
 import click
 
 from prefixwatch.cli.options import source_options
@@ -7,8 +5,9 @@ from prefixwatch.cli.reading import files_argument, input_problems, progress, re
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.collector.keys import machine_key
+from prefixwatch.finding_text import counted
 from prefixwatch.importing import load
-from prefixwatch.source import Source
+from prefixwatch.source import Source, environment
 
 
 @click.command("import")
@@ -27,12 +26,12 @@ def command(
     FILES are as for `audit`. Set PREFIXWATCH_KEY as for the hook, so that imported and live
     requests can be compared. Exits with 2 on bad input, after loading the rest.
     """
-    key = os.environ.get("PREFIXWATCH_KEY", "").strip() or machine_key()
+    key = environment("KEY") or machine_key()
     with CaptureFiles(files) as inputs, progress() as show:
         captured = Captured(inputs.calls(show), key)
     report_input(inputs, captured)
     if captured.exchanges:
         place = load(captured.exchanges, source, service, version)
         requests = len({x.key for x in captured.exchanges if x.operation == "generate"})
-        click.echo(f"Imported {requests:,} request{'s' * (requests != 1)} into {place}.")
+        click.echo(f"Imported {counted(requests, 'request')} into {place}.")
     ctx.exit(2 if input_problems(inputs, captured) else 0)

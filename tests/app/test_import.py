@@ -3,6 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from prefixwatch.api.remote import Remote
 from prefixwatch.cli import main
 from tests.support.findings import audit_files, write_captures
 from tests.support.saved import bare, broken_traffic, har
@@ -69,3 +70,15 @@ def test_something_else_at_the_address_is_an_error(simulator_url, tmp_path, old_
     path = write_captures(tmp_path / "a.jsonl", old_traffic)
     result = run("import", path, "--server", simulator_url)
     assert (result.exit_code, "The import stopped" in result.stderr) == (2, True)
+
+
+def test_a_busy_server_at_the_endpoint_gets_it_all(server, tmp_path, old_traffic, monkeypatch):
+    send, busy = Remote.send, [(503, b"")]
+    monkeypatch.setattr(
+        Remote, "send", lambda *args: busy.pop() if busy and "POST" in args else send(*args)
+    )
+    monkeypatch.setenv("PREFIXWATCH_ENDPOINT", server.url)
+    result = run("import", write_captures(tmp_path / "a.jsonl", old_traffic))
+    assert (result.stdout, busy) == (f"Imported 6 requests into {server.url}.\n", [])
+    server.pipeline.settle()
+    assert stored()[1]["requests"] == 6
