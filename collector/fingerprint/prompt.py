@@ -150,7 +150,7 @@ def _failing(exchange: Exchange, prompt: Prompt) -> int:
             return blocks[position].extra
     for path in exchange.transformation_paths:
         if (place := _PATH.fullmatch(path)) and int(place[1]) < len(prompt.packed):
-            thinking = dict(_thinking(prompt.packed[int(place[1])]))
-            if int(place[2]) in thinking:
-                return thinking[int(place[2])]
+            start = int(place[2]) * RECORD.size
+            for _, link in _thinking(prompt.packed[int(place[1])][start : start + RECORD.size]):
+                return link
     return 0
