@@ -11,7 +11,6 @@ from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from prefixwatch.collector.kafka.records import to_records
-from prefixwatch.core.errors import SetupError
 from prefixwatch.core.kafka import DELIVERY_SECONDS, Kafka
 from prefixwatch.core.otlp import MAX_SPAN_BYTES, BadRequest, Unavailable
 
@@ -103,5 +102,6 @@ class KafkaSink:
     def _repair(self) -> None:
         while not self._stopping.wait(RECONNECT_SECONDS):
             if not self._producer:
-                with suppress(KafkaError, SetupError):
+                # Whatever went wrong, nothing else would try again.
+                with suppress(Exception):
                     self._connect()
