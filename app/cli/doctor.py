@@ -38,4 +38,4 @@ def command(**settings: Any) -> None:
         if check.fix:
             click.echo(f"{'':17}{check.fix}")
         broken |= check.verdict == "fail"
-    raise SystemExit(int(broken))
+    click.get_current_context().exit(int(broken))

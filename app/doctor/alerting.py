@@ -1,7 +1,7 @@
 """From the database to a person."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -22,14 +22,6 @@ _TEST = replace(
         "description": "Nothing is wrong. Alerts about mismatches will arrive here.",
     },
 )
-
-
-def check_notifier(running: Sequence[str], has_grafana: bool) -> Iterator[Check]:
-    if running:
-        yield Check("alerts", "ok", f"in the last hour, a notifier ran for {', '.join(running)}")
-    elif not has_grafana:
-        fix = "Give `serve` or `process` a --webhook. If Grafana alerts, pass --grafana-url."
-        yield Check("alerts", "warn", "no notifier is running", fix)
 
 
 def send_test_alerts(alerting: Alerting) -> Iterator[Check]:

@@ -1,23 +1,28 @@
-"""Every check, in the order in which a span travels."""
+"""Every check, in the order in which a span travels.
+
+It runs in an application's environment, so only Kafka, Grafana and test alerts may need the server
+extra.
+"""
 
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.kafka import Kafka
 from prefixwatch.doctor import Check
-from prefixwatch.doctor.alerting import check_grafana, check_notifier, send_test_alerts
 from prefixwatch.doctor.hook import check_settings, send_probe
-from prefixwatch.doctor.pipeline import await_probe, check_pipeline
-from prefixwatch.doctor.queue import check_kafka
+from prefixwatch.doctor.pipeline import await_probe, check_notifier, check_pipeline
 from prefixwatch.source import Source, environment
+
+if TYPE_CHECKING:
+    from prefixwatch.core.kafka import Kafka
 
 
 def run_checks(
     source: Source,
-    kafka: Kafka | None,
+    kafka: "Kafka | None",
     alerting: Alerting,
     wait: float,
     test_alert: bool,
@@ -26,7 +31,12 @@ def run_checks(
     yield from check_settings()
     sent, probe = send_probe()
     yield sent
-    yield from check_kafka(kafka)
+    if kafka:
+        from prefixwatch.doctor.queue import check_kafka
+
+        yield from check_kafka(kafka)
+    else:
+        yield Check("kafka", "skip", "--kafka is not set")
     try:
         status = await_probe(_or_the_endpoint(source), probe, wait)
     except SetupError as error:
@@ -36,8 +46,12 @@ def run_checks(
         yield from check_pipeline(status, probe)
         yield from check_notifier(status["contacts"], bool(grafana_url))
     if grafana_url:
+        from prefixwatch.doctor.alerting import check_grafana
+
         yield check_grafana(grafana_url, os.environ.get("PREFIXWATCH_GRAFANA_TOKEN"))
     if test_alert:
+        from prefixwatch.doctor.alerting import send_test_alerts
+
         yield from send_test_alerts(alerting)
 
 

@@ -1,7 +1,7 @@
-"""From the endpoint to the database, and what recent traffic says about the hooks."""
+"""From the endpoint to the database, and what it knows of recent traffic and notifiers."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from prefixwatch.doctor import Check
@@ -68,3 +68,11 @@ def check_pipeline(status: Mapping[str, Any], probe: int | None) -> Iterator[Che
     for name, (what, fix) in _TROUBLES.items():
         if status[name]:
             yield Check("traffic", "warn", f"{status[name]:,} {what}", fix)
+
+
+def check_notifier(running: Sequence[str], has_grafana: bool) -> Iterator[Check]:
+    if running:
+        yield Check("alerts", "ok", f"in the last hour, a notifier ran for {', '.join(running)}")
+    elif not has_grafana:
+        fix = "Give `serve` or `process` a --webhook. If Grafana alerts, pass --grafana-url."
+        yield Check("alerts", "warn", "no notifier is running", fix)

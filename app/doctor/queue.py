@@ -13,10 +13,7 @@ from prefixwatch.processors.kafka.dead_letters import waiting
 MAX_COUNTED = 100
 
 
-def check_kafka(kafka: Kafka | None) -> Iterator[Check]:
-    if not kafka:
-        yield Check("kafka", "skip", "--kafka is not set")
-        return
+def check_kafka(kafka: Kafka) -> Iterator[Check]:
     try:
         yield from _check_topic(kafka)
         if letters := [letter.reason for letter in islice(waiting(kafka), MAX_COUNTED)]:

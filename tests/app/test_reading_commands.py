@@ -1,6 +1,7 @@
 """`mismatches`, `explain`, `report` and `snooze`, and the mistakes that people make with them."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -107,8 +108,10 @@ from prefixwatch import *
 from prefixwatch.cli import main
 for line in ("mismatches", "explain {exchanges[-1].request_id}", "report", "snooze"):
     assert not main([*line.split(), "--server", "{server.url}"], standalone_mode=False)
+assert main(["doctor"], standalone_mode=False) == 0
 for name in ("serve", "process", "collect", "proxy", "doctor", "demo"):
     assert not main([name, "--help"], standalone_mode=False)
 assert not sys.modules.keys() & {{"aiohttp", "clickhouse_connect", "jinja2", "kafka", "pandas"}}
 """
-    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+    env = os.environ | {"PREFIXWATCH_ENDPOINT": server.url}
+    subprocess.run([sys.executable, "-c", script], check=True, env=env, stdout=subprocess.DEVNULL)
