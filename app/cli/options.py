@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
+from prefixwatch.core.times import parse_time
 from prefixwatch.source import Source, environment
 from prefixwatch.storage import Storage
 
@@ -22,6 +24,13 @@ def setting(name: str, *names: str, **attributes: Any) -> Callable[[Function], F
 def token() -> str | None:
     """It has no option, because other users of a machine can read command lines."""
     return environment("TOKEN")
+
+
+def time_value(text: str, ahead: bool = False) -> datetime:
+    try:
+        return parse_time(text, ahead)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from error
 
 
 def filter_option(

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from prefixwatch.cli.kafka_options import required
+from prefixwatch.cli.options import time_value
 from prefixwatch.cli.running import listen_option
 from prefixwatch.cli.server_options import serve, server_options
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.log import log_to_stderr
-from prefixwatch.core.times import parse_time
 from prefixwatch.storage import Storage, naming_database_errors
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option(
     "--reprocess",
     "since",
-    type=parse_time,
+    type=time_value,
     metavar="SINCE",
     help="Work out findings again from the spans stored since then (7d, 2027-01-02), and exit.",
 )

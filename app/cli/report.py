@@ -71,6 +71,8 @@ def command(
         raise click.UsageError("--table needs --format csv.")
     report = fetch_report(source, by=",".join(by) or None, **query)
     text = _render(source, report, shape, table)
+    if not report.totals.requests and (output or shape == "csv"):
+        click.echo(no_requests(source, report), err=True)
     if report.truncated and shape != "table":
         click.echo(f"Only the first {len(report.groups):,} groups fit --limit.", err=True)
     if environment("PRICES") and (source.storage.clickhouse or source.remote()):

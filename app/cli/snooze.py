@@ -2,16 +2,15 @@ from datetime import UTC, datetime
 
 import click
 
-from prefixwatch.cli.options import source_options
-from prefixwatch.core.times import parse_time
+from prefixwatch.cli.options import source_options, time_value
 from prefixwatch.finding_text import printable
 from prefixwatch.source import Source
 
 
 def _future(text: str) -> str:
     """The server takes a time that has passed as the end of a snooze."""
-    if parse_time(text, ahead=True) <= datetime.now(UTC):
-        raise ValueError(f"{text} has already begun in UTC")
+    if time_value(text, ahead=True) <= datetime.now(UTC):
+        raise click.BadParameter(f"{text} has already begun in UTC.")
     return text
 
 

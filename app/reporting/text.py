@@ -36,8 +36,8 @@ def _summary(report: Report) -> Iterator[str]:
         yield f"{count} groups are in the total. --format csv lists as many as --limit."
     if report.since and (start := report.timeline[0].start) - report.since >= timedelta(days=1):
         yield (
-            f"\nNothing in this range is stored from before {start:%Y-%m-%d}: there was no traffic, "
-            "or it has expired."
+            f"\nNothing in this range is stored from before {start:%Y-%m-%d}: there was no "
+            "traffic, or it has expired."
         )
     if unpriced := report.totals.unpriced_requests:
         yield (

@@ -40,6 +40,7 @@ def test_finding_nothing_is_told_from_looking_in_the_wrong_place(ask, server, si
     assert ask("mismatches") == "No mismatches among 3 requests in all that is stored.\n"
     for command in ("mismatches", "report"):
         assert ask(command, "--service", "agnet").endswith("for service: agent\n")
+    assert "for service: agent" in ask("report", "--service", "agnet", "--format", "csv")
     assert "'system_rerendered'" in ask("mismatches", "--cause", "system_rerenderd", code=2)
 
 
