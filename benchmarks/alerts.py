@@ -10,8 +10,8 @@ from statistics import median
 
 import click
 
-from benchmarks.pipeline import databases, timed
-from benchmarks.pipeline_traffic import Traffic
+from benchmarks.pipeline.timing import databases, timed
+from benchmarks.pipeline.traffic import Traffic
 from prefixwatch.alerts.notifier import Notifier
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.demo.webhook import webhook

@@ -24,8 +24,8 @@ import click
 from prometheus_client import CollectorRegistry
 
 import prefixwatch
-from benchmarks.pipeline import databases, timed
-from benchmarks.pipeline_traffic import Traffic
+from benchmarks.pipeline.timing import databases, timed
+from benchmarks.pipeline.traffic import Traffic
 from prefixwatch.collector.kafka.sink import KafkaSink
 from prefixwatch.core.kafka import Kafka
 from prefixwatch.processors.kafka.consumer import Consumer

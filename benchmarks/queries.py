@@ -16,7 +16,7 @@ from statistics import median, quantiles
 
 import click
 
-from benchmarks.pipeline_volume import fill
+from benchmarks.pipeline.volume import fill
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import WASTE_PER_HOUR
 from prefixwatch.dashboards.grafana import dashboards

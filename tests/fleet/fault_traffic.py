@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import urllib3
 
-from benchmarks.pipeline_traffic import Traffic
+from benchmarks.pipeline.traffic import Traffic
 from prefixwatch.processors.store.database import chunks
 from prefixwatch.simulator import Simulator
 from tests.support.incidents import edited_system

@@ -5,21 +5,23 @@ SQL with other ids and earlier times.
 """
 
 import random
-import time
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.pipeline_traffic import TURNS, Traffic
+from benchmarks.pipeline.timing import wait_for_merges
+from benchmarks.pipeline.traffic import TURNS, Traffic
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.rollup import roll_up
 from prefixwatch.processors.store.triage import Window
 
 ORIGINALS = 50_000
+TURN_SECONDS = 10
 PERIOD_SECONDS = 29 * 86400
 
 
 def fill(database: Database, requests: int) -> None:
-    traffic = Traffic(seed=3, live=ORIGINALS // TURNS, broken=0.01, together=True)
+    live = ORIGINALS // TURNS
+    traffic = Traffic(seed=3, live=live, broken=0.01, together=True, rate=live // TURN_SECONDS)
     with Pipeline(database) as pipeline:
         for _ in range(ORIGINALS // 5000):
             pipeline.store([traffic.batch(5000)])
@@ -40,13 +42,6 @@ def fill(database: Database, requests: int) -> None:
         database.command(f"DROP TABLE original_{table} SYNC")
     roll_up(database, Window(None, 0, database.now()))
     wait_for_merges(database)
-
-
-def wait_for_merges(database: Database) -> None:
-    quiet = 0
-    while quiet < 3:
-        quiet = 0 if database.tuples("SELECT 1 FROM system.merges") else quiet + 1
-        time.sleep(0.2)
 
 
 def _copy(database: Database, salt: int, seconds_ago: int, spread: int) -> None:

@@ -8,22 +8,20 @@ findings and sums are complete. `CPU` also covers the background merges that fol
 """
 
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
 import click
 
-from benchmarks.pipeline_baseline import PlainLoop
-from benchmarks.pipeline_memory import memory
-from benchmarks.pipeline_traffic import TURNS, Traffic
-from benchmarks.pipeline_volume import fill, wait_for_merges
+from benchmarks.pipeline.baseline import PlainLoop
+from benchmarks.pipeline.memory import memory
+from benchmarks.pipeline.timing import databases, timed, wait_for_merges
+from benchmarks.pipeline.traffic import TURNS, Traffic
+from benchmarks.pipeline.volume import fill
 from prefixwatch.processors.pipeline import Pipeline
-from prefixwatch.processors.store.database import Database, chunks
-from prefixwatch.processors.store.schema import migrate
+from prefixwatch.processors.store.database import chunks
 from prefixwatch.storage import Storage
 from tests.support.spans import otlp
 
@@ -34,32 +32,6 @@ SCENARIOS = {
     "1%-small": (0.01, 500, 30, 5000),
     "100%": (1.0, 5000, 1, 100),
 }
-
-
-@contextmanager
-def databases(folder: Path | None = None) -> Iterator[tuple[Database, Database]]:
-    """An empty one beside the folder's own, since a process has one embedded engine."""
-    with (
-        tempfile.TemporaryDirectory() as temporary,
-        Storage(folder or Path(temporary)).open_for_processing() as kept,
-    ):
-        drop = "DROP DATABASE IF EXISTS scratch SYNC"
-        kept.command(drop)
-        with closing(Database(kept.connect, "scratch", embedded=True)) as empty:
-            migrate(empty)
-            yield empty, kept
-        kept.command(drop)
-
-
-def timed(database: Database, store, settle, batches: list[bytes]) -> dict[str, float]:
-    began, cpu = time.perf_counter(), time.process_time()
-    for batch in batches:
-        store(batch)
-    stored = time.perf_counter() - began
-    settle()
-    analysed = time.perf_counter() - began
-    wait_for_merges(database)
-    return {"stored": stored, "analysed": analysed, "CPU": time.process_time() - cpu}
 
 
 def ingest(scenario: str, rounds: int, folder: Path) -> None:

@@ -102,9 +102,12 @@ class Conversation:
 class Traffic:
     """`live` conversations take turns, each at a different stage unless they start `together`."""
 
-    def __init__(self, seed: int, live: int, broken: float, together: bool = False) -> None:
+    def __init__(
+        self, seed: int, live: int, broken: float, together: bool = False, rate: int = 10_000
+    ) -> None:
+        """`rate` is requests a second, by their own times."""
         self._rng, self._template = random.Random(seed), _template()
-        self._time_ns, self._next = time.time_ns(), 0
+        self._time_ns, self._step_ns, self._next = time.time_ns(), 10**9 // rate, 0
         self.mismatches = 0
         self._live = [self._start(slot < live * broken) for slot in range(live)]
         self._rng.shuffle(self._live)
@@ -128,7 +131,7 @@ class Traffic:
         return otlp(exchanges)
 
     def _advance(self, conversation: Conversation, seen: bool) -> Exchange | None:
-        self._time_ns += seen * 100_000
+        self._time_ns += seen * self._step_ns
         exchange = conversation.advance(self._time_ns if seen else None)
         self.mismatches += bool(exchange and exchange.transformations)
         return exchange

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.pipeline_traffic import Traffic
+from benchmarks.pipeline.traffic import Traffic
 from tests.support.server import post, serve_process
 
 BATCH, BATCHES_A_READING, READINGS = 5000, 10, 4

@@ -1,0 +1,44 @@
+"""Databases to run on, and the clocks of one round."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.schema import migrate
+from prefixwatch.storage import Storage
+
+
+@contextmanager
+def databases(folder: Path | None = None) -> Iterator[tuple[Database, Database]]:
+    """An empty one beside the folder's own, since a process has one embedded engine."""
+    with (
+        tempfile.TemporaryDirectory() as temporary,
+        Storage(folder or Path(temporary)).open_for_processing() as kept,
+    ):
+        drop = "DROP DATABASE IF EXISTS scratch SYNC"
+        kept.command(drop)
+        with closing(Database(kept.connect, "scratch", embedded=True)) as empty:
+            migrate(empty)
+            yield empty, kept
+        kept.command(drop)
+
+
+def timed(database: Database, store, settle, batches: list[bytes]) -> dict[str, float]:
+    began, cpu = time.perf_counter(), time.process_time()
+    for batch in batches:
+        store(batch)
+    stored = time.perf_counter() - began
+    settle()
+    analysed = time.perf_counter() - began
+    wait_for_merges(database)
+    return {"stored": stored, "analysed": analysed, "CPU": time.process_time() - cpu}
+
+
+def wait_for_merges(database: Database) -> None:
+    quiet = 0
+    while quiet < 3:
+        quiet = 0 if database.tuples("SELECT 1 FROM system.merges") else quiet + 1
+        time.sleep(0.2)
