@@ -39,14 +39,14 @@ class Deploy(NamedTuple):
 
 
 def deploys(database: Database, query: Query) -> dict[Key, Deploy]:
-    view = usage_view(query)
+    view = usage_view(database, query)
     rows = database.tuples(
         f"""
         SELECT u.service, u.version, u.model, first, last, missed, expired, ratios, sums
         FROM (
             SELECT service, version, model,
                 toUInt32(min(time)) AS first, toUInt32(max(time)) AS last,
-                ({", ".join(sum_of(view, column) for column in _SUMMED)}) AS sums
+                ({", ".join(map(sum_of, _SUMMED))}) AS sums
             FROM {view} WHERE {query.where} GROUP BY service, version, model
         ) AS u
         LEFT JOIN (

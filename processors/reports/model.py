@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from prefixwatch.processors.prices.totals import Totals
+from prefixwatch.processors.prices.totals import Totals, share
 
 OpportunityKind = Literal["no_breakpoint", "under_minimum", "system_varies", "writes_never_read"]
 
@@ -17,6 +17,11 @@ class Measures(Totals, kw_only=True):
     missed_tokens: int = 0
     prompt_tokens: int = 0
     cache_read_tokens: int = 0
+
+    def __post_init__(self) -> None:
+        read, prompt = self.cache_read_tokens, self.prompt_tokens
+        self.cache_hit_rate = share(read, prompt)
+        self.reachable_hit_rate = share(min(read + self.missed_tokens, prompt), prompt)
 
     @property
     def unpriced(self) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 from prefixwatch.processors.prices.totals import dollars, share
 from prefixwatch.processors.reports.model import Comparison, Group, Measures, Period, PerRequest
 from prefixwatch.processors.reports.query import TAG, BadQuery, Query
+from prefixwatch.processors.store.conversations import usage_by_conversation
 from prefixwatch.processors.store.database import Database
-from prefixwatch.processors.store.rollup import SUMS
 
 PROMPT = "input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens"
 
@@ -26,21 +26,20 @@ _WASTED = {
     "wasted_usd": "sum(ifNull(wasted_usd, 0))",
 }
 _NAMES = [*_SPENT, *_WASTED]
+_DOLLARS = ("cost_usd", "wasted_usd")
 
 
-def usage_view(query: Query, dimensions: Collection[str] = ()) -> str:
+def usage_view(database: Database, query: Query, dimensions: Collection[str] = ()) -> str:
     """The smallest that has every column needed."""
     needed = {*query.filters, *dimensions}
     if "conversation" in needed:
-        return "charges"
+        return usage_by_conversation(database, query.period)
     labelled = any(name in ("tenant", "tags", "tag") or name.startswith(TAG) for name in needed)
     return "usage_by_label" if labelled else "usage_rollup"
 
 
-def sum_of(view: str, column: str) -> str:
-    if column == "prompt_tokens":
-        return f"sum({PROMPT})"
-    return SUMS[column] if view == "charges" else f"sum({column})"
+def sum_of(column: str) -> str:
+    return f"sum({PROMPT if column == 'prompt_tokens' else column})"
 
 
 def groups(database: Database, query: Query) -> list[Group]:
@@ -51,25 +50,27 @@ def groups(database: Database, query: Query) -> list[Group]:
     day = [f"key{query.by.index('day')}"] if "day" in query.by else []
     order = [*day, "total_cost_usd DESC", *(f"key{at}" for at in range(len(keys)))]
     ending = f"ORDER BY {', '.join(order)} LIMIT {query.limit + 1}"
-    rows = _measure(database, query, keys, usage_view(query, query.by), ending)
+    rows = _measure(database, query, keys, usage_view(database, query, query.by), ending)
     return [Group(group=dict(zip(query.by, key, strict=True)), **sums) for key, sums in rows]
 
 
 def timeline(database: Database, query: Query, step_seconds: int) -> list[Period]:
     start = f"toDateTime(intDiv(toUInt32(time), {step_seconds}) * {step_seconds}, 'UTC')"
-    rows = _measure(database, query, [start], usage_view(query), "ORDER BY key0")
+    rows = _measure(database, query, [start], usage_view(database, query), "ORDER BY key0")
     return [Period(start=key[0], **measures) for key, measures in rows]
 
 
 def totals(periods: Sequence[Period]) -> Measures:
-    return Measures(**_measures([fsum(getattr(p, name) for p in periods) for name in _NAMES]))
+    columns = {name: [getattr(period, name) for period in periods] for name in _NAMES}
+    sums = {name: sum(column) for name, column in columns.items()}
+    return Measures(**sums | {name: dollars(fsum(columns[name])) for name in _DOLLARS})
 
 
 def comparison(database: Database, query: Query) -> list[Comparison]:
     """For each service that ran both versions."""
     if not query.compare:
         return []
-    rows = _measure(database, query, ["service", "version"], usage_view(query), "ORDER BY key0")
+    rows = _measure(database, query, ["service", "version"], usage_view(database, query), "ORDER BY key0")
     deploys = {tuple(key): _per_request(key[1], Measures(**sums)) for key, sums in rows}
     before, after = query.compare
     found = [
@@ -104,34 +105,26 @@ def _measure(
 ) -> list[tuple[Sequence[Any], dict[str, Any]]]:
     def part(source: str, cause: str, sums: list[str]) -> str:
         columns = [f"{cause if key == 'cause' else key} AS key{at}" for at, key in enumerate(keys)]
-        columns += [f"toFloat64({s}) AS part_{n}" for n, s in zip(_NAMES, sums, strict=True)]
+        columns += [
+            f"{'toFloat64' if name in _DOLLARS else 'toInt64'}({total}) AS part_{name}"
+            for name, total in zip(_NAMES, sums, strict=True)
+        ]
         return f"SELECT {', '.join(columns)} FROM {source} WHERE {query.where} GROUP BY ALL"
 
     none = ["0"] * len(_WASTED)
-    parts = [part(view, "'none'", [sum_of(view, name) for name in _SPENT] + none)]
+    parts = [part(view, "'none'", [sum_of(name) for name in _SPENT] + none)]
     if "cause" in keys:
         # A request that missed moves from `none` to its cause, so the groups add up to the total.
         parts.append(part("cache_misses", "'none'", [f"-{s}" for s in _SPENT.values()] + none))
     spent = [total if "cause" in keys else "0" for total in _SPENT.values()]
     parts.append(part("cache_misses", "cause", [*spent, *_WASTED.values()]))
     columns = [f"key{at}" for at in range(len(keys))]
-    columns += [f"greatest(sum(part_{name}), 0) AS total_{name}" for name in _NAMES]
+    for name in _NAMES:
+        total = f"greatest(sum(part_{name}), 0)"
+        columns.append(f"{f'round({total}, 9)' if name in _DOLLARS else total} AS total_{name}")
     rows = database.tuples(
         f"""SELECT {", ".join(columns)} FROM ({" UNION ALL ".join(parts)})
         GROUP BY ALL HAVING total_requests > 0 {ending}""",
         **query.parameters,
     )
-    return [(row[: len(keys)], _measures(row[len(keys) :])) for row in rows]
-
-
-def _measures(sums: Sequence[float]) -> dict[str, Any]:
-    found = {
-        name: dollars(total) if name.endswith("_usd") else round(total)
-        for name, total in zip(_NAMES, sums, strict=True)
-    }
-    read, prompt = found["cache_read_tokens"], found["prompt_tokens"]
-    reachable = min(read + found["missed_tokens"], prompt)
-    return found | {
-        "cache_hit_rate": share(read, prompt),
-        "reachable_hit_rate": share(reachable, prompt),
-    }
+    return [(row[: len(keys)], dict(zip(_NAMES, row[len(keys) :], strict=True))) for row in rows]

@@ -4,7 +4,7 @@ A bucket is computed afresh from rows without duplicates, so doing it again chan
 incremental view would count each redelivery.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from prefixwatch.processors.store.database import Database, chunks
 from prefixwatch.processors.store.pricing import add_missing_rates
@@ -13,6 +13,9 @@ from prefixwatch.processors.store.triage import NARROW_READ, Window
 
 BUCKET_SECONDS = 300
 
+_DEPLOY = ["service", "version", "model"]
+LABELS = [*_DEPLOY, "tenant", "tags"]
+_BLANKS = {"tags": "[]", "conversation": "0"}
 _ADDED = [
     "input_tokens",
     "output_tokens",
@@ -45,31 +48,44 @@ def roll_up(database: Database, window: Window) -> None:
 
 def sum_buckets(database: Database, times: Iterable[int]) -> None:
     """Computes the bucket of each of these times, in seconds."""
-    columns = ["service", "version", "model", "tenant", "tags", *SUMS]
     for chunk in chunks(sorted({time - time % BUCKET_SECONDS for time in times}), 288):
-        within = f"toStartOfFiveMinutes(time) IN {chunk}"
         as_of = database.now()
-        add_missing_rates(database, within)
-        # The row of zeros empties a bucket whose requests have all been superseded.
-        database.command(f"""
-            INSERT INTO usage_buckets
-                (by_label, time, as_of, {", ".join(f"`groups.{name}`" for name in columns)})
-            SELECT by_label, bucket, fromUnixTimestamp64Micro({as_of}),
-                {", ".join(f"groupArrayIf({name}, requests > 0)" for name in columns)}
+        add_missing_rates(database, f"toStartOfFiveMinutes(time) IN {chunk}")
+        insert_buckets(database, chunk, str(as_of), {0: _DEPLOY, 1: LABELS})
+
+
+def insert_buckets(
+    database: Database, starts: list[int], as_of: str, levels: Mapping[int, Sequence[str]]
+) -> None:
+    """Writes a row for each bucket and level, which is a `by_label` and the labels it groups by.
+
+    `as_of` is an expression, in microseconds. The last level has every label of the others.
+    """
+    labels = levels[max(levels)]
+    blanks = {name: _BLANKS.get(name, "''") for name in labels}
+    columns, grouped = [*labels, *SUMS], []
+    for name in labels:
+        kept = [level for level in levels if name in levels[level]]
+        grouped.append(f"if(by_label IN {kept}, s.{name}, {blanks[name]}) AS {name}")
+    # The row of zeros empties a bucket whose requests have all been superseded.
+    database.command(f"""
+        INSERT INTO usage_buckets
+            (by_label, time, as_of, {", ".join(f"`groups.{name}`" for name in columns)})
+        SELECT by_label, bucket, fromUnixTimestamp64Micro({as_of}),
+            {", ".join(f"groupArrayIf({name}, requests > 0)" for name in columns)}
+        FROM (
+            SELECT by_label, bucket, {", ".join(grouped)},
+                {", ".join(f"sum(sum_{name}) AS {name}" for name in SUMS)}
             FROM (
-                SELECT by_label, bucket, service, version, model,
-                    if(by_label, s.tenant, '') AS tenant, if(by_label, s.tags, []) AS tags,
-                    {", ".join(f"sum(sum_{name}) AS {name}" for name in SUMS)}
-                FROM (
-                    SELECT toUInt32(toStartOfFiveMinutes(time)) AS bucket,
-                        service, version, model, tenant, tags,
-                        {", ".join(f"{total} AS sum_{name}" for name, total in SUMS.items())}
-                    FROM charges WHERE {within} GROUP BY ALL
-                    UNION ALL
-                    SELECT arrayJoin({chunk}), '', '', '', '', []{", 0" * len(SUMS)}
-                ) AS s
-                ARRAY JOIN [0, 1] AS by_label
-                GROUP BY ALL
-            )
-            GROUP BY by_label, bucket
-        """)
+                SELECT toUInt32(toStartOfFiveMinutes(time)) AS bucket, {", ".join(labels)},
+                    {", ".join(f"{total} AS sum_{name}" for name, total in SUMS.items())}
+                FROM charges WHERE toStartOfFiveMinutes(time) IN {starts} GROUP BY ALL
+                UNION ALL
+                SELECT arrayJoin({starts}), {", ".join(blanks.values())}
+                    {", 0" * len(SUMS)}
+            ) AS s
+            ARRAY JOIN {list(levels)} AS by_label
+            GROUP BY ALL
+        )
+        GROUP BY by_label, bucket
+    """)

@@ -1,0 +1,62 @@
+"""Sums by conversation, for the buckets that have gone quiet.
+
+A busy bucket is summed every second, and it can have a conversation for every request. So these
+sums are made later and once, and readers take the buckets that lack them from `charges`.
+"""
+
+from itertools import accumulate
+
+from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.rollup import BUCKET_SECONDS, LABELS, SUMS, insert_buckets
+
+QUIET_SECONDS = 60
+MOST_REQUESTS = 250_000
+"""Of one step. A bucket with more is left out, as its row could outgrow a processor's memory."""
+
+_BY_CONVERSATION = 2
+_LABELS = [*LABELS, "conversation", "conversation_id"]
+_BUCKETS = f"""
+    SELECT time, maxIf(as_of, by_label = 0) AS summed_at,
+        summed_at = maxIf(as_of, by_label = {_BY_CONVERSATION}) AS has_conversations
+    FROM usage_buckets WHERE by_label != 1 GROUP BY time
+"""
+
+
+def sum_conversations(database: Database, quiet_seconds: float = QUIET_SECONDS) -> bool:
+    """Takes one step, from the oldest bucket on. False if there was nothing to do."""
+    due = database.tuples(f"""
+        SELECT toUInt32(time), toUnixTimestamp64Micro(as_of), arraySum(groups.requests) AS requests
+        FROM usage_buckets FINAL
+        WHERE by_label = 0 AND requests <= {MOST_REQUESTS} AND (time, as_of) IN (
+            SELECT time, summed_at FROM ({_BUCKETS})
+            WHERE NOT has_conversations AND summed_at <= now64(6) - {quiet_seconds}
+        )
+        ORDER BY time LIMIT 2000
+    """)
+    if not due:
+        return False
+    starts, versions, requests = zip(*due, strict=True)
+    count = sum(total <= MOST_REQUESTS for total in accumulate(requests))
+    buckets = list(starts[:count])
+    as_of = f"arrayElement({list(versions[:count])}, indexOf({buckets}, bucket))"
+    insert_buckets(database, buckets, as_of, {_BY_CONVERSATION: _LABELS})
+    return True
+
+
+def usage_by_conversation(database: Database, period: str) -> str:
+    """A subquery like `usage_by_label`, with conversations, for a condition on `time`."""
+    [(edge,)] = database.tuples(f"""
+        SELECT coalesce(
+            minIfOrNull(toUInt32(time), NOT has_conversations),
+            toUInt32(max(time)) + {BUCKET_SECONDS}
+        )
+        FROM ({_BUCKETS}) WHERE {period}
+    """)
+    return f"""(
+        SELECT time, {", ".join(f"groups.{name} AS {name}" for name in [*_LABELS, *SUMS])}
+        FROM usage_buckets FINAL ARRAY JOIN groups
+        WHERE by_label = {_BY_CONVERSATION} AND time < {edge}
+        UNION ALL
+        SELECT toStartOfFiveMinutes(time) AS bucket, {", ".join([*_LABELS, *SUMS.values()])}
+        FROM charges WHERE time >= {edge} GROUP BY ALL
+    )"""
