@@ -12,6 +12,7 @@ from prefixwatch.collector.export.spans import encode_request, encode_span
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.otlp import Unavailable
+from prefixwatch.processors.analysis.links import imported_trace_id
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.source import Source
 from prefixwatch.storage import Storage, naming_database_errors
@@ -69,7 +70,9 @@ def _requests(exchanges: Iterable[Exchange], service: str, version: str) -> Iter
     size = 0
     for exchange in sorted(exchanges, key=lambda x: (x.operation != "stand_in", x.time_ns)):
         tags = (*exchange.tags, BACKFILL) if 0 < exchange.time_ns < live_since else exchange.tags
-        span = encode_span(Call(), replace(exchange, tags=tags, trace_id=f"{exchange.key:032x}"))
+        span = encode_span(
+            Call(), replace(exchange, tags=tags, trace_id=imported_trace_id(exchange.key))
+        )
         spans[exchange.service or service, exchange.version or version].append(span)
         size += len(span)
         if size > _BATCH_BYTES:

@@ -10,6 +10,7 @@ import secrets
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from prometheus_client import CollectorRegistry, Gauge
@@ -17,6 +18,7 @@ from prometheus_client import CollectorRegistry, Gauge
 from prefixwatch.core.otlp import BadRequest, Unavailable
 from prefixwatch.processors.stage import RETRY_SECONDS, Problems, Stage
 from prefixwatch.processors.store.analyst import Analyst
+from prefixwatch.processors.store.conversations import sum_conversations
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
 from prefixwatch.processors.store.heartbeats import (
     HEARTBEAT_SECONDS,
@@ -53,7 +55,7 @@ class Pipeline:
             database, on_findings, lambda: self.heartbeat.count("analysis_errors")
         )
         self._problems, self._stopping = Problems(), threading.Event()
-        self._settled_until = database.now()
+        self._searched_until = self._summed_until = database.now()
 
         # Held while analysing, so that an arrival's look at `awaits` follows their writing.
         self._analysing = threading.Lock()
@@ -107,6 +109,7 @@ class Pipeline:
         self._problems.report("storing", None)
         self.heartbeat.count("dead_letters", len(refused))
         self._analysis.add(stored, sum(map(len, requests)))
+        self._sums.add(stored)
         return refused
 
     def settle(self, silent_seconds: float = SILENT_SECONDS) -> None:
@@ -129,8 +132,11 @@ class Pipeline:
         }
 
     def _drain(self, closed: bool = False) -> None:
-        for stage in self._stages:
-            stage.drain()
+        with ThreadPoolExecutor(1) as beside:
+            summing = beside.submit(self._sums.drain)
+            self._analysis.drain()
+            self._search.drain()
+            summing.result()
         self._beat(closed)
 
     def _analyse(self, window: Window) -> None:
@@ -147,11 +153,11 @@ class Pipeline:
             onwards = window._replace(until=self._database.now()) if self._orphans else window
             self._analyst.analyse(suspect_orphans(self._database, onwards, self._orphans))
             self._orphans.clear()
-        self._sums.add(window)
+        self._searched_until = window.until
 
     def _sum(self, window: Window) -> None:
         roll_up(self._database, window)
-        self._settled_until = window.until
+        self._summed_until = window.until
 
     def _keep_watch(self) -> None:
         while not self._stopping.is_set():
@@ -159,6 +165,7 @@ class Pipeline:
                 self._beat()
                 self._problems.report("storing", None)
                 self._adopt(SILENT_SECONDS)
+                sum_conversations(self._database)
                 self._problems.report("reporting", None)
             except Exception as error:
                 self._problems.report("reporting", error)
@@ -177,4 +184,5 @@ class Pipeline:
             log.info("Finished the last %d spans of a processor that had stopped", spans)
 
     def _beat(self, closed: bool = False) -> None:
-        self.heartbeat.write(self._settled_until, self.lag_seconds, closed)
+        settled_until = min(self._searched_until, self._summed_until)
+        self.heartbeat.write(settled_until, self.lag_seconds, closed)

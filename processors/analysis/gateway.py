@@ -9,7 +9,7 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.processors.analysis.binding import failing_blocks
 from prefixwatch.processors.analysis.history import History, comparable
-from prefixwatch.processors.analysis.links import Links, Lookup, Step, order
+from prefixwatch.processors.analysis.links import Links, Lookup, Step, is_live, order
 from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.analysis.result import Findings
 
@@ -19,18 +19,32 @@ Side = Literal["", "caller", "gateway"]
 _SKEW_NS = 2 * 10**9
 
 
-def nearest(sightings: Sequence[Exchange]) -> Exchange:
-    """The sighting nearest the API. It has the request that was judged, and what it cost."""
+def counted(sightings: Sequence[Exchange]) -> Exchange:
+    """The one whose usage counts. Stored rows are superseded for good, so this must not change."""
     return max(sightings, key=_depth)
+
+
+def nearest(sightings: Sequence[Exchange]) -> Exchange:
+    """The sighting nearest the API. It has the request that was judged."""
+    return counted(_firsthand(sightings))
 
 
 def caller_of(sightings: Sequence[Exchange]) -> Exchange | None:
     """The sighting in front of the gateway. If none is marked, it is the one that began first."""
-    if len(sightings) == 1:
+    if len(sightings := _firsthand(sightings)) == 1:
         return None
     first, last = min(sightings, key=_depth), nearest(sightings)
     in_front = not first.behind_gateway and (last.behind_gateway or first.time_ns < last.time_ns)
     return first if in_front else None
+
+
+def _firsthand(sightings: Sequence[Exchange]) -> Sequence[Exchange]:
+    """Without the imports of what was also watched live, on the same side of any gateway."""
+    if len(sightings) == 1:
+        return sightings
+    live = [seen for seen in sightings if is_live(seen)]
+    sides = {seen.behind_gateway for seen in live}
+    return live + [seen for seen in sightings if seen.behind_gateway not in sides]
 
 
 def caller_labels(exchange: Exchange, caller: Exchange) -> dict[str, Any]:

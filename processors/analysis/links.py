@@ -28,6 +28,15 @@ def order(exchange: Exchange) -> tuple[int, str]:
     return exchange.time_ns, exchange.span_id
 
 
+def imported_trace_id(key: int) -> str:
+    """A capture has no trace, so `import` gives it this one, by which it is also known."""
+    return f"{key:032x}"
+
+
+def is_live(exchange: Exchange) -> bool:
+    return exchange.trace_id != imported_trace_id(exchange.key)
+
+
 class Links:
     """Looks things up for one request, and notes which later arrivals could change the answer."""
 
@@ -140,7 +149,7 @@ class Links:
         real = [match for match in matches if match.operation != "stand_in"]
         if not real:
             return [min(matches, key=order)]
-        real.sort(key=lambda match: (self._is_final(match), order(match)))
+        real.sort(key=lambda match: (self._is_final(match), is_live(match), order(match)))
         return list({match.key: match for match in real}.values())
 
     def _is_final(self, producer: Exchange) -> bool:

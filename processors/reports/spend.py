@@ -70,7 +70,9 @@ def comparison(database: Database, query: Query) -> list[Comparison]:
     """For each service that ran both versions."""
     if not query.compare:
         return []
-    rows = _measure(database, query, ["service", "version"], usage_view(database, query), "ORDER BY key0")
+    rows = _measure(
+        database, query, ["service", "version"], usage_view(database, query), "ORDER BY key0"
+    )
     deploys = {tuple(key): _per_request(key[1], Measures(**sums)) for key, sums in rows}
     before, after = query.compare
     found = [

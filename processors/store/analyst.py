@@ -4,6 +4,7 @@ import gc
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -44,14 +45,16 @@ class Analyst:
         self._database, self._memory = database, Memory()
         self._on_findings, self._on_error = on_findings, on_error
 
+    @_without_gc()
     def analyse(self, keys: Collection[int]) -> None:
         while keys:
             if len(keys) > BATCH:
                 # A conversation's turns are stored together and are compared with each other.
                 keys = StoredPool(self._database).in_stored_order(keys)
-            keys = {key for chunk in chunks(keys, BATCH) for key in self._analyse_batch(chunk)}
+            # One batch computes while the other waits for ClickHouse.
+            with ThreadPoolExecutor(2) as threads:
+                keys = set().union(*threads.map(self._analyse_batch, chunks(keys, BATCH)))
 
-    @_without_gc()
     def _analyse_batch(self, keys: list[int]) -> set[int]:
         """Returns the keys whose answer was overtaken while it was being worked out."""
         if self._memory.size > MEMORY_BYTES:

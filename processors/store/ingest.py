@@ -34,6 +34,8 @@ _SETTINGS = {
     "optimize_functions_to_subcolumns": 0,
     "short_circuit_function_evaluation": "disable",
     "compile_expressions": 0,
+    # Each table waits for the disk, so they may as well wait together.
+    "parallel_view_processing": 1,
     "max_memory_usage": MAX_INSERT_MEMORY,
 }
 _SPANS, _WRITER, _SERVICE, _VERSION = 2, 1000, 1001, 1002

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from prefixwatch.processors.analysis.gateway import caller_labels, caller_of, nearest
+from prefixwatch.processors.analysis.gateway import caller_labels, caller_of, counted, nearest
 from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.store.database import Database, chunks, integers
 from prefixwatch.processors.store.pool import StoredPool
@@ -29,8 +29,8 @@ def supersede_extra_sightings(database: Database, window: Window) -> set[int]:
         rows, pool, revised = dict(chunk), StoredPool(database), []
         labels = {}
         for key, sightings in pool.fetch(By.KEY, rows, outline=True).items():
-            counted = nearest(sightings)
-            chosen, stored = pool.sighting(counted), set(map(pool.sighting, sightings))
+            kept = counted(sightings)
+            chosen, stored = pool.sighting(kept), set(map(pool.sighting, sightings))
             # A span with no time of its own gets a new one with each delivery.
             own = [row for row in sorted(rows[key]) if row[1] == chosen]
             others = [row for row in rows[key] if row[1] != chosen and row[1] in stored]
@@ -38,8 +38,9 @@ def supersede_extra_sightings(database: Database, window: Window) -> set[int]:
                 {"time": time, "key": key, "sighting": sighting, "revision": _SUPERSEDED}
                 for time, sighting in own[1:] + others
             ]
-            if own and (caller := caller_of(sightings)):
-                labels[own[0][0], key, chosen] = caller_labels(counted, caller)
+            if own and len(sightings) > 1:
+                live = nearest(sightings)
+                labels[own[0][0], key, chosen] = caller_labels(live, caller_of(sightings) or live)
         revised += _relabelled(database, labels) if labels else []
         database.insert("usage", revised)
         times |= {row["time"] for row in revised}

@@ -2,11 +2,14 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from prefixwatch.api.remote import Remote
 from prefixwatch.cli import main
 from tests.support.findings import audit_files, write_captures
 from tests.support.saved import bare, broken_traffic, har
+from tests.support.server import feed
+from tests.support.spans import exchanges_of
 
 
 def run(*arguments):
@@ -56,6 +59,29 @@ def test_bare_bodies_into_a_running_server_despite_a_bad_line(server, storage, t
     mismatches, totals = stored("--server", server.url)
     assert summary(mismatches) == summary(audit_files(path).mismatches) != []
     assert totals["requests"] == 6
+
+
+@pytest.mark.parametrize("later_ns", [-500, 500])
+def test_what_was_watched_live_keeps_its_labels(server, tmp_path, old_traffic, later_ns):
+    live = [
+        replace(exchange, service="shop", tenant="acme", time_ns=exchange.time_ns + later_ns)
+        for exchange in exchanges_of(old_traffic)
+    ]
+    feed(server.pipeline, live)
+
+    def seen():
+        labels = "service, tenant, toString(tags)"
+        return [
+            server.database.tuples(f"SELECT {labels}, requests FROM usage_by_label"),
+            server.database.tuples(f"SELECT {labels}, finding FROM mismatches ORDER BY key"),
+        ]
+
+    before = seen()
+    run("import", write_captures(tmp_path / "a.jsonl", old_traffic), "--server", server.url)
+    server.pipeline.settle()
+    assert server.database.tuples("SELECT count() FROM exchanges") == [(12,)]
+    assert seen() == before
+    assert all(before)
 
 
 def test_old_requests_are_tagged(server, tmp_path, old_traffic):
