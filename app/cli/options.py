@@ -58,7 +58,7 @@ retention_option = setting(
     "--retention-days",
     type=click.IntRange(1, 3650),
     metavar="N",
-    help="Days to keep data after it arrives. It is remembered, and starts at 30.",
+    help="Days to keep data after it arrives. It is remembered, and starts at 65.",
 )
 
 

@@ -80,7 +80,7 @@ ENGINE = ReplacingMergeTree
 -- Naming `time` here lets a lookup skip the parts that cannot hold it, unopened.
 PARTITION BY (toDate(received), toYear(time))
 ORDER BY (reported, conversation, time, key, span_id)
-TTL toDateTime(received) + INTERVAL 30 DAY
+TTL toDateTime(received) + INTERVAL 65 DAY
 -- Small granules keep a lookup cheap. One file a part and few streams keep an insert cheap.
 SETTINGS index_granularity = 64, min_bytes_for_wide_part = 268435456, auto_statistics_types = '',
     string_serialization_version = 'single_stream', write_marks_for_substreams_in_compact_parts = 0,
@@ -232,7 +232,7 @@ CREATE TABLE IF NOT EXISTS links (
 ENGINE = ReplacingMergeTree
 PARTITION BY toYear(time)
 ORDER BY (kind, value, sighting, time, day)
-TTL day + INTERVAL 31 DAY
+TTL day + INTERVAL 66 DAY
 SETTINGS index_granularity = 1024, min_bytes_for_wide_part = 33554432, auto_statistics_types = '',
     fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 

@@ -51,7 +51,7 @@ CREATE TABLE IF NOT EXISTS findings (
 )
 ENGINE = ReplacingMergeTree(as_of)
 ORDER BY (type, time, key, name)
-TTL toDateTime(ingested) + INTERVAL 30 DAY
+TTL toDateTime(ingested) + INTERVAL 65 DAY
 SETTINGS index_granularity = 2048,
     fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 
@@ -65,7 +65,7 @@ CREATE TABLE IF NOT EXISTS awaits (
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (value, kind, key)
-TTL day + INTERVAL 31 DAY
+TTL day + INTERVAL 66 DAY
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 
 CREATE VIEW IF NOT EXISTS mismatches AS

@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS usage (
 )
 ENGINE = ReplacingMergeTree(revision)
 ORDER BY (time, key, sighting)
-TTL day + INTERVAL 31 DAY
+TTL day + INTERVAL 66 DAY
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS exchanges_to_usage TO usage AS
@@ -177,7 +177,7 @@ CREATE TABLE IF NOT EXISTS usage_buckets (
 )
 ENGINE = ReplacingMergeTree(as_of)
 ORDER BY (by_label, time)
-TTL toDateTime(as_of) + INTERVAL 30 DAY
+TTL toDateTime(as_of) + INTERVAL 65 DAY
 SETTINGS index_granularity = 128,
     fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 

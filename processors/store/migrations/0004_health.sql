@@ -15,7 +15,7 @@ CREATE TABLE IF NOT EXISTS heartbeats (
 )
 ENGINE = MergeTree
 ORDER BY time
-TTL toDateTime(time) + INTERVAL 30 DAY
+TTL toDateTime(time) + INTERVAL 65 DAY
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 
 CREATE VIEW IF NOT EXISTS pipeline_health AS
@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS drop_totals (
 )
 ENGINE = AggregatingMergeTree
 ORDER BY (service, instance, total)
-TTL time + INTERVAL 30 DAY
+TTL time + INTERVAL 65 DAY
 SETTINGS materialize_ttl_recalculate_only = 1;
 
 CREATE VIEW IF NOT EXISTS dropped_spans AS

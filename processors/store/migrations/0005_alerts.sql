@@ -22,7 +22,7 @@ CREATE TABLE IF NOT EXISTS openings (
 )
 ENGINE = ReplacingMergeTree(earliness)
 ORDER BY (id, attributed)
-TTL toDateTime(ingested) + INTERVAL 30 DAY
+TTL toDateTime(ingested) + INTERVAL 65 DAY
 SETTINGS index_granularity = 256,
     fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 
@@ -49,7 +49,7 @@ CREATE TABLE IF NOT EXISTS notifications (
 )
 ENGINE = ReplacingMergeTree(time)
 ORDER BY (contact, rule, group_key)
-TTL toDateTime(time) + INTERVAL 30 DAY
+TTL toDateTime(time) + INTERVAL 65 DAY
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, materialize_ttl_recalculate_only = 1;
 
 -- When a contact was last owed nothing by a rule.

@@ -1,4 +1,4 @@
-"""Each figure is worked by hand from Anthropic's published prices."""
+"""Each figure is worked out from Anthropic's published prices, without the code under test."""
 
 import subprocess
 import sys
