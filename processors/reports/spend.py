@@ -62,8 +62,9 @@ def timeline(database: Database, query: Query, step_seconds: int) -> list[Period
 
 def totals(periods: Sequence[Period]) -> Measures:
     columns = {name: [getattr(period, name) for period in periods] for name in _NAMES}
-    sums = {name: sum(column) for name, column in columns.items()}
-    return Measures(**sums | {name: dollars(fsum(columns[name])) for name in _DOLLARS})
+    sums: dict[str, Any] = {name: sum(column) for name, column in columns.items()}
+    sums |= {name: dollars(fsum(columns[name])) for name in _DOLLARS}
+    return Measures(**sums)
 
 
 def comparison(database: Database, query: Query) -> list[Comparison]:
