@@ -7,7 +7,7 @@ groups, so encoded pieces can be cached, joined and sliced without decoding.
 import struct
 from base64 import b64decode
 from binascii import b2a_base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import pairwise, repeat, starmap
 from typing import NamedTuple
@@ -142,17 +142,19 @@ def bound_content(blocks: Iterable[Record]) -> bytes:
     return b"".join(compared)
 
 
-def chain_content(message: Iterable[Record]) -> bytes:
+def chain_content(message: Sequence[Record]) -> bytes:
     """The thinking of one message, with where it stands among the other blocks, blank ones too.
 
     The results for consecutive messages are joined.
     """
-    links, digests = [], []
-    for kind, _, _, digest, _, link in message:
-        digests.append(digest)
+    chain = []
+    for kind, _, _, _, _, link in message:
         if kind in THINKING_KINDS:
-            links.append(link.to_bytes(8))
-    return b"".join(links + digests) if links else b""
+            chain.append(link.to_bytes(8))
+    if chain:
+        for _, _, _, digest, _, _ in message:
+            chain.append(digest)
+    return b"".join(chain)
 
 
 def deferred_content(tools: Iterable[Block]) -> bytes:

@@ -50,11 +50,13 @@ class Digester:
     """Makes records under one key."""
 
     def __init__(self, key: bytes) -> None:
-        self._secret = blake2s(key, person=b"content").digest()
+        # BLAKE2 needs no HMAC: a secret prefix keys it.
+        self._keyed = blake2s(blake2s(key, person=b"content").digest())
 
     def digest(self, data: bytes) -> bytes:
-        # xxh3 does the long haul. BLAKE2 needs no HMAC: a secret prefix keys it.
-        return blake2s(self._secret + xxh3_128_digest(data)).digest()
+        hasher = self._keyed.copy()
+        hasher.update(xxh3_128_digest(data))  # xxh3 does the long haul
+        return hasher.digest()
 
     def content(self, block: Object, flags: int) -> Record:
         """Of a canonical block. `flags` include those of `Canonical`."""

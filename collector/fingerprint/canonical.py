@@ -32,10 +32,6 @@ _DEFAULTS: Object = {
 _NOT_COMPARED = {"text": "parsed_output", "fallback": "trigger"}
 _MEDIA = {"image": HAS_IMAGE, "document": HAS_DOCUMENT}
 _TOOL_RESULTS = ("tool_result", "mcp_tool_result")
-_COMMON_TYPES = ("thinking", "text", "tool_use", "tool_result")
-_COMMON_FIELDS = frozenset(
-    {"type", "thinking", "signature", "text", "id", "name", "input", "tool_use_id", "content"}
-)
 
 
 class Canonical:
@@ -87,14 +83,20 @@ class Canonical:
 
 
 def is_canonical(block: Any) -> bool:
-    """A quick test that most blocks pass. `Canonical` would leave them as they are."""
-    return (
-        type(block) is dict
-        and block.get("type") in _COMMON_TYPES
-        and _COMMON_FIELDS.issuperset(block)
-        and all(block.values())
-        and type(block.get("content", "")) is str
-    )
+    """Most blocks have only their required fields, which `Canonical` leaves as they are."""
+    kind = block.get("type") if type(block) is dict else None
+    if kind == "thinking":
+        return (
+            len(block) == 3 and type(block.get("thinking")) is type(block.get("signature")) is str
+        )
+    if kind == "text":
+        return len(block) == 2 and type(block.get("text")) is str
+    if kind == "tool_use":
+        named = type(block.get("id")) is type(block.get("name")) is str
+        return len(block) == 4 and named and block.get("input") is not None
+    if kind == "tool_result" and (content := block.get("content")):
+        return len(block) == 3 and type(content) is type(block.get("tool_use_id")) is str
+    return False
 
 
 def _breakpoint_flags(cache_control: Any) -> int:

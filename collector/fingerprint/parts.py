@@ -83,14 +83,14 @@ class Parts:
     def messages(self, sources: list[Raw], from_converse: bool) -> list[Message]:
         keys = list(map(xxh3_128_digest, sources, repeat(self._seed + from_converse)))
         found: list[Any] = list(map(_MEMO.recent.get, keys))
+        read = _parse_converse if from_converse else parse
+        made, size = {}, 0
         for index in compress(count(), map(not_, found)):
             key = keys[index]
-            message = _MEMO.get(key)
-            if message is None:
-                source = parse(sources[index])
-                message = self.message(converse.message(source) if from_converse else source)
-            _MEMO.put(key, message, _ENTRY_BYTES + 2 * len(message[0]))
-            found[index] = message
+            message = _MEMO.older.get(key) or self.message(read(sources[index]))
+            found[index] = made[key] = message
+            size += _ENTRY_BYTES + 2 * len(message[0])
+        _MEMO.put_all(made, size)
         return found
 
     def message(self, source: Any) -> Message:
@@ -144,6 +144,10 @@ def _remembered(key: bytes, source: Raw, make: Callable[[Any], tuple[str, str]])
         section = _MEMO.get(key) or make(parse(source))
         _MEMO.put(key, section, _ENTRY_BYTES + sum(map(len, section)))
     return section
+
+
+def _parse_converse(source: Raw) -> Any:
+    return converse.message(parse(source))
 
 
 def _items(content: Any) -> list[Any]:
