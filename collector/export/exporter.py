@@ -6,6 +6,8 @@ import sys
 import threading
 import time
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from queue import SimpleQueue
 from weakref import WeakSet
 
@@ -20,6 +22,7 @@ from prefixwatch.collector.log import contained
 
 BACKLOG_BYTES = 32_000_000
 GATHER_SECONDS = 0.05
+GROUP_CALLS = 16
 CLOSE_SECONDS = 0.8
 PATIENT_CLOSE_SECONDS = 5.0
 
@@ -51,11 +54,11 @@ class Exporter:
             self.start()
             if _in_pool_worker() and self._sender.worth_waiting_for:
                 # `with Pool()` kills its workers as soon as their tasks have returned.
-                self._build(call)
+                self._build([call])
                 self._sender.flush(CLOSE_SECONDS)
             elif self._backlog_bytes > BACKLOG_BYTES:
                 # Until it is built, nobody knows whether this is a call that must not be dropped.
-                self._build(call)
+                self._build([call])
             else:
                 self._backlog_bytes += _size(call)
                 self._backlog.put(call)
@@ -99,25 +102,39 @@ class Exporter:
         return built.wait(timeout)
 
     def _run(self) -> None:
-        while (item := self._backlog.get()) is not None:
-            if isinstance(item, threading.Event):
-                item.set()
-                continue
-            self._build(item)
-            self._backlog_bytes -= _size(item)
-            if self._backlog.empty():
+        while True:
+            count = min(self._backlog.qsize(), GROUP_CALLS) or 1
+            items = [self._backlog.get() for _ in range(count)]
+            calls = [item for item in items if isinstance(item, Call)]
+            for _, group in groupby(calls, attrgetter("client_key")):
+                self._build(list(group))
+            self._backlog_bytes -= sum(map(_size, calls))
+            for item in items:
+                if item is None:
+                    return
+                if isinstance(item, threading.Event):
+                    item.set()
+            if isinstance(items[-1], Call) and self._backlog.empty():
                 self._backlog_bytes = 0  # corrects for updates lost between threads
                 # Under load, waking once for many calls costs less than once for each.
                 self._hurry.wait(GATHER_SECONDS)
                 self._hurry.clear()
 
-    def _build(self, call: Call) -> None:
+    def _build(self, calls: list[Call]) -> None:
+        """Of calls with one key. A fault in one call costs only its own span."""
+        built = None
         with contained:
-            exchanges = self._builder(self._key or call.client_key or machine_key()).build(call)
-            for exchange in exchanges[1:]:
-                exchange.span_id = os.urandom(8).hex()  # a batch's results came in one call
-            for exchange in exchanges:
-                self._sender.add(call, exchange)
+            key = self._key or calls[0].client_key or machine_key()
+            built = self._builder(key).build_each(calls)
+        if built is None and len(calls) > 1:
+            for call in calls:
+                self._build([call])
+        for call, exchanges in zip(calls, built or (), strict=False):
+            with contained:
+                for exchange in exchanges[1:]:
+                    exchange.span_id = os.urandom(8).hex()  # a batch's results came in one call
+                for exchange in exchanges:
+                    self._sender.add(call, exchange)
 
 
 def _in_pool_worker() -> bool:

@@ -1,5 +1,6 @@
 """Where spans go, under which key, and what happens when they cannot."""
 
+import json
 import logging
 import multiprocessing
 import os
@@ -224,6 +225,21 @@ def test_importing_loads_nothing_heavy(span_catcher):
         assert Endpoint._send.__wrapped__
     """)
     assert not stderr
+
+
+def test_calls_built_together_keep_their_keys_and_survive_a_bad_one(span_catcher, monkeypatch):
+    monkeypatch.delenv("PREFIXWATCH_KEY", raising=False)
+    body = json.dumps(ASK).encode()
+    calls = [Call(request_body=body, client_key=k.encode(), tenant=k) for k in "aaaba"]
+    calls[1].request_headers = None  # stands for a fault in the builder
+    waiting = exporter.Exporter()
+    for one in calls:
+        waiting._backlog.put(one)
+    waiting.start()
+    waiting.close()
+    exchanges = span_catcher.exchanges()
+    assert [exchange.tenant for exchange in exchanges] == list("aaba")
+    assert [x.key_id == exchanges[0].key_id for x in exchanges] == [True, True, False, True]
 
 
 POOL = """

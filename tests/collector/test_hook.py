@@ -247,7 +247,7 @@ def test_no_secret_leaves_the_process(hooked, caplog):
         "hook.anthropic_sdk.find_route",
         "hook.attempt.Attempt.responded",
         "hook.attempt.Attempt._streamed_body",
-        "builder.Builder.build",
+        "builder.Builder.build_each",
         "export.sender.encode_request",
     ],
 )
