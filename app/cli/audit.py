@@ -36,7 +36,7 @@ def command(ctx: click.Context, files: tuple[str, ...], as_json: bool, github: b
             errors = [source._asdict() | {"message": message} for source, message in problems]
             skipped = inputs.skipped + audit.captured.skipped
             click.echo(json.dumps(audit.as_json() | {"skipped": skipped, "errors": errors}))
-        else:
+        elif audit.captured.exchanges or not problems:
             from prefixwatch.auditing.text_report import text_report  # slow to import
 
             click.echo(text_report(audit, inputs.reread))

@@ -194,3 +194,9 @@ def test_an_unreadable_response_is_named_and_its_request_audited(captures, save)
     captures[4]["response"]["body"] = json.dumps(captures[4]["response"]["body"])[:99]
     found = audit_files(save(lines(captures)))
     assert (places(found), [line for line, _ in errors(found)]) == ([4, 5, 6], [5])
+
+
+def test_with_nothing_read_only_the_error_is_printed(tmp_path):
+    result = run_audit(tmp_path / "missing")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "missing" in result.stderr
