@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from prefixwatch.processors.prices.rates import Rates
 from prefixwatch.processors.reports.query import Query
-from prefixwatch.processors.reports.spend import sum_of, usage_view
+from prefixwatch.processors.reports.spend import usage_column, usage_view
 from prefixwatch.processors.store.database import Database
 
 Key = tuple[str, str, str]
@@ -46,7 +46,7 @@ def deploys(database: Database, query: Query) -> dict[Key, Deploy]:
         FROM (
             SELECT service, version, model,
                 toUInt32(min(time)) AS first, toUInt32(max(time)) AS last,
-                ({", ".join(map(sum_of, _SUMMED))}) AS sums
+                ({", ".join(f"sum({usage_column(name)})" for name in _SUMMED)}) AS sums
             FROM {view} WHERE {query.where} GROUP BY service, version, model
         ) AS u
         LEFT JOIN (

@@ -12,18 +12,18 @@ from prefixwatch.processors.store.database import Database
 
 PROMPT = "input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens"
 
-# Sums that `cache_misses` also has, for the requests that missed.
+# What a row of `cache_misses` adds to each sum. The first are sums that usage has too.
 _SPENT = {
-    "requests": "count()",
-    "unpriced_requests": "countIf(wasted_usd IS NULL)",
-    "cost_usd": "sum(cost_usd)",
-    "prompt_tokens": "sum(prompt_tokens)",
-    "cache_read_tokens": "sum(cache_read_tokens)",
+    "requests": "1",
+    "unpriced_requests": "wasted_usd IS NULL",
+    "cost_usd": "cost_usd",
+    "prompt_tokens": "prompt_tokens",
+    "cache_read_tokens": "cache_read_tokens",
 }
 _WASTED = {
-    "cache_misses": "count()",
-    "missed_tokens": "sum(missed_tokens)",
-    "wasted_usd": "sum(ifNull(wasted_usd, 0))",
+    "cache_misses": "1",
+    "missed_tokens": "missed_tokens",
+    "wasted_usd": "ifNull(wasted_usd, 0)",
 }
 _NAMES = [*_SPENT, *_WASTED]
 _DOLLARS = ("cost_usd", "wasted_usd")
@@ -38,8 +38,8 @@ def usage_view(database: Database, query: Query, dimensions: Collection[str] = (
     return "usage_by_label" if labelled else "usage_rollup"
 
 
-def sum_of(column: str) -> str:
-    return f"sum({PROMPT if column == 'prompt_tokens' else column})"
+def usage_column(name: str) -> str:
+    return PROMPT if name == "prompt_tokens" else name
 
 
 def groups(database: Database, query: Query) -> list[Group]:
@@ -106,20 +106,20 @@ def _per_request(version: str, sums: Measures) -> PerRequest:
 def _measure(
     database: Database, query: Query, keys: list[str], view: str, ending: str
 ) -> list[tuple[Sequence[Any], dict[str, Any]]]:
-    def part(source: str, cause: str, sums: list[str]) -> str:
+    def part(source: str, cause: str, terms: list[str]) -> str:
         columns = [f"{cause if key == 'cause' else key} AS key{at}" for at, key in enumerate(keys)]
         columns += [
-            f"{'toFloat64' if name in _DOLLARS else 'toInt64'}({total}) AS part_{name}"
-            for name, total in zip(_NAMES, sums, strict=True)
+            f"{'toFloat64' if name in _DOLLARS else 'toInt64'}({term}) AS part_{name}"
+            for name, term in zip(_NAMES, terms, strict=True)
         ]
-        return f"SELECT {', '.join(columns)} FROM {source} WHERE {query.where} GROUP BY ALL"
+        return f"SELECT {', '.join(columns)} FROM {source} WHERE {query.where}"
 
     none = ["0"] * len(_WASTED)
-    parts = [part(view, "'none'", [sum_of(name) for name in _SPENT] + none)]
+    parts = [part(view, "'none'", list(map(usage_column, _SPENT)) + none)]
     if "cause" in keys:
         # A request that missed moves from `none` to its cause, so the groups add up to the total.
-        parts.append(part("cache_misses", "'none'", [f"-{s}" for s in _SPENT.values()] + none))
-    spent = [total if "cause" in keys else "0" for total in _SPENT.values()]
+        parts.append(part("cache_misses", "'none'", [f"-({s})" for s in _SPENT.values()] + none))
+    spent = [term if "cause" in keys else "0" for term in _SPENT.values()]
     parts.append(part("cache_misses", "cause", [*spent, *_WASTED.values()]))
     columns = [f"key{at}" for at in range(len(keys))]
     for name in _NAMES:
