@@ -12,7 +12,13 @@ from prefixwatch.processors.store.database import Database, chunks, integers
 
 _FIELDS = msgspec.structs.fields(Exchange)
 _TUPLES = {field.name for field in _FIELDS if get_origin(field.type) is tuple}
-_IDS = {name: f"if(empty({name}), '', lower(hex({name})))" for name in ("trace_id", "span_id")}
+_READ_AS = {
+    name: f"if(empty({name}), '', lower(hex({name})))" for name in ("trace_id", "span_id")
+} | {
+    # Each turn of an incident repeats these, and Python need make each distinct one only once.
+    name: f"CAST({name} AS Array(LowCardinality(String)))"
+    for name in ("transformation_types", "transformation_reasons", "transformation_paths")
+}
 
 
 class Location(NamedTuple):
@@ -101,7 +107,7 @@ class StoredPool:
         places = ",".join({f"({at.reported},{at.conversation},{at.time})" for at in wanted})
         rows = self._database.tuples(f"""
             SELECT toUInt8(reported), toUInt32(time), sighting,
-                {", ".join(_IDS.get(name, name) for name in names)}
+                {", ".join(_READ_AS.get(name, name) for name in names)}
             FROM exchanges
             PREWHERE (reported, conversation, time) IN ({places})
                 AND sighting IN {integers(place.sighting for place in wanted)}
