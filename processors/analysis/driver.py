@@ -1,7 +1,7 @@
 """Analyses many requests at once, serving their lookups together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from prefixwatch.core.exchange import Exchange
@@ -17,11 +17,14 @@ T = TypeVar("T")
 _CHUNK_CHARS = 4_000_000
 
 
-def analyse(exchanges: Iterable[Exchange], pool: Pool) -> list[Findings]:
+def analyse(
+    exchanges: Iterable[Exchange], pool: Pool, planned: Container[int] = ()
+) -> list[Findings]:
     """Findings for each request among these whole exchanges, which must be in the pool.
 
     Stale blocks fail again in requests that only append, which look routine. So where the API
-    would not say so, the successors of a stale request are analysed too.
+    would not say so, the successors of a stale request are analysed too, except those whose keys
+    are `planned` for another call.
     """
     results: dict[int, Findings] = {}
     pending = {exchange.key: exchange for exchange in exchanges}
@@ -38,7 +41,9 @@ def analyse(exchanges: Iterable[Exchange], pool: Pool) -> list[Findings]:
             successor.key: successor
             for matches in successors.values()
             for successor in matches
-            if successor.key not in results and is_unobserved(successor)
+            if successor.key not in results
+            and successor.key not in planned
+            and is_unobserved(successor)
         }
     return list(results.values())
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -47,15 +48,16 @@ class Analyst:
 
     @_without_gc()
     def analyse(self, keys: Collection[int]) -> None:
-        while keys:
+        while planned := set(keys):
             if len(keys) > BATCH:
                 # A conversation's turns are stored together and are compared with each other.
                 keys = StoredPool(self._database).in_stored_order(keys)
             # One batch computes while the other waits for ClickHouse.
             with ThreadPoolExecutor(2) as threads:
-                keys = set().union(*threads.map(self._analyse_batch, chunks(keys, BATCH)))
+                overtaken = threads.map(self._analyse_batch, chunks(keys, BATCH), repeat(planned))
+                keys = set().union(*overtaken)
 
-    def _analyse_batch(self, keys: list[int]) -> set[int]:
+    def _analyse_batch(self, keys: list[int], planned: set[int]) -> set[int]:
         """Returns the keys whose answer was overtaken while it was being worked out."""
         if self._memory.size > MEMORY_BYTES:
             self._memory = Memory()
@@ -64,29 +66,32 @@ class Analyst:
         # Nearly every analysis asks for these, and one query costs less than one a round.
         likely = {link for e in requests for link in (e.previous_link, e.failing_link) if link}
         pool.fetch(By.REPLY, likely, outline=False)
-        results = self._isolating_errors(requests, pool)
+        results = self._isolating_errors(requests, pool, planned)
         save_findings(self._database, results, as_of)
         if any(result.mismatches or result.warnings for result in results):
             self._on_findings()
         awaiting = self._save_awaits(results, pool)
         return set() if self._database.embedded else _overtaken(awaiting, pool)
 
-    def _isolating_errors(self, requests: list[Exchange], pool: Pool) -> list[Findings]:
+    def _isolating_errors(
+        self, requests: list[Exchange], pool: Pool, planned: set[int]
+    ) -> list[Findings]:
         """Corrupt fingerprints cost their own request its cause, and nothing else."""
         try:
-            return analyse(requests, pool)
+            return analyse(requests, pool, planned)
         except DATABASE_ERRORS:
             raise
         except Exception:
             if len(requests) == 1:
                 log.exception("Cannot read the fingerprints of %r", requests[0].request_id)
         if half := len(requests) // 2:
-            first, second = requests[:half], requests[half:]
-            return self._isolating_errors(first, pool) + self._isolating_errors(second, pool)
+            halves = requests[:half], requests[half:]
+            return [one for part in halves for one in self._isolating_errors(part, pool, planned)]
         self._on_error()
         if isinstance(pool, _WithoutFingerprints):
             return []
-        return self._isolating_errors(list(map(_blank, requests)), _WithoutFingerprints(pool))
+        blanks = list(map(_blank, requests))
+        return self._isolating_errors(blanks, _WithoutFingerprints(pool), planned)
 
     def _save_awaits(self, results: Sequence[Findings], pool: StoredPool) -> Awaiting:
         awaiting: Awaiting = defaultdict(list)
