@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from prefixwatch.core.exchange import Exchange
+from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.links import Lookup, Step
 from prefixwatch.processors.analysis.pool import By, Pool
 from prefixwatch.processors.analysis.request import analyse_request
@@ -29,11 +30,10 @@ def analyse(
     results: dict[int, Findings] = {}
     pending = {exchange.key: exchange for exchange in exchanges}
     while pending:
-        found = [
-            findings
-            for chunk in _chunks(pending.values())
-            for findings in run([analyse_request(exchange) for exchange in chunk], pool)
-        ]
+        found: list[Findings] = []
+        for chunk in _chunks(pending.values()):
+            histories: dict[int, History] = {}
+            found += run([analyse_request(exchange, histories) for exchange in chunk], pool)
         results |= {findings.exchange.key: findings for findings in found}
         links = {link for f in found if f.stale for link in f.exchange.reply_links}
         successors = pool.fetch(By.PREVIOUS, links, outline=True) if links else {}

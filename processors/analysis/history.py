@@ -75,6 +75,8 @@ class History:
         """The `content` that its last compaction block stands for, if that was seen."""
         self.comparisons: dict[tuple[History, int, int], list[Change]] = {}
         """Kept by `content_changes`: a mismatch and its cache miss ask the same question."""
+        self.replays: dict[tuple[int, int, str], list[Change]] = {}
+        """Kept by `message_changes`: each turn of an incident replays its producer the same way."""
 
     @cached_property
     def tool_names(self) -> list[str]:

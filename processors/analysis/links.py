@@ -40,13 +40,13 @@ def is_live(exchange: Exchange) -> bool:
 class Links:
     """Looks things up for one request, and notes which later arrivals could change the answer."""
 
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: Exchange, histories: dict[int, History] | None = None) -> None:
+        """Requests analysed together share `histories`, as an incident's turns share producers."""
         self.exchange = exchange
         self.awaits: set[tuple[By, int]] = set()
-        self._histories: dict[int, History] = {}
+        self._histories = {} if histories is None else histories
 
     def history_with_reply(self, exchange: Exchange) -> History:
-        """Kept, since several steps compare the request with its predecessor."""
         history = self._histories.get(exchange.key)
         if not history or history.exchange != exchange:
             history = self._histories[exchange.key] = History(exchange, reply=True)

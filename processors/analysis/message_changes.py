@@ -10,7 +10,7 @@ from itertools import accumulate, compress
 from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import ASSISTANT, SYSTEM, USER, Kind
+from prefixwatch.core.fingerprints import ASSISTANT, RECORD_CHARS, SYSTEM, USER, Kind
 from prefixwatch.processors.analysis import block_causes
 from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES, contains, pairs
 from prefixwatch.processors.analysis.history import History
@@ -23,6 +23,25 @@ def message_changes(old: History, old_end: int, new: History, new_end: int) -> l
 
     Either position may be one past the last block.
     """
+    if new.compactions or not _is_early(old, old_end, new, new_end):
+        return _compare(old, old_end, new, new_end)
+    stop = new.places.span(new.places.message(new_end)).stop
+    replay = old_end, new_end, new.exchange.messages[: stop * RECORD_CHARS]
+    if replay not in old.replays:
+        old.replays[replay] = _compare(old, old_end, new, new_end)
+    return old.replays[replay]
+
+
+def _is_early(old: History, old_end: int, new: History, new_end: int) -> bool:
+    """Most of `new` comes later, and none of that is in `old`, so it cannot change the answer."""
+    if old_end >= len(new.blocks) - new_end:
+        return False
+    stop = new.places.span(new.places.message(new_end)).stop
+    earlier = {*old.identities[:old_end], *old.links[:old_end]}
+    return earlier.isdisjoint(new.identities[stop:]) and earlier.isdisjoint(new.links[stop:])
+
+
+def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Change]:
     compacted = new.compactions and new.compactions[0] < new_end
     # If the client left a compaction block out, that is the change to show.
     before = range(old.start(old_end) if compacted else 0, old_end)

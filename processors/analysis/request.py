@@ -19,15 +19,15 @@ def appends_to(exchange: Exchange, predecessor: Exchange) -> bool:
     )
 
 
-def analyse_request(sighting: Exchange) -> Step[Findings]:
+def analyse_request(sighting: Exchange, histories: dict[int, History]) -> Step[Findings]:
     sightings = (yield Lookup(By.KEY, [sighting.key])).get(sighting.key) or [sighting]
-    findings = yield from _analyse(gateway.nearest(sightings))
+    findings = yield from _analyse(Links(gateway.nearest(sightings), histories))
     yield from gateway.join_caller(findings, sightings)
     return findings
 
 
-def _analyse(exchange: Exchange) -> Step[Findings]:
-    links = Links(exchange)
+def _analyse(links: Links) -> Step[Findings]:
+    exchange = links.exchange
     links.awaits.add((By.KEY, exchange.key))
     findings = Findings(exchange, warnings=faults.refused(exchange), awaits=links.awaits)
     if exchange.operation == "stand_in":

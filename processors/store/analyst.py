@@ -4,9 +4,7 @@ import gc
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -18,7 +16,7 @@ from prefixwatch.processors.store.database import DATABASE_ERRORS, Database, chu
 from prefixwatch.processors.store.findings import save_findings
 from prefixwatch.processors.store.pool import Memory, StoredPool
 
-BATCH = 500
+BATCH = 1000
 MEMORY_BYTES = 64 * 2**20
 """Each turn of an incident is compared with the same producer, and with the turn before."""
 
@@ -46,17 +44,16 @@ class Analyst:
         self._database, self._memory = database, Memory()
         self._on_findings, self._on_error = on_findings, on_error
 
-    @_without_gc()
     def analyse(self, keys: Collection[int]) -> None:
         while planned := set(keys):
             if len(keys) > BATCH:
                 # A conversation's turns are stored together and are compared with each other.
                 keys = StoredPool(self._database).in_stored_order(keys)
-            # One batch computes while the other waits for ClickHouse.
-            with ThreadPoolExecutor(2) as threads:
-                overtaken = threads.map(self._analyse_batch, chunks(keys, BATCH), repeat(planned))
-                keys = set().union(*overtaken)
+            keys = set().union(
+                *(self._analyse_batch(part, planned) for part in chunks(keys, BATCH))
+            )
 
+    @_without_gc()
     def _analyse_batch(self, keys: list[int], planned: set[int]) -> set[int]:
         """Returns the keys whose answer was overtaken while it was being worked out."""
         if self._memory.size > MEMORY_BYTES:
