@@ -1,5 +1,6 @@
 """Databases to run on, and the clocks of one round."""
 
+import gc
 import tempfile
 import time
 from collections.abc import Iterator
@@ -27,6 +28,9 @@ def databases(folder: Path | None = None) -> Iterator[tuple[Database, Database]]
 
 
 def timed(database: Database, store, settle, batches: list[bytes]) -> dict[str, float]:
+    # Else the side that allocates more would pay to search the traffic's objects for cycles.
+    gc.collect()
+    gc.freeze()
     began, cpu = time.perf_counter(), time.process_time()
     for batch in batches:
         store(batch)

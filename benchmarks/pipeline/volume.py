@@ -1,7 +1,8 @@
 """Fills a database with millions of requests over 30 days.
 
 Some are sent through the pipeline. The rest are copies of those, and of their findings, made in
-SQL with other ids and earlier times.
+SQL with other ids and earlier times. Days that are over are then merged, as ClickHouse does an hour
+after each ends.
 """
 
 import random
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.pipeline.timing import wait_for_merges
 from benchmarks.pipeline.traffic import TURNS, Traffic
 from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.store.conversations import sum_conversations
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.rollup import roll_up
 from prefixwatch.processors.store.triage import Window
@@ -17,6 +19,7 @@ from prefixwatch.processors.store.triage import Window
 ORIGINALS = 50_000
 TURN_SECONDS = 10
 PERIOD_SECONDS = 29 * 86400
+_PAST_DAYS = "SELECT DISTINCT _partition_id FROM exchanges WHERE toDate(received) < today()"
 
 
 def fill(database: Database, requests: int) -> None:
@@ -41,6 +44,10 @@ def fill(database: Database, requests: int) -> None:
     for table in ("exchanges", "findings", "awaits"):
         database.command(f"DROP TABLE original_{table} SYNC")
     roll_up(database, Window(None, 0, database.now()))
+    while sum_conversations(database, quiet_seconds=0):
+        pass
+    for (partition,) in database.tuples(_PAST_DAYS):
+        database.command(f"OPTIMIZE TABLE exchanges PARTITION ID '{partition}' FINAL")
     wait_for_merges(database)
 
 
