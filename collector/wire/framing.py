@@ -6,35 +6,35 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from prefixwatch.collector.wire.values import (
-    UNREADABLE,
-    Object,
-    as_object,
-    as_text,
-    decode_all,
-    parse,
-)
+import httpx2
 
-_DATA = re.compile(rb"\ndata:(.*)")
+from prefixwatch.collector.wire.values import Object, as_object, as_text, parse, parse_each
+
+_SSE = httpx2.Headers({"content-type": "text/event-stream"})
+_REQUEST = httpx2.Request("POST", "/")  # EventSource wants one, for its error messages
 _PIECE_BYTES = 4096  # botocore copies what is left of its buffer after every event
+
+# Nearly all events are deltas, and EventSource's cost is by the event. So a run of them is joined
+# to the data before it, kept apart by NULs, which JSON cannot hold. Other layouts stay as they are.
+_NEXT_DELTA = b"\n\nevent: content_block_delta\ndata: "
+_DELTA_RUN = re.compile(rb"\ndata: .*+(?:(?<!\r)%b.*+)+(?=\n\n)" % _NEXT_DELTA)
+
+
+class _Finished(httpx2.Response):
+    """Gives its text at once. Streaming it again would cost more than parsing it."""
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__(200, headers=_SSE, stream=httpx2.ByteStream(body), request=_REQUEST)
+        self._whole = body.decode(errors="replace")
+
+    def iter_text(self, chunk_size: int | None = None) -> Iterator[str]:
+        yield self._whole
 
 
 def server_sent_events(body: bytes) -> list[Any]:
-    """The JSON in each event's `data`, which also names the event.
-
-    SSE libraries work a line at a time, which costs ten times as much as parsing the JSON.
-    """
-    if b"\r" in body:
-        body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    finished, _, _ = body.rpartition(b"\n\n")
-    try:
-        return decode_all(_data(finished))
-    except UNREADABLE:
-        return [parse(_data(event)) for event in finished.split(b"\n\n")]
-
-
-def _data(events: bytes) -> bytes:
-    return b"\n".join(_DATA.findall(b"\n" + events))
+    body = _DELTA_RUN.sub(lambda run: run[0].replace(_NEXT_DELTA, b"\0"), body)
+    events = httpx2.EventSource(_Finished(body), max_event_size=None)
+    return parse_each("\0".join([event.data for event in events]).encode().split(b"\0"))
 
 
 def aws_events(body: bytes) -> Iterator[tuple[str, Object]]:

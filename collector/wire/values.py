@@ -22,8 +22,7 @@ def _number(literal: str) -> float | int:
     return int(value) if value.is_integer() else value
 
 
-_decoder = msgspec.json.Decoder(float_hook=_number)
-decode, decode_all = _decoder.decode, _decoder.decode_lines
+decode = msgspec.json.Decoder(float_hook=_number).decode
 
 
 def _integer(literal: str) -> int | str:
@@ -45,6 +44,13 @@ def parse(data: Body) -> Any:
             return decode(repair(data))
         except UNREADABLE:
             return None
+
+
+def parse_each(pieces: list[bytes]) -> list[Any]:
+    try:
+        return list(map(decode, pieces))
+    except UNREADABLE:
+        return list(map(parse, pieces))
 
 
 def as_object(value: object) -> Object:

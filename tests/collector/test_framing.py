@@ -1,4 +1,4 @@
-"""A stream must give the events that httpx2's EventSource finds in it."""
+"""Joining runs of deltas must give the events that EventSource finds in the untouched stream."""
 
 import re
 
@@ -28,8 +28,6 @@ LAYOUTS = {
 
 def one_by_one(body):
     headers, request = {"content-type": "text/event-stream"}, httpx2.Request("POST", "/")
-    # It takes a CR at the very end for two line ends.
-    body += b"\n" if body.endswith(b"\r") else b""
     response = httpx2.Response(200, headers=headers, content=body, request=request)
     return [parse(event.data.encode()) for event in httpx2.EventSource(response)]
 
