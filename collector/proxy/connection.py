@@ -21,8 +21,6 @@ class Connection(asyncio.Protocol):
         self.on_open: Callable[[], object] = lambda: None
         self.on_close: Callable[[], object] = lambda: None
         """Called when the other end hangs up, whether or not anything is reading."""
-        self.shortcut: Callable[[bytes], bool] | None = None
-        """Offered each read ahead of h11, until it first declines one."""
         self._lost = False
         self._unread = 0
         self._readable = asyncio.Event()
@@ -45,15 +43,8 @@ class Connection(asyncio.Protocol):
     def send(self, *events: Any) -> None:
         """In one write, and without waiting: see `drain`."""
         pieces = [self.http.send_with_data_passthrough(event) or () for event in events]
-        self.write(b"".join([piece for group in pieces for piece in group]))
-
-    def write(self, data: bytes) -> None:
         if not self._transport.is_closing():
-            self._transport.write(data)
-
-    @property
-    def drained(self) -> bool:
-        return self._writable.is_set()
+            self._transport.write(b"".join([piece for group in pieces for piece in group]))
 
     async def drain(self) -> None:
         await self._writable.wait()
@@ -87,9 +78,6 @@ class Connection(asyncio.Protocol):
         self.on_open()
 
     def data_received(self, data: bytes) -> None:
-        if self.shortcut and self.shortcut(data):
-            return
-        self.shortcut = None
         self.http.receive_data(data)
         self._unread += len(data)
         if self._unread > _READ_AHEAD_BYTES:

@@ -1,7 +1,6 @@
 """Moves the bytes of one attempt between a client and the upstream, as they arrive."""
 
 import asyncio
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -16,7 +15,6 @@ from prefixwatch.collector.proxy.upstream import Upstream
 _MAX_HELD_EVENTS = 64
 # Writing a large body at once would copy it whole, and stall the other calls meanwhile.
 _SLICE_BYTES = 512 * 1024
-_CHUNK_HEAD = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,7})\r\n")
 
 
 class UpstreamError(Exception):
@@ -53,7 +51,6 @@ class Transfer:
         if self._upload:
             self._upload.cancel()
         if self._server:
-            self._server.shortcut = None
             self._upstream.release(self._server)
 
     async def send(self, request: Outgoing) -> h11.Response:
@@ -84,36 +81,15 @@ class Transfer:
         return self._ended()
 
     async def pass_response(self) -> None:
-        assert self._server
         self._read_arrived()
         while True:
+            ended = self._ended()
             self._client.send(*self._unsent)
-            if self._ended():
+            self._unsent = []
+            if ended:
                 return
-            last, self._unsent = self._unsent[-1], []
-            between_chunks = type(last) is h11.Data and last.chunk_end and self._server.quiet
-            if between_chunks and self._client.http.their_http_version == b"1.1":
-                self._server.shortcut = self._pass_chunks
             await self._client.drain()
             await self._read()
-
-    def _pass_chunks(self, data: bytes) -> bool:
-        """Sends on a read that is whole chunks, as most of a stream's are.
-
-        h11 keeps no state between chunks, so it need not see them. That halves an event's cost.
-        """
-        chunks, end = [], 0
-        while head := _CHUNK_HEAD.match(data, end):
-            end = head.end() + int(head[1], 16) + 2
-            if data[end - 2 : end] != b"\r\n":
-                return False
-            chunks.append(data[head.end() : end - 2])
-        if end != len(data) or not self._client.drained:
-            return False
-        self._client.write(data)
-        if self._copy:
-            self._copy.add(b"".join(chunks))
-        return True
 
     async def _pass_request(self, server: Connection, request: Outgoing) -> None:
         try:
