@@ -4,6 +4,7 @@ import gc
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -49,13 +50,18 @@ class Analyst:
             if len(keys) > BATCH:
                 # A conversation's turns are stored together and are compared with each other.
                 keys = StoredPool(self._database).in_stored_order(keys)
-            keys = set().union(
-                *(self._analyse_batch(part, planned) for part in chunks(keys, BATCH))
-            )
+            # ClickHouse stores one batch's findings while the next is worked out.
+            with ThreadPoolExecutor(1) as saver:
+                saves = [
+                    saver.submit(self._save, *self._analyse_batch(batch, planned))
+                    for batch in chunks(keys, BATCH)
+                ]
+            keys = {key for save in saves for key in save.result()}
 
     @_without_gc()
-    def _analyse_batch(self, keys: list[int], planned: set[int]) -> set[int]:
-        """Returns the keys whose answer was overtaken while it was being worked out."""
+    def _analyse_batch(
+        self, keys: list[int], planned: set[int]
+    ) -> tuple[list[Findings], StoredPool, int]:
         if self._memory.size > MEMORY_BYTES:
             self._memory = Memory()
         as_of, pool = self._database.now(), StoredPool(self._database, self._memory)
@@ -63,7 +69,10 @@ class Analyst:
         # Nearly every analysis asks for these, and one query costs less than one a round.
         likely = {link for e in requests for link in (e.previous_link, e.failing_link) if link}
         pool.fetch(By.REPLY, likely, outline=False)
-        results = self._isolating_errors(requests, pool, planned)
+        return self._isolating_errors(requests, pool, planned), pool, as_of
+
+    def _save(self, results: list[Findings], pool: StoredPool, as_of: int) -> set[int]:
+        """Returns the keys whose answer was overtaken while it was being worked out."""
         save_findings(self._database, results, as_of)
         if any(result.mismatches or result.warnings for result in results):
             self._on_findings()

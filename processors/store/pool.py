@@ -45,7 +45,7 @@ class Memory:
         self.outlines[location] = exchange
         if not outline:
             self.whole[location] = exchange
-        self.size += 4000 + len(exchange.messages) + 250 * len(exchange.transformation_paths)
+        self.size += 4000 + len(exchange.messages) + 32 * len(exchange.transformation_paths)
 
 
 class StoredPool:
