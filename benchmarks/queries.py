@@ -5,6 +5,8 @@
 Dashboards are asked for all 30 days. Reports, pages and `explain` go through the server's HTTP API.
 """
 
+import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -57,6 +59,8 @@ def calls(server: Server, incident: str) -> Iterator[tuple[str, Callable[[], obj
         yield f"alert: {rule.name}", partial(database.tuples, sql)
     for name, path in PATHS.items():
         yield name, partial(_fetch, server.url + path.format(incident=incident))
+    command = [sys.executable, "-m", "prefixwatch", "explain", incident, "--server", server.url]
+    yield "explain, the command", partial(subprocess.run, command, check=True, capture_output=True)
 
 
 def _fetch(url: str) -> None:
@@ -94,7 +98,7 @@ def main(requests: int, rounds: int, data: Path | None) -> None:
     print(f"{f'At {stored:,} requests':52} median ms   p95 ms")
     for name, times in results.items():
         p95 = quantiles(times, n=20, method="inclusive")[-1]
-        target = EXPLAIN_TARGET_MS if name == "explain" else TARGET_MS
+        target = EXPLAIN_TARGET_MS if name.startswith("explain") else TARGET_MS
         print(f"{name:52} {median(times):9.0f} {p95:8.0f}  {'met' if p95 <= target else 'MISSED'}")
 
 

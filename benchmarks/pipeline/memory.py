@@ -9,7 +9,7 @@ import click
 from benchmarks.pipeline.traffic import Traffic
 from tests.support.server import post, serve_process
 
-BATCH, BATCHES_A_READING, READINGS = 5000, 10, 4
+BATCH, BATCHES_A_READING, READINGS = 5000, 20, 5
 
 
 def memory(folder: Path, log: Path) -> None:
