@@ -138,8 +138,11 @@ class Exporter:
 
 
 def _in_pool_worker() -> bool:
-    process = sys.modules.get("multiprocessing.process")
-    return process is not None and "PoolWorker" in process.current_process().name
+    """Celery's workers have the same name, but a class of their own and an orderly end."""
+    if not (module := sys.modules.get("multiprocessing.process")):
+        return False
+    process = module.current_process()
+    return "PoolWorker" in process.name and type(process).__module__.startswith("multiprocessing.")
 
 
 def _size(call: Call) -> int:

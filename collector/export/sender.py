@@ -34,7 +34,7 @@ class Sender:
     def _reset(self) -> None:
         self._changed = threading.Condition()
         self._outbox = Outbox(OUTBOX_BYTES)
-        self._added = self._settled = self._dropped = 0
+        self._added = self._settled = self._dropped = self._overdue = 0
         self._begun = self._last_failure = 0  # attempts, by number
         self._hurry = self._closed = self._warned = False
         self._next_drop_warning = 0.0
@@ -42,8 +42,8 @@ class Sender:
 
     @property
     def worth_waiting_for(self) -> bool:
-        """Unless the last attempt failed."""
-        return not self._warned
+        """Unless the last attempt failed, or spans that were waited for are still not taken."""
+        return not self._warned and self._settled >= self._overdue
 
     def forked(self) -> None:
         """What is queued is the parent's to send."""
@@ -72,6 +72,7 @@ class Sender:
             self._changed.wait_for(
                 lambda: self._settled >= goal or self._last_failure > begun, timeout
             )
+            self._overdue = max(self._overdue, goal)
             return self._settled >= goal and self._dropped == dropped
 
     def close(self) -> None:

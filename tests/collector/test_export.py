@@ -262,13 +262,34 @@ def test_a_pool_that_kills_its_workers_loses_no_span(span_catcher):
     assert sorted(exchange.tenant for exchange in span_catcher.exchanges()) == list("012345")
 
 
-def test_a_pool_worker_does_not_wait_for_a_collector_that_failed(bound_socket, monkeypatch):
+@pytest.fixture
+def waits(monkeypatch):
+    """What each wait for the collector gave, in a process that is named as a pool's worker."""
+    monkeypatch.setattr(multiprocessing.current_process(), "name", "ForkPoolWorker-1")
+    results, flush = [], sender.Sender.flush
+    monkeypatch.setattr(sender.Sender, "flush", lambda *given: results.append(flush(*given)))
+    return results
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_pool_worker_waits_only_once_in_an_outage(bound_socket, waits, monkeypatch, hangs):
     monkeypatch.setenv("PREFIXWATCH_ENDPOINT", f"127.0.0.1:{bound_socket.getsockname()[1]}")
-    monkeypatch.setattr(multiprocessing.current_process(), "name", "SpawnPoolWorker-1")
-    waits, flush = [], sender.Sender.flush
-    monkeypatch.setattr(sender.Sender, "flush", lambda self, _: waits.append(flush(self, 30)))
+    if hangs:
+        bound_socket.listen()
     worker = exporter.Exporter()
     for _ in range(3):
         worker.submit(Call(client_key=b"key"))
     assert waits == [False]
     worker.close()
+
+
+def test_a_worker_of_another_kind_of_pool_never_waits(span_catcher, waits, monkeypatch):
+    class Worker(multiprocessing.Process):
+        pass
+
+    monkeypatch.setattr(multiprocessing.process, "_current_process", Worker(name="ForkPoolWorker"))
+    worker = exporter.Exporter()
+    worker.submit(Call(client_key=b"key"))
+    assert waits == []
+    worker.close()
+    assert len(span_catcher.exchanges()) == 1
