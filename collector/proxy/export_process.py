@@ -29,7 +29,7 @@ class ExportProcess:
         message = pickle.dumps(call)
         try:
             self._send(message)
-        except OSError:
+        except (OSError, ValueError):  # the pipe is still closed if the last start failed
             self.close()
             log.warning("The process that exports spans died with those it held. Starting another")
             self._start()
