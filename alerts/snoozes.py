@@ -40,13 +40,18 @@ def save_snooze(database: Database, snooze: Snooze) -> None:
     database.insert("snoozes", [{"labels": labels, "until": until}])
 
 
-def group_of(database: Database, incident: str) -> dict[str, str]:
-    """The labels of an incident's group, by its cause as now known."""
-    rows = database.rows(
+def labels_of(database: Database, incident: str, ending: bool) -> list[dict[str, str]]:
+    """What snoozes an incident's group. To end that, all that may have done so before.
+
+    One with no cause yet is named too, since its group will change when it gets one.
+    """
+    groups = database.rows(
         f"""
         SELECT {", ".join(MISMATCH.group_by)} FROM openings WHERE incident = {{incident:String}}
-        ORDER BY attributed DESC, earliness DESC LIMIT 1
+        ORDER BY attributed DESC, earliness DESC
         """,
         incident=incident,
     )
-    return rows[0] if rows else {}
+    groups = groups if ending else groups[:1]
+    unattributed = any(group["cause"] == "producer_unseen" for group in groups)
+    return [*groups, {"incident": incident}] if unattributed else groups

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from prefixwatch.alerts.notifier.contacts import Contact, Refused, Unreachable
 from prefixwatch.alerts.notifier.evaluator import Alert, Evaluator, group_key
 from prefixwatch.alerts.notifier.ledger import Ledger, Told
@@ -94,7 +96,8 @@ class Dispatcher:
             self._ledger.load(group.rule)  # another processor may have notified meanwhile
             return self._settle(group, refreshed=True)
         if over:
-            return self._send(group, resolved(told.alerts, self._now), 0, Told(self._now))
+            body = notification(group.key, resolved(told.alerts, self._now), 0, self._public_url)
+            return self._send(group, body, Told(self._now))
         return self._announce(group, news, told)
 
     def _awake(self, alerts: Sequence[Alert]) -> list[Alert]:
@@ -108,27 +111,30 @@ class Dispatcher:
         calm = self._now - told.time > CALM_SECONDS
         streak = len(news) + (0 if calm else told.streak)
         longer = next((wait for wait in WAITS[1:] if calm or wait > told.wait), WAITS[-1])
-        sent = [alert_json(group.rule, alert, self._public_url) for alert in news]
         after = Told(
             time=self._now,
-            # A restart makes an alert pending again, and it is no news when it fires.
-            fingerprints={
-                alert.fingerprint
-                for alert in group.alerts
-                if alert.firing or alert.fingerprint in told.fingerprints
-            },
             total=total,
             streak=streak,
             wait=WAITS[0] if streak < BURST else longer,
-            alerts=sent if group.rule.resolves else [],
         )
-        return self._send(group, sent, unlisted, after)
+        # A restart makes an alert pending again, and it is no news when it fires.
+        fired = {
+            a.fingerprint for a in group.alerts if a.firing or a.fingerprint in told.fingerprints
+        }
+        owed = {alert.fingerprint for alert in news}
+        for key, part in _by_known_group(group.rule, news).items():
+            sent = [alert_json(group.rule, alert, self._public_url) for alert in part]
+            left = owed - {alert.fingerprint for alert in part}
+            after = replace(
+                after, fingerprints=fired - left, alerts=sent if group.rule.resolves else []
+            )
+            if self._send(group, notification(key, sent, unlisted, self._public_url), after):
+                owed, unlisted = left, 0
+        return not owed
 
-    def _send(self, group: _Group, alerts: list[Json], unlisted: int, after: Told) -> bool:
+    def _send(self, group: _Group, body: Json, after: Told) -> bool:
         try:
-            for key, part in _by_known_group(group, alerts).items():
-                self._contact.send(notification(key, part, unlisted, self._public_url))
-                unlisted = 0
+            self._contact.send(body)
         except (Refused, Unreachable) as error:
             # A body that the contact will never take must not hold up the other groups.
             scope = group.key if isinstance(error, Refused) else _EVERY_GROUP
@@ -144,12 +150,12 @@ class Dispatcher:
         return True
 
 
-def _by_known_group(group: _Group, alerts: list[Json]) -> dict[str, list[Json]]:
+def _by_known_group(rule: Rule, alerts: list[Alert]) -> dict[str, list[Alert]]:
     """Incidents that opened together with no cause may have been given different ones since."""
-    parts: dict[str, list[Json]] = {group.key: []}
+    parts: dict[str, list[Alert]] = {}
     for alert in alerts:
-        parts.setdefault(group_key(group.rule, alert["labels"]), []).append(alert)
-    return {key: part for key, part in parts.items() if part}
+        parts.setdefault(group_key(rule, alert.labels), []).append(alert)
+    return parts
 
 
 def _ripe(news: list[Alert]) -> float:

@@ -2,6 +2,13 @@
    while any incident of the group repeats. So only a new incident can add a row, and only a new
    row notifies. For that, an incident never leaves the group that it opened in, but its text and
    counts are those of its cause as it is known now. #}
+WITH recent AS (
+    SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+        sum(wasted_usd) AS events_usd
+    FROM {{ database }}.mismatches
+    WHERE {{ condition }} AND {{ recently_found }}
+    GROUP BY id
+)
 SELECT
     argMax(o.service, earliness) AS service,
     argMax(o.reason, earliness) AS reason,
@@ -48,20 +55,20 @@ JOIN (
         WHERE {{ condition }} AND ingested <= $__toTime_ms
         GROUP BY id
     ) AS known
-    LEFT JOIN (
-        SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
-        FROM {{ database }}.mismatches
-        WHERE {{ condition }} AND {{ recently_found }}
-        GROUP BY id
-    ) AS recent USING id
+    LEFT JOIN recent USING id
     GROUP BY first_grouping
     HAVING group_requests > 0
 ) AS firing ON o.id = firing.shown
 LEFT JOIN (
-    SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
-        uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
-    FROM {{ database }}.mismatches
-    WHERE {{ condition }} AND {{ recently_found }}
+    SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
+        sum(events_usd) AS cause_usd
+    FROM (
+        SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
+        FROM {{ database }}.openings
+        WHERE id IN (SELECT id FROM recent)
+        GROUP BY id
+    ) AS corrected
+    JOIN recent USING id
     GROUP BY grouping
 ) AS totals ON o.grouping = totals.grouping
 GROUP BY o.id

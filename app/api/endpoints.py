@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any
 
-from prefixwatch.alerts.snoozes import Snooze, active_snoozes, group_of, save_snooze
+from prefixwatch.alerts.snoozes import Snooze, active_snoozes, labels_of, save_snooze
 from prefixwatch.api import MAX_PAGE, ApiError
 from prefixwatch.core.times import parse_time
 from prefixwatch.dashboards.groups import warning_groups_sql
@@ -65,12 +66,14 @@ def snoozes(database: Database, _: Mapping[str, str]) -> dict[str, Any]:
 
 def snooze(database: Database, parameters: Mapping[str, str]) -> dict[str, Any]:
     """Takes `until`, and labels. `group_of` stands for the labels of that incident's group."""
-    labels = dict(parameters)
-    if wanted := labels.pop("group_of", None):
-        labels = group_of(database, incident(database, {"incident": wanted})["incident"]) | labels
+    labels, groups = dict(parameters), []
     try:
         until = parse_time(labels.pop("until", ""), ahead=True)
-        save_snooze(database, Snooze(labels, until))
+        if wanted := labels.pop("group_of", None):
+            found = incident(database, {"incident": wanted})["incident"]
+            groups = labels_of(database, found, ending=until <= datetime.now(UTC))
+        for group in groups or [{}]:
+            save_snooze(database, Snooze(group | labels, until))
     except ValueError as error:
         raise ApiError(400, f"Cannot snooze: {error}.") from error
     return snoozes(database, {})

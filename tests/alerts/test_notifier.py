@@ -9,15 +9,15 @@ import urllib3
 from click.testing import CliRunner
 
 from prefixwatch.alerts.notifier import Notifier, evaluator
-from prefixwatch.alerts.notifier.contacts import contacts
+from prefixwatch.alerts.notifier.contacts import Refused, contacts
 from prefixwatch.alerts.notifier.dispatcher import Dispatcher
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import Alerting
-from prefixwatch.alerts.snoozes import Snooze, group_of, save_snooze
+from prefixwatch.alerts.snoozes import Snooze, active_snoozes, labels_of, save_snooze
 from prefixwatch.cli import main
 from tests.support.history import History
 from tests.support.incidents import edited_system
-from tests.support.server import eventually, get, post
+from tests.support.server import eventually, feed, get, post
 from tests.support.spans import otlp
 
 DAY = 24 * 60
@@ -237,10 +237,49 @@ def test_snoozing_an_incident_that_opened_with_no_cause_spares_other_causes(time
     timeline.mismatches(0, "snoozed", **UNSEEN)
     timeline.run(0, 0.1)
     timeline.mismatches(1, "snoozed")
-    labels = group_of(timeline.database, webhook.alerts[0]["labels"]["incident"])
+    [labels] = labels_of(timeline.database, webhook.alerts[0]["labels"]["incident"], ending=False)
     save_snooze(timeline.database, Snooze(labels, timeline.at(DAY)))
     timeline.mismatches(2, "same", "other", **UNSEEN)
     timeline.mismatches(2.005, "same", "same at once")
     timeline.mismatches(2.005, "other", cause="tail_kept")
     timeline.run(1, 3)
     assert incidents(webhook) == ["snoozed", "other"]
+
+
+def test_a_snooze_outlasts_a_late_cause_and_can_still_be_ended(server, webhook, simulator):
+    *producers, failing = edited_system(simulator)
+    post(server.url, otlp([failing]))
+    [alert] = eventually(lambda: webhook.alerts)
+    command = ["snooze", "--server", server.url, alert["labels"]["incident"]]
+    CliRunner().invoke(main, [*command, "--until", "7d"])
+    feed(server.pipeline, producers)
+    labels = alert["labels"] | {"cause": "system_rerendered", "place": "system"}
+    assert any(snooze.covers(labels) for snooze in active_snoozes(server.database))
+    assert CliRunner().invoke(main, [*command, "--end"]).output == "Nothing is snoozed.\n"
+
+
+def test_a_cause_that_is_refused_neither_repeats_nor_holds_up_the_others(timeline, webhook):
+    timeline.mismatches(0, "a", "b", "c", **UNSEEN)
+    for name, cause in zip("abc", ["tail_kept", "message_edited", "reply_rewritten"], strict=True):
+        timeline.mismatches(0.005, name, cause=cause)
+    contact = timeline.dispatchers[0]._contact
+
+    def send(body):
+        if body["groupLabels"]["cause"] == "message_edited":
+            raise Refused("no")
+        contact.send(body)
+
+    timeline.dispatchers[0]._contact = SimpleNamespace(kind="", rules=contact.rules, send=send)
+    timeline.run(1, 2, 3)
+    assert sorted(incidents(webhook)) == ["a", "c"]
+    timeline.dispatchers[0]._contact = contact
+    timeline.run(4, 5)
+    assert incidents(webhook)[2:] == ["b"]
+
+
+def test_an_incident_is_counted_after_its_requests_get_another_service(timeline, webhook):
+    timeline.mismatches(0, "a", key=-1, service="gateway")
+    timeline.mismatches(0, "a", key=-1, as_of=timeline.stamp(0.1))
+    timeline.run(1)
+    [counts] = [alert["annotations"] for alert in webhook.alerts]
+    assert (counts["requests"], counts["incidents"], counts["wasted_usd"]) == ("1", "1", "0.2500")

@@ -84,6 +84,13 @@ groups:
         editorType: sql
         rawSql: |-
           SELECT service, reason, cause, place, incident, version, model, outcome, first_changed, value FROM (
+          WITH recent AS (
+              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                  sum(wasted_usd) AS events_usd
+              FROM prefixwatch.mismatches
+              WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY id
+          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -130,20 +137,20 @@ groups:
                   WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested <= $__toTime_ms
                   GROUP BY id
               ) AS known
-              LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
-                  FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-                  GROUP BY id
-              ) AS recent USING id
+              LEFT JOIN recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
           LEFT JOIN (
-              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
-                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
-              FROM prefixwatch.mismatches
-              WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
+                  sum(events_usd) AS cause_usd
+              FROM (
+                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
+                  FROM prefixwatch.openings
+                  WHERE id IN (SELECT id FROM recent)
+                  GROUP BY id
+              ) AS corrected
+              JOIN recent USING id
               GROUP BY grouping
           ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
@@ -164,6 +171,13 @@ groups:
           uid: prefixwatch
         editorType: sql
         rawSql: |-
+          WITH recent AS (
+              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                  sum(wasted_usd) AS events_usd
+              FROM prefixwatch.mismatches
+              WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY id
+          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -210,20 +224,20 @@ groups:
                   WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested <= $__toTime_ms
                   GROUP BY id
               ) AS known
-              LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
-                  FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-                  GROUP BY id
-              ) AS recent USING id
+              LEFT JOIN recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
           LEFT JOIN (
-              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
-                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
-              FROM prefixwatch.mismatches
-              WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
+                  sum(events_usd) AS cause_usd
+              FROM (
+                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
+                  FROM prefixwatch.openings
+                  WHERE id IN (SELECT id FROM recent)
+                  GROUP BY id
+              ) AS corrected
+              JOIN recent USING id
               GROUP BY grouping
           ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
@@ -296,6 +310,13 @@ groups:
         editorType: sql
         rawSql: |-
           SELECT service, reason, cause, place, incident, version, model, outcome, first_changed, value FROM (
+          WITH recent AS (
+              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                  sum(wasted_usd) AS events_usd
+              FROM prefixwatch.mismatches
+              WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY id
+          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -342,20 +363,20 @@ groups:
                   WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested <= $__toTime_ms
                   GROUP BY id
               ) AS known
-              LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
-                  FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-                  GROUP BY id
-              ) AS recent USING id
+              LEFT JOIN recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
           LEFT JOIN (
-              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
-                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
-              FROM prefixwatch.mismatches
-              WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
+                  sum(events_usd) AS cause_usd
+              FROM (
+                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
+                  FROM prefixwatch.openings
+                  WHERE id IN (SELECT id FROM recent)
+                  GROUP BY id
+              ) AS corrected
+              JOIN recent USING id
               GROUP BY grouping
           ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
@@ -376,6 +397,13 @@ groups:
           uid: prefixwatch
         editorType: sql
         rawSql: |-
+          WITH recent AS (
+              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                  sum(wasted_usd) AS events_usd
+              FROM prefixwatch.mismatches
+              WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY id
+          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -422,20 +450,20 @@ groups:
                   WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested <= $__toTime_ms
                   GROUP BY id
               ) AS known
-              LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
-                  FROM prefixwatch.mismatches
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-                  GROUP BY id
-              ) AS recent USING id
+              LEFT JOIN recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
           LEFT JOIN (
-              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
-                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
-              FROM prefixwatch.mismatches
-              WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
+                  sum(events_usd) AS cause_usd
+              FROM (
+                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
+                  FROM prefixwatch.openings
+                  WHERE id IN (SELECT id FROM recent)
+                  GROUP BY id
+              ) AS corrected
+              JOIN recent USING id
               GROUP BY grouping
           ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
@@ -508,6 +536,13 @@ groups:
         editorType: sql
         rawSql: |-
           SELECT service, reason, cause, place, incident, version, model, outcome, first_changed, value FROM (
+          WITH recent AS (
+              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                  sum(wasted_usd) AS events_usd
+              FROM prefixwatch.mismatches
+              WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY id
+          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -554,20 +589,20 @@ groups:
                   WHERE reason != 'prefix_binding_mismatch' AND ingested <= $__toTime_ms
                   GROUP BY id
               ) AS known
-              LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
-                  FROM prefixwatch.mismatches
-                  WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-                  GROUP BY id
-              ) AS recent USING id
+              LEFT JOIN recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
           LEFT JOIN (
-              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
-                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
-              FROM prefixwatch.mismatches
-              WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
+                  sum(events_usd) AS cause_usd
+              FROM (
+                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
+                  FROM prefixwatch.openings
+                  WHERE id IN (SELECT id FROM recent)
+                  GROUP BY id
+              ) AS corrected
+              JOIN recent USING id
               GROUP BY grouping
           ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
@@ -588,6 +623,13 @@ groups:
           uid: prefixwatch
         editorType: sql
         rawSql: |-
+          WITH recent AS (
+              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                  sum(wasted_usd) AS events_usd
+              FROM prefixwatch.mismatches
+              WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              GROUP BY id
+          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -634,20 +676,20 @@ groups:
                   WHERE reason != 'prefix_binding_mismatch' AND ingested <= $__toTime_ms
                   GROUP BY id
               ) AS known
-              LEFT JOIN (
-                  SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events
-                  FROM prefixwatch.mismatches
-                  WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-                  GROUP BY id
-              ) AS recent USING id
+              LEFT JOIN recent USING id
               GROUP BY first_grouping
               HAVING group_requests > 0
           ) AS firing ON o.id = firing.shown
           LEFT JOIN (
-              SELECT cityHash64(service, reason, cause, place) AS grouping, count() AS cause_requests,
-                  uniqExact(incident) AS cause_incidents, sum(wasted_usd) AS cause_usd
-              FROM prefixwatch.mismatches
-              WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
+                  sum(events_usd) AS cause_usd
+              FROM (
+                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
+                  FROM prefixwatch.openings
+                  WHERE id IN (SELECT id FROM recent)
+                  GROUP BY id
+              ) AS corrected
+              JOIN recent USING id
               GROUP BY grouping
           ) AS totals ON o.grouping = totals.grouping
           GROUP BY o.id
