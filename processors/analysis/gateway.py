@@ -39,12 +39,12 @@ def caller_of(sightings: Sequence[Exchange]) -> Exchange | None:
 
 
 def _firsthand(sightings: Sequence[Exchange]) -> Sequence[Exchange]:
-    """Without the imports of what was also watched live, on the same side of any gateway."""
-    if len(sightings) == 1:
+    """An import adds to what was watched live only if it alone is from behind the gateway."""
+    if len(sightings) == 1 or not (live := list(filter(is_live, sightings))):
         return sightings
-    live = [seen for seen in sightings if is_live(seen)]
-    sides = {seen.behind_gateway for seen in live}
-    return live + [seen for seen in sightings if seen.behind_gateway not in sides]
+    if any(seen.behind_gateway for seen in live):
+        return live
+    return live + [seen for seen in sightings if seen.behind_gateway]
 
 
 def caller_labels(exchange: Exchange, caller: Exchange) -> dict[str, Any]:

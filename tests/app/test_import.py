@@ -61,11 +61,11 @@ def test_bare_bodies_into_a_running_server_despite_a_bad_line(server, storage, t
     assert totals["requests"] == 6
 
 
-@pytest.mark.parametrize("later_ns", [-500, 500])
-def test_what_was_watched_live_keeps_its_labels(server, tmp_path, old_traffic, later_ns):
+@pytest.mark.parametrize(("later_ns", "behind"), [(-500, False), (500, False), (500, True)])
+def test_what_was_watched_live_keeps_its_labels(server, tmp_path, old_traffic, later_ns, behind):
     live = [
         replace(exchange, service="shop", tenant="acme", time_ns=exchange.time_ns + later_ns)
-        for exchange in exchanges_of(old_traffic)
+        for exchange in exchanges_of(old_traffic, behind_gateway=behind)
     ]
     feed(server.pipeline, live)
 
