@@ -13,7 +13,6 @@ from prefixwatch.core.errors import SetupError
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.otlp import Unavailable
 from prefixwatch.processors.analysis.links import imported_trace_id
-from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.source import Source
 from prefixwatch.storage import Storage, naming_database_errors
 
@@ -37,6 +36,8 @@ def load(exchanges: Iterable[Exchange], source: Source, service: str, version: s
 
 
 def _store(requests: Iterable[bytes], storage: Storage) -> None:
+    from prefixwatch.processors.pipeline import Pipeline  # sending needs only the plain install
+
     with (
         storage.open_for_processing() as database,
         naming_database_errors(),

@@ -34,7 +34,7 @@ class Source:
             return Remote(self.server, self.token)
         if self.storage.clickhouse:
             return None
-        if not self.storage.data:
+        if not (self.storage.data or (self.storage.database and self.storage.has_folder)):
             # The default folder may be left from a trial, so where spans go now comes first.
             endpoint = Remote(environment("ENDPOINT") or LOCAL_SERVER, self.token)
             if not (endpoint.is_local and self.storage.has_folder) or endpoint.is_serving():

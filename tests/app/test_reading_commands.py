@@ -93,6 +93,8 @@ def test_the_running_server_comes_before_an_old_default_folder(tmp_path, simulat
         pass
     with serve_process(tmp_path / "log", "--data", tmp_path / "other") as (_, url):
         assert f"reached {url}" in cli("mismatches", PREFIXWATCH_ENDPOINT=f"{url}/v1/traces")
+        named = cli("mismatches", "--database", "prefixwatch", PREFIXWATCH_ENDPOINT=url)
+        assert f"reached {tmp_path / 'data'}" in named
         monkeypatch.setattr("prefixwatch.source.LOCAL_SERVER", url)
         assert f"reached {url}" in cli("mismatches", PREFIXWATCH_ENDPOINT=None)
     assert "No alert will be sent" in (tmp_path / "log").read_text()
@@ -110,7 +112,7 @@ from prefixwatch.cli import main
 for line in ("mismatches", "explain {exchanges[-1].request_id}", "report", "snooze"):
     assert not main([*line.split(), "--server", "{server.url}"], standalone_mode=False)
 assert main(["doctor"], standalone_mode=False) == 0
-for name in ("serve", "process", "collect", "proxy", "doctor", "demo"):
+for name in ("serve", "process", "collect", "proxy", "doctor", "demo", "import"):
     assert not main([name, "--help"], standalone_mode=False)
 assert not sys.modules.keys() & {{"aiohttp", "clickhouse_connect", "jinja2", "kafka", "pandas"}}
 """
