@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Self
 
 from prometheus_client import CollectorRegistry, Gauge
@@ -33,6 +34,7 @@ from prefixwatch.processors.store.triage import Window, suspect_orphans, triage
 MAX_UNANALYSED_BYTES = 256 * 2**20
 """Past this, `store` waits: alerts that come late are worse than senders that must queue."""
 STORE_WAIT_SECONDS = 5
+CONVERSATION_SECONDS = 10
 SILENT_SECONDS = 3 * HEARTBEAT_SECONDS
 """After this long without a heartbeat, a processor's unfinished work is taken over."""
 
@@ -65,10 +67,9 @@ class Pipeline:
         self._search = Stage("searching", self._search_orphans, lambda took: 0.5)
         self._sums = Stage("summing", self._sum, lambda took: max(1, 9 * took))
         self._stages = (self._analysis, self._search, self._sums)
-        self._threads = [threading.Thread(target=self._keep_watch, daemon=True)] + [
-            threading.Thread(target=stage.run, args=[self._problems], daemon=True)
-            for stage in self._stages
-        ]
+        tasks: list[Callable[[], None]] = [self._keep_watch, self._sum_conversations]
+        tasks += [partial(stage.run, self._problems) for stage in self._stages]
+        self._threads = [threading.Thread(target=task, daemon=True) for task in tasks]
         lag = Gauge("prefixwatch_lag_seconds", "Wait of the oldest span.", registry=metrics)
         lag.set_function(lambda: self.lag_seconds)
 
@@ -159,13 +160,22 @@ class Pipeline:
         roll_up(self._database, window)
         self._summed_until = window.until
 
+    def _sum_conversations(self) -> None:
+        """Reports are right without these sums, so a failure is no matter of health."""
+        problems = Problems()
+        while not self._stopping.wait(CONVERSATION_SECONDS):
+            try:
+                sum_conversations(self._database)
+                problems.report("summing conversations", None)
+            except Exception as error:
+                problems.report("summing conversations", error)
+
     def _keep_watch(self) -> None:
         while not self._stopping.is_set():
             try:
                 self._beat()
                 self._problems.report("storing", None)
                 self._adopt(SILENT_SECONDS)
-                sum_conversations(self._database)
                 self._problems.report("reporting", None)
             except Exception as error:
                 self._problems.report("reporting", error)

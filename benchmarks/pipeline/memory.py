@@ -7,16 +7,20 @@ from pathlib import Path
 import click
 
 from benchmarks.pipeline.traffic import Traffic
+from prefixwatch.processors.store.database import chunks
 from tests.support.server import post, serve_process
+from tests.support.spans import otlp
 
 BATCH, BATCHES_A_READING, READINGS = 5000, 20, 5
 
 
 def memory(folder: Path, log: Path) -> None:
     # A folder that is used again must not get the same requests again.
-    traffic = Traffic(seed=time.time_ns(), live=5000, broken=0.01, together=True)
+    traffic = Traffic(seed=time.time_ns(), live=5000, broken=0.01)
     with serve_process(log, "--data", str(folder)) as (process, url):
         print(f"\nMemory of serve\n  {'at the start':24} {_mebibytes(process.pid, 'VmRSS'):,} MiB")
+        for exchanges in chunks(traffic.earlier()):
+            post(url, otlp(exchanges))
         for sent in range(1, READINGS * BATCHES_A_READING + 1):
             if (status := post(url, traffic.batch(BATCH)).status) != 200:
                 raise click.ClickException(f"serve answered {status}")

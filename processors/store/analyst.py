@@ -3,8 +3,8 @@
 import gc
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -50,13 +50,18 @@ class Analyst:
             if len(keys) > BATCH:
                 # A conversation's turns are stored together and are compared with each other.
                 keys = StoredPool(self._database).in_stored_order(keys)
-            # ClickHouse stores one batch's findings while the next is worked out.
-            with ThreadPoolExecutor(1) as saver:
-                saves = [
-                    saver.submit(self._save, *self._analyse_batch(batch, planned))
-                    for batch in chunks(keys, BATCH)
-                ]
-            keys = {key for save in saves for key in save.result()}
+            keys = self._analyse_batches(chunks(keys, BATCH), planned)
+
+    def _analyse_batches(self, batches: Iterable[list[int]], planned: set[int]) -> set[int]:
+        """ClickHouse stores one batch's findings while the next is worked out."""
+        saves: list[Future[set[int]]] = []
+        with ThreadPoolExecutor(1) as saver:
+            for batch in batches:
+                analysed = self._analyse_batch(batch, planned)
+                if saves:
+                    saves[-1].result()  # so that none pile up, and a failure stops the rest
+                saves.append(saver.submit(self._save, *analysed))
+        return {key for save in saves for key in save.result()}
 
     @_without_gc()
     def _analyse_batch(

@@ -1,15 +1,18 @@
 """A report by conversation is the same whichever buckets have been summed for it."""
 
+from functools import partial
+
 import pytest
 from msgspec.structs import replace
 
+from prefixwatch.processors import pipeline as pipeline_module
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store import conversations
 from prefixwatch.processors.store.conversations import sum_conversations
 from tests.support.agents.agreement import exchange_of
 from tests.support.agents.traffic import traffic
-from tests.support.server import feed
+from tests.support.server import eventually, feed
 
 EXPECTED = """
     SELECT if(conversation_id != '', conversation_id, lower(hex(conversation))), tenant,
@@ -72,3 +75,13 @@ def test_a_bucket_too_large_to_sum_still_counts(database, pipeline, exchanges, m
         pass
     assert 0 < database.tuples(SUMMED)[0][0] < database.tuples("SELECT count() FROM requests")[0][0]
     assert_exact(database)
+
+
+def test_a_running_processor_makes_the_sums(database, exchanges, monkeypatch):
+    monkeypatch.setattr(pipeline_module, "CONVERSATION_SECONDS", 0.05)
+    at_once = partial(sum_conversations, quiet_seconds=0)
+    monkeypatch.setattr(pipeline_module, "sum_conversations", at_once)
+    with pipeline_module.Pipeline(database) as pipeline:
+        feed(pipeline, exchanges)
+        everything = database.tuples("SELECT count() FROM requests")
+        eventually(lambda: database.tuples(SUMMED) == everything)
