@@ -15,7 +15,7 @@ from prefixwatch.processors.store.database import Database
 
 REST_FACTOR = 10
 """After a query, a woken rule rests this many times as long, so that ingest keeps the machine."""
-PROMPT_SECONDS = 0.7
+PROMPT_SECONDS = 0.4
 """The longest rest, unless the query itself is slow."""
 MIN_REST_SECONDS = 0.25
 

@@ -2,13 +2,6 @@
    while any incident of the group repeats. So only a new incident can add a row, and only a new
    row notifies. For that, an incident never leaves the group that it opened in, but its text and
    counts are those of its cause as it is known now. #}
-WITH recent AS (
-    SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-        sum(wasted_usd) AS events_usd
-    FROM {{ database }}.mismatches
-    WHERE {{ condition }} AND {{ recently_found }}
-    GROUP BY id
-)
 SELECT
     argMax(o.service, earliness) AS service,
     argMax(o.reason, earliness) AS reason,
@@ -31,9 +24,9 @@ SELECT
     concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
         '. If the producer is only late, the incident link will show the cause, with no new alert'
     )) AS full_finding,
-    toString(argMax(cause_requests, best)) AS requests,
-    toString(argMax(cause_incidents, best)) AS incidents,
-    ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+    toString(any(shown.2)) AS requests,
+    toString(any(shown.3)) AS incidents,
+    ifNull(toDecimalString(any(shown.4) AS usd, 4), '') AS wasted_usd,
     ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
     toString(any(group_active)) AS active,
     toString(any(group_total)) AS total,
@@ -44,32 +37,33 @@ JOIN (
         sum(events) AS group_requests,
         countIf(events > 0) AS group_active,
         count() AS group_total,
-        arrayJoin(arrayDistinct(arrayPushBack(
-            groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
-            argMin(id, opening)
-        ))) AS shown
+        arrayJoin(arrayPushBack(
+            groupArraySortedIf(100)((opening, item), events > 0 AND opened >= $__fromTime_ms).2,
+            argMin(item, opening)
+        )) AS shown
     FROM (
-        SELECT id, max(earliness) AS opening, argMax(grouping, earliness) AS first_grouping,
-            min(ingested) AS opened
-        FROM {{ database }}.openings
-        WHERE {{ condition }} AND ingested <= $__toTime_ms
-        GROUP BY id
-    ) AS known
-    LEFT JOIN recent USING id
+        SELECT opening, opened, first_grouping, events,
+            (id, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
+                sum(events_usd) OVER by_cause) AS item
+        FROM (
+            SELECT id, max(earliness) AS opening, min(ingested) AS opened,
+                argMax(grouping, earliness) AS first_grouping,
+                argMax(grouping, (attributed, earliness)) AS known_grouping
+            FROM {{ database }}.openings
+            WHERE {{ condition }} AND ingested <= $__toTime_ms
+            GROUP BY id
+        ) AS known
+        LEFT JOIN (
+            SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                sum(wasted_usd) AS events_usd
+            FROM {{ database }}.mismatches
+            WHERE {{ condition }} AND {{ recently_found }}
+            GROUP BY id
+        ) AS recent USING id
+        WINDOW by_cause AS (PARTITION BY known_grouping)
+    )
     GROUP BY first_grouping
     HAVING group_requests > 0
-) AS firing ON o.id = firing.shown
-LEFT JOIN (
-    SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
-        sum(events_usd) AS cause_usd
-    FROM (
-        SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
-        FROM {{ database }}.openings
-        WHERE id IN (SELECT id FROM recent)
-        GROUP BY id
-    ) AS corrected
-    JOIN recent USING id
-    GROUP BY grouping
-) AS totals ON o.grouping = totals.grouping
+) AS firing ON o.id = firing.shown.1
 GROUP BY o.id
 ORDER BY max(earliness)

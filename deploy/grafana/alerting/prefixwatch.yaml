@@ -84,13 +84,6 @@ groups:
         editorType: sql
         rawSql: |-
           SELECT service, reason, cause, place, incident, version, model, outcome, first_changed, value FROM (
-          WITH recent AS (
-              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                  sum(wasted_usd) AS events_usd
-              FROM prefixwatch.mismatches
-              WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-              GROUP BY id
-          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -113,9 +106,9 @@ groups:
               concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
                   '. If the producer is only late, the incident link will show the cause, with no new alert'
               )) AS full_finding,
-              toString(argMax(cause_requests, best)) AS requests,
-              toString(argMax(cause_incidents, best)) AS incidents,
-              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              toString(any(shown.2)) AS requests,
+              toString(any(shown.3)) AS incidents,
+              ifNull(toDecimalString(any(shown.4) AS usd, 4), '') AS wasted_usd,
               ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
               toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
@@ -126,33 +119,34 @@ groups:
                   sum(events) AS group_requests,
                   countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  arrayJoin(arrayDistinct(arrayPushBack(
-                      groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
-                      argMin(id, opening)
-                  ))) AS shown
+                  arrayJoin(arrayPushBack(
+                      groupArraySortedIf(100)((opening, item), events > 0 AND opened >= $__fromTime_ms).2,
+                      argMin(item, opening)
+                  )) AS shown
               FROM (
-                  SELECT id, max(earliness) AS opening, argMax(grouping, earliness) AS first_grouping,
-                      min(ingested) AS opened
-                  FROM prefixwatch.openings
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested <= $__toTime_ms
-                  GROUP BY id
-              ) AS known
-              LEFT JOIN recent USING id
+                  SELECT opening, opened, first_grouping, events,
+                      (id, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
+                          sum(events_usd) OVER by_cause) AS item
+                  FROM (
+                      SELECT id, max(earliness) AS opening, min(ingested) AS opened,
+                          argMax(grouping, earliness) AS first_grouping,
+                          argMax(grouping, (attributed, earliness)) AS known_grouping
+                      FROM prefixwatch.openings
+                      WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested <= $__toTime_ms
+                      GROUP BY id
+                  ) AS known
+                  LEFT JOIN (
+                      SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                          sum(wasted_usd) AS events_usd
+                      FROM prefixwatch.mismatches
+                      WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                      GROUP BY id
+                  ) AS recent USING id
+                  WINDOW by_cause AS (PARTITION BY known_grouping)
+              )
               GROUP BY first_grouping
               HAVING group_requests > 0
-          ) AS firing ON o.id = firing.shown
-          LEFT JOIN (
-              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
-                  sum(events_usd) AS cause_usd
-              FROM (
-                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
-                  FROM prefixwatch.openings
-                  WHERE id IN (SELECT id FROM recent)
-                  GROUP BY id
-              ) AS corrected
-              JOIN recent USING id
-              GROUP BY grouping
-          ) AS totals ON o.grouping = totals.grouping
+          ) AS firing ON o.id = firing.shown.1
           GROUP BY o.id
           ORDER BY max(earliness)
           )
@@ -171,13 +165,6 @@ groups:
           uid: prefixwatch
         editorType: sql
         rawSql: |-
-          WITH recent AS (
-              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                  sum(wasted_usd) AS events_usd
-              FROM prefixwatch.mismatches
-              WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-              GROUP BY id
-          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -200,9 +187,9 @@ groups:
               concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
                   '. If the producer is only late, the incident link will show the cause, with no new alert'
               )) AS full_finding,
-              toString(argMax(cause_requests, best)) AS requests,
-              toString(argMax(cause_incidents, best)) AS incidents,
-              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              toString(any(shown.2)) AS requests,
+              toString(any(shown.3)) AS incidents,
+              ifNull(toDecimalString(any(shown.4) AS usd, 4), '') AS wasted_usd,
               ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
               toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
@@ -213,33 +200,34 @@ groups:
                   sum(events) AS group_requests,
                   countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  arrayJoin(arrayDistinct(arrayPushBack(
-                      groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
-                      argMin(id, opening)
-                  ))) AS shown
+                  arrayJoin(arrayPushBack(
+                      groupArraySortedIf(100)((opening, item), events > 0 AND opened >= $__fromTime_ms).2,
+                      argMin(item, opening)
+                  )) AS shown
               FROM (
-                  SELECT id, max(earliness) AS opening, argMax(grouping, earliness) AS first_grouping,
-                      min(ingested) AS opened
-                  FROM prefixwatch.openings
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested <= $__toTime_ms
-                  GROUP BY id
-              ) AS known
-              LEFT JOIN recent USING id
+                  SELECT opening, opened, first_grouping, events,
+                      (id, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
+                          sum(events_usd) OVER by_cause) AS item
+                  FROM (
+                      SELECT id, max(earliness) AS opening, min(ingested) AS opened,
+                          argMax(grouping, earliness) AS first_grouping,
+                          argMax(grouping, (attributed, earliness)) AS known_grouping
+                      FROM prefixwatch.openings
+                      WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested <= $__toTime_ms
+                      GROUP BY id
+                  ) AS known
+                  LEFT JOIN (
+                      SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                          sum(wasted_usd) AS events_usd
+                      FROM prefixwatch.mismatches
+                      WHERE reason = 'prefix_binding_mismatch' AND outcome != 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                      GROUP BY id
+                  ) AS recent USING id
+                  WINDOW by_cause AS (PARTITION BY known_grouping)
+              )
               GROUP BY first_grouping
               HAVING group_requests > 0
-          ) AS firing ON o.id = firing.shown
-          LEFT JOIN (
-              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
-                  sum(events_usd) AS cause_usd
-              FROM (
-                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
-                  FROM prefixwatch.openings
-                  WHERE id IN (SELECT id FROM recent)
-                  GROUP BY id
-              ) AS corrected
-              JOIN recent USING id
-              GROUP BY grouping
-          ) AS totals ON o.grouping = totals.grouping
+          ) AS firing ON o.id = firing.shown.1
           GROUP BY o.id
           ORDER BY max(earliness)
         queryType: table
@@ -310,13 +298,6 @@ groups:
         editorType: sql
         rawSql: |-
           SELECT service, reason, cause, place, incident, version, model, outcome, first_changed, value FROM (
-          WITH recent AS (
-              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                  sum(wasted_usd) AS events_usd
-              FROM prefixwatch.mismatches
-              WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-              GROUP BY id
-          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -339,9 +320,9 @@ groups:
               concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
                   '. If the producer is only late, the incident link will show the cause, with no new alert'
               )) AS full_finding,
-              toString(argMax(cause_requests, best)) AS requests,
-              toString(argMax(cause_incidents, best)) AS incidents,
-              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              toString(any(shown.2)) AS requests,
+              toString(any(shown.3)) AS incidents,
+              ifNull(toDecimalString(any(shown.4) AS usd, 4), '') AS wasted_usd,
               ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
               toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
@@ -352,33 +333,34 @@ groups:
                   sum(events) AS group_requests,
                   countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  arrayJoin(arrayDistinct(arrayPushBack(
-                      groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
-                      argMin(id, opening)
-                  ))) AS shown
+                  arrayJoin(arrayPushBack(
+                      groupArraySortedIf(100)((opening, item), events > 0 AND opened >= $__fromTime_ms).2,
+                      argMin(item, opening)
+                  )) AS shown
               FROM (
-                  SELECT id, max(earliness) AS opening, argMax(grouping, earliness) AS first_grouping,
-                      min(ingested) AS opened
-                  FROM prefixwatch.openings
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested <= $__toTime_ms
-                  GROUP BY id
-              ) AS known
-              LEFT JOIN recent USING id
+                  SELECT opening, opened, first_grouping, events,
+                      (id, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
+                          sum(events_usd) OVER by_cause) AS item
+                  FROM (
+                      SELECT id, max(earliness) AS opening, min(ingested) AS opened,
+                          argMax(grouping, earliness) AS first_grouping,
+                          argMax(grouping, (attributed, earliness)) AS known_grouping
+                      FROM prefixwatch.openings
+                      WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested <= $__toTime_ms
+                      GROUP BY id
+                  ) AS known
+                  LEFT JOIN (
+                      SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                          sum(wasted_usd) AS events_usd
+                      FROM prefixwatch.mismatches
+                      WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                      GROUP BY id
+                  ) AS recent USING id
+                  WINDOW by_cause AS (PARTITION BY known_grouping)
+              )
               GROUP BY first_grouping
               HAVING group_requests > 0
-          ) AS firing ON o.id = firing.shown
-          LEFT JOIN (
-              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
-                  sum(events_usd) AS cause_usd
-              FROM (
-                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
-                  FROM prefixwatch.openings
-                  WHERE id IN (SELECT id FROM recent)
-                  GROUP BY id
-              ) AS corrected
-              JOIN recent USING id
-              GROUP BY grouping
-          ) AS totals ON o.grouping = totals.grouping
+          ) AS firing ON o.id = firing.shown.1
           GROUP BY o.id
           ORDER BY max(earliness)
           )
@@ -397,13 +379,6 @@ groups:
           uid: prefixwatch
         editorType: sql
         rawSql: |-
-          WITH recent AS (
-              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                  sum(wasted_usd) AS events_usd
-              FROM prefixwatch.mismatches
-              WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-              GROUP BY id
-          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -426,9 +401,9 @@ groups:
               concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
                   '. If the producer is only late, the incident link will show the cause, with no new alert'
               )) AS full_finding,
-              toString(argMax(cause_requests, best)) AS requests,
-              toString(argMax(cause_incidents, best)) AS incidents,
-              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              toString(any(shown.2)) AS requests,
+              toString(any(shown.3)) AS incidents,
+              ifNull(toDecimalString(any(shown.4) AS usd, 4), '') AS wasted_usd,
               ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
               toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
@@ -439,33 +414,34 @@ groups:
                   sum(events) AS group_requests,
                   countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  arrayJoin(arrayDistinct(arrayPushBack(
-                      groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
-                      argMin(id, opening)
-                  ))) AS shown
+                  arrayJoin(arrayPushBack(
+                      groupArraySortedIf(100)((opening, item), events > 0 AND opened >= $__fromTime_ms).2,
+                      argMin(item, opening)
+                  )) AS shown
               FROM (
-                  SELECT id, max(earliness) AS opening, argMax(grouping, earliness) AS first_grouping,
-                      min(ingested) AS opened
-                  FROM prefixwatch.openings
-                  WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested <= $__toTime_ms
-                  GROUP BY id
-              ) AS known
-              LEFT JOIN recent USING id
+                  SELECT opening, opened, first_grouping, events,
+                      (id, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
+                          sum(events_usd) OVER by_cause) AS item
+                  FROM (
+                      SELECT id, max(earliness) AS opening, min(ingested) AS opened,
+                          argMax(grouping, earliness) AS first_grouping,
+                          argMax(grouping, (attributed, earliness)) AS known_grouping
+                      FROM prefixwatch.openings
+                      WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested <= $__toTime_ms
+                      GROUP BY id
+                  ) AS known
+                  LEFT JOIN (
+                      SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                          sum(wasted_usd) AS events_usd
+                      FROM prefixwatch.mismatches
+                      WHERE reason = 'prefix_binding_mismatch' AND outcome = 'unreported' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                      GROUP BY id
+                  ) AS recent USING id
+                  WINDOW by_cause AS (PARTITION BY known_grouping)
+              )
               GROUP BY first_grouping
               HAVING group_requests > 0
-          ) AS firing ON o.id = firing.shown
-          LEFT JOIN (
-              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
-                  sum(events_usd) AS cause_usd
-              FROM (
-                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
-                  FROM prefixwatch.openings
-                  WHERE id IN (SELECT id FROM recent)
-                  GROUP BY id
-              ) AS corrected
-              JOIN recent USING id
-              GROUP BY grouping
-          ) AS totals ON o.grouping = totals.grouping
+          ) AS firing ON o.id = firing.shown.1
           GROUP BY o.id
           ORDER BY max(earliness)
         queryType: table
@@ -536,13 +512,6 @@ groups:
         editorType: sql
         rawSql: |-
           SELECT service, reason, cause, place, incident, version, model, outcome, first_changed, value FROM (
-          WITH recent AS (
-              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                  sum(wasted_usd) AS events_usd
-              FROM prefixwatch.mismatches
-              WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-              GROUP BY id
-          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -565,9 +534,9 @@ groups:
               concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
                   '. If the producer is only late, the incident link will show the cause, with no new alert'
               )) AS full_finding,
-              toString(argMax(cause_requests, best)) AS requests,
-              toString(argMax(cause_incidents, best)) AS incidents,
-              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              toString(any(shown.2)) AS requests,
+              toString(any(shown.3)) AS incidents,
+              ifNull(toDecimalString(any(shown.4) AS usd, 4), '') AS wasted_usd,
               ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
               toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
@@ -578,33 +547,34 @@ groups:
                   sum(events) AS group_requests,
                   countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  arrayJoin(arrayDistinct(arrayPushBack(
-                      groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
-                      argMin(id, opening)
-                  ))) AS shown
+                  arrayJoin(arrayPushBack(
+                      groupArraySortedIf(100)((opening, item), events > 0 AND opened >= $__fromTime_ms).2,
+                      argMin(item, opening)
+                  )) AS shown
               FROM (
-                  SELECT id, max(earliness) AS opening, argMax(grouping, earliness) AS first_grouping,
-                      min(ingested) AS opened
-                  FROM prefixwatch.openings
-                  WHERE reason != 'prefix_binding_mismatch' AND ingested <= $__toTime_ms
-                  GROUP BY id
-              ) AS known
-              LEFT JOIN recent USING id
+                  SELECT opening, opened, first_grouping, events,
+                      (id, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
+                          sum(events_usd) OVER by_cause) AS item
+                  FROM (
+                      SELECT id, max(earliness) AS opening, min(ingested) AS opened,
+                          argMax(grouping, earliness) AS first_grouping,
+                          argMax(grouping, (attributed, earliness)) AS known_grouping
+                      FROM prefixwatch.openings
+                      WHERE reason != 'prefix_binding_mismatch' AND ingested <= $__toTime_ms
+                      GROUP BY id
+                  ) AS known
+                  LEFT JOIN (
+                      SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                          sum(wasted_usd) AS events_usd
+                      FROM prefixwatch.mismatches
+                      WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                      GROUP BY id
+                  ) AS recent USING id
+                  WINDOW by_cause AS (PARTITION BY known_grouping)
+              )
               GROUP BY first_grouping
               HAVING group_requests > 0
-          ) AS firing ON o.id = firing.shown
-          LEFT JOIN (
-              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
-                  sum(events_usd) AS cause_usd
-              FROM (
-                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
-                  FROM prefixwatch.openings
-                  WHERE id IN (SELECT id FROM recent)
-                  GROUP BY id
-              ) AS corrected
-              JOIN recent USING id
-              GROUP BY grouping
-          ) AS totals ON o.grouping = totals.grouping
+          ) AS firing ON o.id = firing.shown.1
           GROUP BY o.id
           ORDER BY max(earliness)
           )
@@ -623,13 +593,6 @@ groups:
           uid: prefixwatch
         editorType: sql
         rawSql: |-
-          WITH recent AS (
-              SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                  sum(wasted_usd) AS events_usd
-              FROM prefixwatch.mismatches
-              WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
-              GROUP BY id
-          )
           SELECT
               argMax(o.service, earliness) AS service,
               argMax(o.reason, earliness) AS reason,
@@ -652,9 +615,9 @@ groups:
               concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
                   '. If the producer is only late, the incident link will show the cause, with no new alert'
               )) AS full_finding,
-              toString(argMax(cause_requests, best)) AS requests,
-              toString(argMax(cause_incidents, best)) AS incidents,
-              ifNull(toDecimalString(argMax(tuple(cause_usd), best).1 AS usd, 4), '') AS wasted_usd,
+              toString(any(shown.2)) AS requests,
+              toString(any(shown.3)) AS incidents,
+              ifNull(toDecimalString(any(shown.4) AS usd, 4), '') AS wasted_usd,
               ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
               toString(any(group_active)) AS active,
               toString(any(group_total)) AS total,
@@ -665,33 +628,34 @@ groups:
                   sum(events) AS group_requests,
                   countIf(events > 0) AS group_active,
                   count() AS group_total,
-                  arrayJoin(arrayDistinct(arrayPushBack(
-                      groupArraySortedIf(100)((opening, id), events > 0 AND opened >= $__fromTime_ms).2,
-                      argMin(id, opening)
-                  ))) AS shown
+                  arrayJoin(arrayPushBack(
+                      groupArraySortedIf(100)((opening, item), events > 0 AND opened >= $__fromTime_ms).2,
+                      argMin(item, opening)
+                  )) AS shown
               FROM (
-                  SELECT id, max(earliness) AS opening, argMax(grouping, earliness) AS first_grouping,
-                      min(ingested) AS opened
-                  FROM prefixwatch.openings
-                  WHERE reason != 'prefix_binding_mismatch' AND ingested <= $__toTime_ms
-                  GROUP BY id
-              ) AS known
-              LEFT JOIN recent USING id
+                  SELECT opening, opened, first_grouping, events,
+                      (id, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
+                          sum(events_usd) OVER by_cause) AS item
+                  FROM (
+                      SELECT id, max(earliness) AS opening, min(ingested) AS opened,
+                          argMax(grouping, earliness) AS first_grouping,
+                          argMax(grouping, (attributed, earliness)) AS known_grouping
+                      FROM prefixwatch.openings
+                      WHERE reason != 'prefix_binding_mismatch' AND ingested <= $__toTime_ms
+                      GROUP BY id
+                  ) AS known
+                  LEFT JOIN (
+                      SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
+                          sum(wasted_usd) AS events_usd
+                      FROM prefixwatch.mismatches
+                      WHERE reason != 'prefix_binding_mismatch' AND ingested >= $__fromTime_ms AND ingested <= $__toTime_ms AND NOT has(tags, 'backfill')
+                      GROUP BY id
+                  ) AS recent USING id
+                  WINDOW by_cause AS (PARTITION BY known_grouping)
+              )
               GROUP BY first_grouping
               HAVING group_requests > 0
-          ) AS firing ON o.id = firing.shown
-          LEFT JOIN (
-              SELECT grouping, sum(events) AS cause_requests, count() AS cause_incidents,
-                  sum(events_usd) AS cause_usd
-              FROM (
-                  SELECT id, argMax(grouping, (attributed, earliness)) AS grouping
-                  FROM prefixwatch.openings
-                  WHERE id IN (SELECT id FROM recent)
-                  GROUP BY id
-              ) AS corrected
-              JOIN recent USING id
-              GROUP BY grouping
-          ) AS totals ON o.grouping = totals.grouping
+          ) AS firing ON o.id = firing.shown.1
           GROUP BY o.id
           ORDER BY max(earliness)
         queryType: table
