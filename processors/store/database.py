@@ -23,6 +23,11 @@ DEFAULT_DATABASE = "prefixwatch"
 DATABASE_ERRORS = (ClickHouseError, OSError)
 """What any call may raise. chDB takes inserts through a temporary file."""
 
+# Compiling holds up the fourth run of a query by more than later runs gain.
+_NO_JIT = dict.fromkeys(
+    ("compile_expressions", "compile_aggregate_expressions", "compile_sort_description"), "0"
+)
+
 
 class FolderInUse(SetupError):
     pass
@@ -105,7 +110,7 @@ def open_folder(folder: Path, name: str = DEFAULT_DATABASE) -> Iterator[Database
             clickhouse_connect.get_client,
             interface="chdb",
             path=str(folder / "clickhouse"),
-            chdb_options={"format_schema_path": str(folder.resolve() / "schemas")},
+            chdb_options={"format_schema_path": str(folder.resolve() / "schemas"), **_NO_JIT},
             tz_mode="aware",
         )
         # The engine stops with its last client, so one is held throughout.
