@@ -67,7 +67,7 @@ test-lts: install
 	@# This build of chDB leaves a cache in the working directory.
 	cd build && ../$(BIN)/pytest --numprocesses 2 --dist loadfile $(abspath $(LTS_TESTS))
 
-# It takes about half an hour and 10 GB of disk, and wants a quiet machine.
+# It takes about 25 minutes and 10 GB of disk, and wants a quiet machine.
 .PHONY: bench
 bench: install build/litellm
 	$(BIN)/python -m benchmarks.hook
