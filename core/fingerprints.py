@@ -21,6 +21,8 @@ RECORD = struct.Struct("<BBI5sHQ")
 RECORD_CHARS = RECORD.size * 4 // 3
 DIGEST_BYTES = 5
 LINE_DIGEST_BYTES = 3
+BOUND_BYTES = 1 + DIGEST_BYTES
+"""What `bound_content` gives for each block that it compares: its role and its digest."""
 
 
 class Kind(IntEnum):
@@ -107,7 +109,7 @@ def unpack(records: bytes) -> Iterator[Block]:
 
 def digest63(data: bytes) -> int:
     """Unkeyed. OTLP drops integers from 2**63, and 0 stands for "none"."""
-    return xxh3_64_intdigest(data) >> 1 or 1
+    return _to_63_bits(xxh3_64_intdigest(data))
 
 
 def prefix_digests(data: bytes, ends: Iterable[int]) -> dict[int, int]:
@@ -115,8 +117,12 @@ def prefix_digests(data: bytes, ends: Iterable[int]) -> dict[int, int]:
     hasher, digests = xxh3_64(), {}
     for start, end in pairwise([0, *sorted(ends)]):
         hasher.update(data[start:end])
-        digests[end] = hasher.intdigest() >> 1 or 1
+        digests[end] = _to_63_bits(hasher.intdigest())
     return digests
+
+
+def _to_63_bits(digest: int) -> int:
+    return digest >> 1 or 1
 
 
 def link_id(name: str) -> int:

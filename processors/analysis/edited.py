@@ -2,14 +2,12 @@
 
 from itertools import accumulate
 
-from prefixwatch.core.fingerprints import DIGEST_BYTES, bound_content, head_content, prefix_digests
+from prefixwatch.core.fingerprints import BOUND_BYTES, bound_content, head_content, prefix_digests
 from prefixwatch.processors.analysis.changes import content_changes, path_order
 from prefixwatch.processors.analysis.head_changes import tool_changes
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.links import Links, Step
 from prefixwatch.processors.analysis.origins import Origin, produced_history
-
-_BOUND_BYTES = 1 + DIGEST_BYTES  # of `bound_content`, for each block: its role and digest
 
 
 def edited_blocks(request: History, origins: dict[int, Origin], links: Links) -> Step[set[int]]:
@@ -35,7 +33,7 @@ def _same_digest(history: History, origins: dict[int, Origin]) -> set[int]:
     content, counts = head + bound_content(history.blocks), [0, *accumulate(history.bound)]
     prompt_ends = {}
     for at, origin in origins.items():
-        own, end = origin.reply.content, len(head) + counts[at] * _BOUND_BYTES
+        own, end = origin.reply.content, len(head) + counts[at] * BOUND_BYTES
         if content.endswith(own, 0, end):
             prompt_ends[at] = end - len(own)
     digests = prefix_digests(content, prompt_ends.values())
