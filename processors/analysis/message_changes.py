@@ -23,22 +23,26 @@ def message_changes(old: History, old_end: int, new: History, new_end: int) -> l
 
     Either position may be one past the last block.
     """
-    if new.compactions or not _is_early(old, old_end, new, new_end):
+    if not (prefix := _deciding_prefix(old, old_end, new, new_end)):
         return _compare(old, old_end, new, new_end)
-    stop = new.places.span(new.places.message(new_end)).stop
-    replay = old_end, new_end, new.exchange.messages[: stop * RECORD_CHARS]
+    replay = old_end, new_end, prefix
     if replay not in old.replays:
         old.replays[replay] = _compare(old, old_end, new, new_end)
     return old.replays[replay]
 
 
-def _is_early(old: History, old_end: int, new: History, new_end: int) -> bool:
-    """Most of `new` comes later, and none of that is in `old`, so it cannot change the answer."""
-    if old_end >= len(new.blocks) - new_end:
-        return False
+def _deciding_prefix(old: History, old_end: int, new: History, new_end: int) -> str:
+    """The start of `new`, if most of it comes later and cannot change the answer. Else empty.
+
+    What comes later matters only where `old` has it too.
+    """
+    if new.compactions or old_end >= len(new.blocks) - new_end:
+        return ""
     stop = new.places.span(new.places.message(new_end)).stop
     earlier = {*old.identities[:old_end], *old.links[:old_end]}
-    return earlier.isdisjoint(new.identities[stop:]) and earlier.isdisjoint(new.links[stop:])
+    if earlier.isdisjoint(new.identities[stop:]) and earlier.isdisjoint(new.links[stop:]):
+        return new.exchange.messages[: stop * RECORD_CHARS]
+    return ""
 
 
 def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Change]:
