@@ -175,3 +175,8 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
         """Whether the fingerprints arrived whole. Not meaningful for an outline."""
         parts = (self.tools, self.system, self.messages, self.reply)
         return self.format > 0 and self.length == sum(map(len, parts))
+
+
+def order(exchange: Exchange) -> tuple[int, str]:
+    """Oldest first. In a capture, requests with the same time or none keep their file order."""
+    return exchange.time_ns, exchange.span_id

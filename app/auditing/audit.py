@@ -10,10 +10,9 @@ import msgspec
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.source import Source
-from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.processors.analysis.driver import analyse
-from prefixwatch.processors.analysis.links import order
 from prefixwatch.processors.analysis.pool import MemoryPool
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.analysis.routine import is_routine

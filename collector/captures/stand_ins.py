@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.fingerprints import (
     BREAKPOINT,
     ONE_HOUR,
@@ -51,7 +51,7 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
     first: dict[int, _First] = {}
     wanted: set[int] = set()
     unanswered: _Unanswered = defaultdict(dict)
-    for exchange in sorted(exchanges, key=_age):
+    for exchange in sorted(exchanges, key=order):
         if exchange.operation != "generate" or exchange.continues_thread:
             continue
         if _lacks_response(exchange):
@@ -78,10 +78,6 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
         if not _reports_failure(carrier):
             carried.setdefault(carrier.span_id, (carrier, set()))[1].add(link)
     return [made for _, pair in sorted(carried.items()) for made in _made_from(*pair, unanswered)]
-
-
-def _age(exchange: Exchange) -> tuple[int, str]:
-    return exchange.time_ns, exchange.span_id
 
 
 def _lacks_response(exchange: Exchange) -> bool:
@@ -146,5 +142,5 @@ def _made_from(carrier: Exchange, links: set[int], unanswered: _Unanswered) -> I
 
 def _producing_model(carrier: Exchange, asked: dict[str, Exchange]) -> str:
     """The one model that was sent the prompt before a block, or else the carrier's."""
-    models = [model for model, request in asked.items() if _age(request) < _age(carrier)]
+    models = [model for model, request in asked.items() if order(request) < order(carrier)]
     return models[0] if len(models) == 1 else carrier.model

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import Fault
 from prefixwatch.core.fingerprints import (
     ASSISTANT,
@@ -16,7 +16,7 @@ from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES
 from prefixwatch.processors.analysis.changes import block_changes
 from prefixwatch.processors.analysis.fixes import CAUSE_FIXES, WARNING_FIXES
 from prefixwatch.processors.analysis.history import History, comparable
-from prefixwatch.processors.analysis.links import Links, Step, order
+from prefixwatch.processors.analysis.links import Links, Step
 from prefixwatch.processors.analysis.model_rules import can_read, runs_check
 from prefixwatch.processors.analysis.origins import produced_history
 

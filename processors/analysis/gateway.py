@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.processors.analysis.binding import failing_blocks
 from prefixwatch.processors.analysis.history import History, comparable
-from prefixwatch.processors.analysis.links import Links, Lookup, Step, is_live, order
+from prefixwatch.processors.analysis.links import Links, Lookup, Step, is_live
 from prefixwatch.processors.analysis.pool import By
 from prefixwatch.processors.analysis.result import Findings
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.processors.analysis.history import History, comparable
 from prefixwatch.processors.analysis.pool import MAX_MATCHES, By
 
@@ -22,10 +22,6 @@ class Lookup(NamedTuple):
 
 T = TypeVar("T")
 Step = Generator[Lookup, Mapping[int, Sequence[Exchange]], T]
-
-
-def order(exchange: Exchange) -> tuple[int, str]:
-    return exchange.time_ns, exchange.span_id
 
 
 def imported_trace_id(key: int) -> str:
