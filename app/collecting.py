@@ -7,9 +7,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from prefixwatch.collector.kafka.sink import KafkaSink
 from prefixwatch.collector.receiver.endpoint import add_receiver
-from prefixwatch.core.kafka import Kafka
-from prefixwatch.core.listen import Address, listen, local_url
-from prefixwatch.core.service import application, serving
+from prefixwatch.core.server.kafka import Kafka
+from prefixwatch.core.server.listen import Address, listen, local_url
+from prefixwatch.core.server.service import application, serving
 
 
 @contextmanager

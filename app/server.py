@@ -12,9 +12,9 @@ from prefixwatch.alerts.settings import Alerting
 from prefixwatch.api.routes import add_api
 from prefixwatch.collector.kafka.sink import KafkaSink
 from prefixwatch.collector.receiver.endpoint import add_receiver
-from prefixwatch.core.kafka import Kafka
-from prefixwatch.core.listen import Address, listen, local_url
-from prefixwatch.core.service import application, serving
+from prefixwatch.core.server.kafka import Kafka
+from prefixwatch.core.server.listen import Address, listen, local_url
+from prefixwatch.core.server.service import application, serving
 from prefixwatch.dashboards.page import add_page
 from prefixwatch.processors.kafka.consumer import Consumer
 from prefixwatch.processors.pipeline import Pipeline

@@ -27,7 +27,7 @@ import prefixwatch
 from benchmarks.pipeline.timing import databases, timed
 from benchmarks.pipeline.traffic import Traffic
 from prefixwatch.collector.kafka.sink import KafkaSink
-from prefixwatch.core.kafka import Kafka
+from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.processors.kafka.consumer import Consumer
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.store.database import chunks

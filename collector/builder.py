@@ -19,7 +19,7 @@ from prefixwatch.collector.wire.request import Request, in_messages_shape, read_
 from prefixwatch.collector.wire.routes import Route, find_route
 from prefixwatch.collector.wire.values import Object, as_label, as_list, as_text, dig
 from prefixwatch.core.exchange import SPAN_FIELDS, STRIP_THINKING, Exchange
-from prefixwatch.core.fingerprints import link_id
+from prefixwatch.core.fingerprints.records import link_id
 from prefixwatch.core.models import model_name, without_account
 
 __all__ = ["Builder", "Call", "is_batch_results", "read_content", "span_attributes"]

@@ -6,7 +6,7 @@ import sys
 from http.client import HTTPConnection  # urllib would go through any HTTP_PROXY
 from pathlib import Path
 
-from prefixwatch.core.listen import Address
+from prefixwatch.core.server.listen import Address
 
 parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
 parser.add_argument("--listen", default=os.environ["PREFIXWATCH_LISTEN"])

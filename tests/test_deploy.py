@@ -15,7 +15,7 @@ import yaml
 
 from prefixwatch.cli import main
 from prefixwatch.core.exchange import SCOPE
-from prefixwatch.core.kafka_defaults import DEFAULT_TOPIC
+from prefixwatch.core.server.kafka_defaults import DEFAULT_TOPIC
 from tests.support.fleet import ROOT, Service, environment
 from tests.support.kafka.broker import free_port
 from tests.support.programs import need

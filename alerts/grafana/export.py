@@ -11,7 +11,7 @@ from prefixwatch.alerts.grafana.contact_points import VARIABLES, integrations
 from prefixwatch.alerts.grafana.rule_groups import duration, rule_groups
 from prefixwatch.alerts.grafana.setup import PASSWORD_VARIABLE, Json, Setup
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.grafana import FOLDER
+from prefixwatch.core.server.grafana import FOLDER
 
 PROVISIONING = "/etc/grafana/provisioning"
 

@@ -14,7 +14,7 @@ from prefixwatch.alerts.grafana.rule_groups import UID_PREFIX, rule_groups
 from prefixwatch.alerts.grafana.setup import Json, Setup
 from prefixwatch.alerts.settings import check_url
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.grafana import FOLDER, PLUGIN
+from prefixwatch.core.server.grafana import FOLDER, PLUGIN
 
 TOKEN_VARIABLE = "PREFIXWATCH_GRAFANA_TOKEN"
 

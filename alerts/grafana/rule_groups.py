@@ -13,7 +13,7 @@ from prefixwatch.alerts.grafana.runbooks import panel_id
 from prefixwatch.alerts.grafana.setup import Json, Setup
 from prefixwatch.alerts.rule import DAY, HOUR, MINUTE, Rule
 from prefixwatch.alerts.rules import RULES
-from prefixwatch.core.grafana import FOLDER, INCIDENT, RUNBOOKS, sql_target
+from prefixwatch.core.server.grafana import FOLDER, INCIDENT, RUNBOOKS, sql_target
 
 UID_PREFIX = "prefixwatch-"
 LONGEST_REMINDER = 5 * DAY

@@ -9,7 +9,7 @@ from grafana_foundation_sdk.models.text import TextMode
 from prefixwatch.alerts.grafana.setup import Json
 from prefixwatch.alerts.rule import Rule
 from prefixwatch.alerts.rules import RULES
-from prefixwatch.core.grafana import RUNBOOKS
+from prefixwatch.core.server.grafana import RUNBOOKS
 
 
 def panel_id(rule: Rule) -> int:

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from prefixwatch.alerts.settings import check_url
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.grafana import PLUGIN
+from prefixwatch.core.server.grafana import PLUGIN
 
 Json = dict[str, Any]
 

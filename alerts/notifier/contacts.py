@@ -14,7 +14,7 @@ from prefixwatch.alerts.notifier.messages import Json, links
 from prefixwatch.alerts.rule import Rule
 from prefixwatch.alerts.rules import rules_for
 from prefixwatch.alerts.settings import Alerting
-from prefixwatch.core.listen import is_loopback
+from prefixwatch.core.server.listen import is_loopback
 
 TIMEOUT_SECONDS = 5
 

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.listen import is_loopback
+from prefixwatch.core.server.listen import is_loopback
 
 CONNECT_SECONDS, ANSWER_SECONDS = 5, 120
 

@@ -8,7 +8,7 @@ from prefixwatch.cli.running import listen_option, wait_until_stopped
 from prefixwatch.core.log import log_to_stderr
 
 if TYPE_CHECKING:
-    from prefixwatch.core.kafka import Kafka
+    from prefixwatch.core.server.kafka import Kafka
 
 
 @click.command("collect")

@@ -3,7 +3,7 @@ import json
 import click
 
 from prefixwatch.cli.kafka_options import kafka_options, required
-from prefixwatch.core.kafka import Kafka
+from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.processors.kafka.dead_letters import replay, waiting
 
 

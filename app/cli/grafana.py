@@ -15,7 +15,7 @@ from prefixwatch.alerts.grafana.setup import PASSWORD_VARIABLE, Setup
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.cli.alert_options import contact_options
 from prefixwatch.cli.options import Function, database_option, setting
-from prefixwatch.core.grafana import DATASOURCE_UID, RUNBOOKS
+from prefixwatch.core.server.grafana import DATASOURCE_UID, RUNBOOKS
 from prefixwatch.dashboards.grafana import dashboards
 from prefixwatch.processors.store.database import DEFAULT_DATABASE, checked_name
 

@@ -9,10 +9,10 @@ import click
 
 from prefixwatch.cli.options import Function, setting
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.kafka_defaults import DEFAULT_GROUP, DEFAULT_TOPIC, MECHANISMS
+from prefixwatch.core.server.kafka_defaults import DEFAULT_GROUP, DEFAULT_TOPIC, MECHANISMS
 
 if TYPE_CHECKING:
-    from prefixwatch.core.kafka import Kafka
+    from prefixwatch.core.server.kafka import Kafka
 
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -51,7 +51,7 @@ def kafka_options(command: Function) -> Function:
         values = {name.removeprefix("kafka_"): given.pop(name) for name in names}
         if not values["brokers"]:
             return command(kafka=None, **given)
-        from prefixwatch.core.kafka import Kafka  # slow, and `--help` does without it
+        from prefixwatch.core.server.kafka import Kafka  # slow, and `--help` does without it
 
         password = os.environ.get("PREFIXWATCH_KAFKA_PASSWORD") or None
         return command(kafka=Kafka(**values, password=password), **given)

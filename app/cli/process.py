@@ -12,7 +12,7 @@ from prefixwatch.core.log import log_to_stderr
 from prefixwatch.storage import Storage, naming_database_errors
 
 if TYPE_CHECKING:
-    from prefixwatch.core.kafka import Kafka
+    from prefixwatch.core.server.kafka import Kafka
 
 
 @click.command("process")

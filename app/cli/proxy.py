@@ -5,8 +5,8 @@ import click
 
 from prefixwatch.cli.options import setting, token
 from prefixwatch.cli.running import listen_option, wait_until_stopped
-from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.log import log_to_stderr
+from prefixwatch.core.server.listen import Address, listen, local_url
 
 
 @click.command("proxy")
@@ -40,7 +40,7 @@ def command(
     from prefixwatch.collector.proxy.export_process import ExportProcess
     from prefixwatch.collector.proxy.server import proxying
     from prefixwatch.collector.proxy.upstream import Upstream
-    from prefixwatch.collector.recovery import Recovery
+    from prefixwatch.collector.rewrite.recovery import Recovery
 
     try:
         recovery = Recovery(recover_until) if recover or recover_until else None

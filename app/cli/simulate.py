@@ -4,7 +4,7 @@ from contextlib import suppress
 import click
 
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.listen import Address
+from prefixwatch.core.server.listen import Address
 
 
 @click.command()

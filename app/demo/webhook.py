@@ -6,8 +6,8 @@ from typing import Any
 
 from aiohttp import web
 
-from prefixwatch.core.listen import Address, listen, local_url
-from prefixwatch.core.service import serving
+from prefixwatch.core.server.listen import Address, listen, local_url
+from prefixwatch.core.server.service import serving
 
 
 @contextmanager

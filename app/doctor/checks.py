@@ -17,7 +17,7 @@ from prefixwatch.doctor.pipeline import await_probe, check_notifier, check_pipel
 from prefixwatch.source import Source, environment
 
 if TYPE_CHECKING:
-    from prefixwatch.core.kafka import Kafka
+    from prefixwatch.core.server.kafka import Kafka
 
 
 def run_checks(

@@ -6,7 +6,7 @@ from itertools import islice
 
 from kafka.errors import CoordinatorNotAvailableError, KafkaError, TopicAuthorizationFailedError
 
-from prefixwatch.core.kafka import Kafka
+from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.doctor import Check
 from prefixwatch.processors.kafka.dead_letters import waiting
 

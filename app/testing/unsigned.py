@@ -10,7 +10,7 @@ from itertools import groupby
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Change, Mismatch
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
     RECORD_CHARS,
     ROLE,

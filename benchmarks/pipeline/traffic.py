@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from prefixwatch.core import fingerprints as fp
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
-from prefixwatch.core.fingerprints import Block, Kind, digest63
+from prefixwatch.core.fingerprints import records as fp
+from prefixwatch.core.fingerprints.records import Block, Kind, digest63
 from prefixwatch.simulator import Simulator
 from tests.support.simulated import Chat, tool
 from tests.support.spans import exchanges_of, otlp

@@ -17,7 +17,7 @@ from prefixwatch.collector.captures.stand_ins import stand_ins
 from prefixwatch.collector.fingerprint.blocks import sorted_json
 from prefixwatch.collector.wire.values import UNREADABLE, parse
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
-from prefixwatch.core.fingerprints import link_id
+from prefixwatch.core.fingerprints.records import link_id
 
 _MESSAGE_ID = re.compile(rb"msg_\w+")
 _CLAUDE_URL = re.compile(r"^$|/v1/messages|anthropic|/model/")

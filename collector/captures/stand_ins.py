@@ -14,7 +14,7 @@ from typing import NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from prefixwatch.core.exchange import Exchange, order
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.records import (
     BREAKPOINT,
     ONE_HOUR,
     PLAIN_STRING,

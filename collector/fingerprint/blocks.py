@@ -9,7 +9,7 @@ from xxhash import xxh3_128_digest
 
 from prefixwatch.collector.fingerprint.canonical import HAS_DOCUMENT, HAS_IMAGE, Canonical
 from prefixwatch.collector.wire.values import Object, as_text
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.records import (
     DIGEST_BYTES,
     IGNORED,
     LINE_DIGEST_BYTES,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from prefixwatch.collector.wire.values import Object, as_text, dig
-from prefixwatch.core.fingerprints import BREAKPOINT, ONE_HOUR, URL_SOURCE
+from prefixwatch.core.fingerprints.records import BREAKPOINT, ONE_HOUR, URL_SOURCE
 
 # Above the record's own flags, which take one byte.
 HAS_IMAGE = 256

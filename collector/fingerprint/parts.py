@@ -17,7 +17,7 @@ from prefixwatch.collector.fingerprint.canonical import Canonical, is_canonical
 from prefixwatch.collector.fingerprint.memo import Memo
 from prefixwatch.collector.wire import converse
 from prefixwatch.collector.wire.values import as_list, as_object, as_text, dig, parse
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.records import (
     PLAIN_STRING,
     ROLE_NAMES,
     STARTS_MESSAGE,

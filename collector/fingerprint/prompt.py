@@ -11,9 +11,10 @@ from prefixwatch.collector.fingerprint.parameters import cache_parameters
 from prefixwatch.collector.fingerprint.parts import Parts
 from prefixwatch.collector.wire.request import ConverseRequest, Request
 from prefixwatch.collector.wire.values import Object, as_list, as_text, dig
-from prefixwatch.core.columns import Blocks
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.columns import Blocks
+from prefixwatch.core.fingerprints.paths import block_path, find_thinking
+from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
     FORMAT,
     RECORD,
@@ -25,7 +26,6 @@ from prefixwatch.core.fingerprints import (
     summary_link,
     unpack,
 )
-from prefixwatch.core.paths import block_path, find_thinking
 
 _PATH = re.compile(r"messages\.(\d{1,7})\.content\.(\d{1,7})")
 

@@ -16,7 +16,6 @@ from typing import Any
 import httpx2
 from anthropic import APIConnectionError, _base_client
 
-from prefixwatch.collector import beta
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.hook.attempt import Attempt, sinks
 from prefixwatch.collector.hook.httpx_tee import watch_response
@@ -24,7 +23,8 @@ from prefixwatch.collector.hook.options import options as hook_options
 from prefixwatch.collector.hook.patch import Method, Patches
 from prefixwatch.collector.keys import client_key
 from prefixwatch.collector.log import contained
-from prefixwatch.collector.recovery import Amended, Recoverable
+from prefixwatch.collector.rewrite import beta
+from prefixwatch.collector.rewrite.recovery import Amended, Recoverable
 from prefixwatch.collector.wire.routes import BEDROCK, CLAUDE_ON_AWS, FOUNDRY, find_route
 from prefixwatch.collector.wire.values import as_text, dig
 

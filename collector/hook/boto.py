@@ -6,12 +6,12 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from prefixwatch.collector import beta
 from prefixwatch.collector.hook.attempt import Attempt, sinks
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.hook.patch import Method, Patches
 from prefixwatch.collector.log import contained
-from prefixwatch.collector.recovery import Amended, Recoverable
+from prefixwatch.collector.rewrite import beta
+from prefixwatch.collector.rewrite.recovery import Amended, Recoverable
 from prefixwatch.collector.wire.routes import Route, find_route
 
 # The caller's own body, and what recovery sends in its place.

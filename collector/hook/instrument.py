@@ -10,7 +10,7 @@ from opentelemetry.trace import TracerProvider
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.hook import attempt, watching
 from prefixwatch.collector.hook.options import options
-from prefixwatch.collector.recovery import Recovery
+from prefixwatch.collector.rewrite.recovery import Recovery
 
 _lock = threading.RLock()
 _exporter: Exporter | None = None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from prefixwatch.collector.recovery import Recovery
+from prefixwatch.collector.rewrite.recovery import Recovery
 
 
 @dataclass

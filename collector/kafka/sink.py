@@ -11,8 +11,8 @@ from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from prefixwatch.collector.kafka.records import to_records
-from prefixwatch.core.kafka import DELIVERY_SECONDS, Kafka
 from prefixwatch.core.otlp import MAX_SPAN_BYTES, BadRequest, Unavailable
+from prefixwatch.core.server.kafka import DELIVERY_SECONDS, Kafka
 
 BATCH_HEADER_BYTES = 128
 RECONNECT_SECONDS = 0.5

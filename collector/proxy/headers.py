@@ -4,7 +4,7 @@ import re
 
 import h11
 
-from prefixwatch.collector.beta import header_with_beta
+from prefixwatch.collector.rewrite.beta import header_with_beta
 
 Headers = list[tuple[bytes, bytes]]
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import h11
 import msgspec
 
-from prefixwatch.collector import beta
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.log import contained
 from prefixwatch.collector.proxy import headers
@@ -14,7 +13,8 @@ from prefixwatch.collector.proxy.connection import Connection
 from prefixwatch.collector.proxy.recorder import Copy, Recorder, decompressed
 from prefixwatch.collector.proxy.transfer import Outgoing, Transfer, UpstreamError
 from prefixwatch.collector.proxy.upstream import Upstream
-from prefixwatch.collector.recovery import Amended, Recoverable, Recovery
+from prefixwatch.collector.rewrite import beta
+from prefixwatch.collector.rewrite.recovery import Amended, Recoverable, Recovery
 from prefixwatch.collector.wire.request import read_request
 from prefixwatch.collector.wire.routes import Route, find_route
 from prefixwatch.collector.wire.values import as_text

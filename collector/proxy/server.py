@@ -19,9 +19,9 @@ from prefixwatch.collector.proxy.recorder import Recorder
 from prefixwatch.collector.proxy.relay import CLIENT_IDLE_SECONDS, Relay, Setup
 from prefixwatch.collector.proxy.transfer import UpstreamError
 from prefixwatch.collector.proxy.upstream import Upstream
-from prefixwatch.collector.recovery import Recovery
-from prefixwatch.core.access import is_token
-from prefixwatch.core.service import DRAIN_SECONDS
+from prefixwatch.collector.rewrite.recovery import Recovery
+from prefixwatch.core.server.access import is_token
+from prefixwatch.core.server.service import DRAIN_SECONDS
 
 # Closing on a client that is still sending would reset the connection, and lose our answer.
 _LINGER_SECONDS = 5

@@ -8,7 +8,7 @@ from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
 
-from prefixwatch.core.grafana import FOLDER, INCIDENT, datasource, sql_target
+from prefixwatch.core.server.grafana import FOLDER, INCIDENT, datasource, sql_target
 from prefixwatch.dashboards.grafana.sql import ALL, DIMENSIONS, IN_RANGE, chosen
 
 DOLLARS, SHARE, COUNT = "currencyUSD", "percentunit", "short"

@@ -1,6 +1,6 @@
 """Cache and cost: what was wasted, why, and what to fix first."""
 
-from prefixwatch.core.grafana import COST
+from prefixwatch.core.server.grafana import COST
 from prefixwatch.dashboards.grafana.board import DOLLARS, SHARE, Board
 from prefixwatch.dashboards.grafana.sql import (
     HIT_RATE,

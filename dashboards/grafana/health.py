@@ -1,6 +1,6 @@
 """Pipeline health and coverage: whether silence elsewhere can be trusted."""
 
-from prefixwatch.core.grafana import HEALTH
+from prefixwatch.core.server.grafana import HEALTH
 from prefixwatch.dashboards.grafana.board import Board
 from prefixwatch.dashboards.grafana.sql import IN_RANGE, SELECTED, chosen, over_time, total
 

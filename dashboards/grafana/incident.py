@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
 
-from prefixwatch.core.grafana import INCIDENT
+from prefixwatch.core.server.grafana import INCIDENT
 from prefixwatch.dashboards.grafana.board import DOLLARS, Board
 from prefixwatch.dashboards.grafana.sql import DIMENSIONS, chosen, total, variable
 from prefixwatch.processors.analysis.pool import By

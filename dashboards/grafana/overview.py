@@ -1,6 +1,6 @@
 """On call: what is breaking, where, and since which deploy."""
 
-from prefixwatch.core.grafana import OVERVIEW
+from prefixwatch.core.server.grafana import OVERVIEW
 from prefixwatch.dashboards.grafana.board import DOLLARS, SHARE, Board
 from prefixwatch.dashboards.grafana.sql import HIT_RATE, SELECTED, WASTE, over_time, total
 from prefixwatch.dashboards.groups import incident_groups_sql, warning_groups_sql

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from rapidfuzz.distance import Indel
 
-from prefixwatch.core.fingerprints import THINKING_KINDS, TOOL_CALL_KINDS, Block, Kind
+from prefixwatch.core.fingerprints.records import THINKING_KINDS, TOOL_CALL_KINDS, Block, Kind
 
 LINKED_KINDS = THINKING_KINDS | TOOL_CALL_KINDS
 

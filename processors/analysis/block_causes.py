@@ -1,7 +1,7 @@
 """The cause of a change to one block inside a message."""
 
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import ASSISTANT, TOOL_CALL_KINDS, Kind
+from prefixwatch.core.fingerprints.records import ASSISTANT, TOOL_CALL_KINDS, Kind
 from prefixwatch.processors.analysis.alignment import describe_edit, label
 from prefixwatch.processors.analysis.history import Item
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from prefixwatch.core.columns import Blocks
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, CacheMiss, Mismatch
-from prefixwatch.core.fingerprints import RECORD_CHARS, Kind
+from prefixwatch.core.fingerprints.columns import Blocks
+from prefixwatch.core.fingerprints.records import RECORD_CHARS, Kind
 from prefixwatch.processors.analysis.cache_causes import HOUR, explain, seconds_between
 from prefixwatch.processors.analysis.cache_fixes import fix_for
 from prefixwatch.processors.analysis.cache_prompts import Pair

@@ -2,9 +2,9 @@
 
 from itertools import compress, pairwise
 
-from prefixwatch.core.columns import Blocks, both, positions
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.columns import Blocks, both, positions
+from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
     BREAKPOINT,
     IGNORED,

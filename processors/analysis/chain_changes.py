@@ -1,15 +1,15 @@
 """What differs in the chain of thinking blocks that leads up to one of them."""
 
-from prefixwatch.core.columns import Blocks
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.columns import Blocks
+from prefixwatch.core.fingerprints.paths import block_path
+from prefixwatch.core.fingerprints.records import (
     IGNORED,
     ROLE,
     THINKING_KINDS,
     USER,
     Kind,
 )
-from prefixwatch.core.paths import block_path
 from prefixwatch.processors.analysis.history import History
 
 

@@ -2,7 +2,12 @@
 
 from itertools import accumulate
 
-from prefixwatch.core.fingerprints import BOUND_BYTES, bound_content, head_content, prefix_digests
+from prefixwatch.core.fingerprints.records import (
+    BOUND_BYTES,
+    bound_content,
+    head_content,
+    prefix_digests,
+)
 from prefixwatch.processors.analysis.changes import content_changes, path_order
 from prefixwatch.processors.analysis.head_changes import tool_changes
 from prefixwatch.processors.analysis.history import History

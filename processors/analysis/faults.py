@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import Fault
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
     ROLE,
     THINKING_KINDS,

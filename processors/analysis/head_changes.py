@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rapidfuzz.distance import Prefix
 
-from prefixwatch.core.columns import positions
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import IGNORED, PLAIN_STRING, Block, Kind, link_id
+from prefixwatch.core.fingerprints.columns import positions
+from prefixwatch.core.fingerprints.records import IGNORED, PLAIN_STRING, Block, Kind, link_id
 from prefixwatch.processors.analysis.alignment import describe_edit, pairs
 from prefixwatch.processors.analysis.history import History
 

@@ -9,10 +9,11 @@ from itertools import compress
 
 from msgspec import Struct
 
-from prefixwatch.core.columns import Blocks, both, positions
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.columns import Blocks, both, positions
+from prefixwatch.core.fingerprints.paths import Places, block_path
+from prefixwatch.core.fingerprints.records import (
     IGNORED,
     ROLE,
     THINKING_KINDS,
@@ -20,7 +21,6 @@ from prefixwatch.core.fingerprints import (
     Kind,
     encode,
 )
-from prefixwatch.core.paths import Places, block_path
 
 _NOT_THINKING = frozenset(range(256)) - THINKING_KINDS
 _DROPPABLE = THINKING_KINDS | {Kind.CONNECTOR_TEXT}

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from prefixwatch.core.columns import positions
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import IGNORED, ROLE, SYSTEM, Kind
+from prefixwatch.core.fingerprints.columns import positions
+from prefixwatch.core.fingerprints.records import IGNORED, ROLE, SYSTEM, Kind
 from prefixwatch.processors.analysis.head_changes import line_count
 from prefixwatch.processors.analysis.history import History, Item
 

@@ -10,7 +10,7 @@ from itertools import accumulate, compress
 from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints import ASSISTANT, RECORD_CHARS, SYSTEM, USER, Kind
+from prefixwatch.core.fingerprints.records import ASSISTANT, RECORD_CHARS, SYSTEM, USER, Kind
 from prefixwatch.processors.analysis import block_causes
 from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES, contains, pairs
 from prefixwatch.processors.analysis.history import History

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from prefixwatch.core.columns import positions
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
-from prefixwatch.core.fingerprints import URL_SOURCE, Kind, link_id
+from prefixwatch.core.fingerprints.columns import positions
+from prefixwatch.core.fingerprints.records import URL_SOURCE, Kind, link_id
 from prefixwatch.processors.analysis.api_diagnosis import api_diagnosis
 from prefixwatch.processors.analysis.fixes import CAUSE_FIXES
 from prefixwatch.processors.analysis.history import History, comparable

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from prefixwatch.core.columns import Blocks
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.columns import Blocks
+from prefixwatch.core.fingerprints.records import (
     IGNORED,
     RECORD_CHARS,
     THINKING_KINDS,

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Mismatch
-from prefixwatch.core.fingerprints import ROLE_NAMES, Kind
+from prefixwatch.core.fingerprints.records import ROLE_NAMES, Kind
 from prefixwatch.processors.analysis.alignment import label, pairs
 from prefixwatch.processors.analysis.driver import run
 from prefixwatch.processors.analysis.head_changes import system_path, tools_by_name

@@ -6,7 +6,7 @@ from itertools import compress
 
 from msgspec import Struct
 
-from prefixwatch.core.fingerprints import ROLE, THINKING_KINDS
+from prefixwatch.core.fingerprints.records import ROLE, THINKING_KINDS
 from prefixwatch.processors.analysis.alignment import LINKED_KINDS
 from prefixwatch.processors.analysis.history import History, Item
 

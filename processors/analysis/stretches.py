@@ -4,7 +4,7 @@ Conversations repeat themselves ("continue", "OK", the same reminder), so the lo
 subsequence often matches a block with the wrong copy and cuts one edit into several.
 """
 
-from prefixwatch.core.fingerprints import ASSISTANT, ROLE, THINKING_KINDS, USER, Kind
+from prefixwatch.core.fingerprints.records import ASSISTANT, ROLE, THINKING_KINDS, USER, Kind
 from prefixwatch.processors.analysis.alignment import hunks
 from prefixwatch.processors.analysis.sides import Side
 

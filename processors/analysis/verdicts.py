@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Outcome
-from prefixwatch.core.paths import find_thinking
+from prefixwatch.core.fingerprints.paths import find_thinking
 from prefixwatch.processors.analysis.binding import failing_blocks
 from prefixwatch.processors.analysis.history import History
 from prefixwatch.processors.analysis.links import Links, Step

@@ -14,8 +14,8 @@ from typing import Any, Self
 from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, RebalanceInProgressError
 from prometheus_client import CollectorRegistry
 
-from prefixwatch.core.kafka import Kafka
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES, Unavailable
+from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.processors.kafka.dead_letters import set_aside
 from prefixwatch.processors.kafka.fetching import FETCH_BYTES, gather, refusal
 from prefixwatch.processors.kafka.progress import TIMEOUT_MS, Progress

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError, MessageSizeTooLargeError
 
-from prefixwatch.core.kafka import CONNECT_SECONDS, DELIVERY_SECONDS, Kafka
+from prefixwatch.core.server.kafka import CONNECT_SECONDS, DELIVERY_SECONDS, Kafka
 from prefixwatch.processors.kafka.fetching import REASON_HEADER
 
 

@@ -9,7 +9,7 @@ from string import Template
 
 from msgspec import Struct
 
-from prefixwatch.core.fingerprints import BREAKPOINT, RECORD_CHARS, Kind
+from prefixwatch.core.fingerprints.records import BREAKPOINT, RECORD_CHARS, Kind
 from prefixwatch.processors.prices.price_file import price_file, real_model
 from prefixwatch.processors.reports.deploys import Key
 from prefixwatch.processors.reports.query import Query

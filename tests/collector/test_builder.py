@@ -13,7 +13,7 @@ from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.collector.export.spans import encode_span
 from prefixwatch.collector.wire.values import as_list, parse
 from prefixwatch.core.exchange import REPORTING_BETA, SPAN_FIELDS, Exchange
-from prefixwatch.core.fingerprints import decode, link_id
+from prefixwatch.core.fingerprints.records import decode, link_id
 from prefixwatch.core.models import model_name
 from tests.support.wire import ASK, MESSAGE, sse, stream_events
 

@@ -8,8 +8,8 @@ import pytest
 from prefixwatch.collector.builder import Builder, Call
 from prefixwatch.collector.fingerprint import parts
 from prefixwatch.collector.fingerprint.memo import Memo
-from prefixwatch.core import fingerprints as f
-from prefixwatch.core.fingerprints import Kind, decode
+from prefixwatch.core.fingerprints import records as f
+from prefixwatch.core.fingerprints.records import Kind, decode
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 CALL = {"type": "tool_use", "id": "t1", "name": "look", "input": {"a": 1, "b": 2}}

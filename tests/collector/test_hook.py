@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 import prefixwatch
 from prefixwatch.collector.hook import attempt, watching
 from prefixwatch.core.exchange import REPORTING_BETA, SCOPE
-from prefixwatch.core.fingerprints import decode
+from prefixwatch.core.fingerprints.records import decode
 from tests.support.hooked import attributes_of
 from tests.support.simulated import API_KEY, DROP_BLOCK, MODEL
 from tests.support.wire import ASK, MESSAGE, Chunks, mock_client, sse, stream_events

@@ -12,9 +12,9 @@ from prometheus_client import CollectorRegistry
 
 from prefixwatch.collector.receiver import endpoint
 from prefixwatch.collector.receiver.endpoint import add_receiver
-from prefixwatch.core.listen import Address, listen, local_url
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES, BadRequest, Unavailable
-from prefixwatch.core.service import application, serving
+from prefixwatch.core.server.listen import Address, listen, local_url
+from prefixwatch.core.server.service import application, serving
 from tests.support.incidents import edited_system
 from tests.support.server import eventually, post
 from tests.support.spans import otlp_message

@@ -13,7 +13,7 @@ import pytest
 import prefixwatch
 from prefixwatch.auditing.audit import find
 from prefixwatch.collector.export.exporter import Exporter
-from prefixwatch.collector.recovery import Recoverable, Recovery
+from prefixwatch.collector.rewrite.recovery import Recoverable, Recovery
 from prefixwatch.collector.wire.routes import find_route
 from prefixwatch.core.exchange import REPORTING_BETA
 from prefixwatch.simulator.server import serve

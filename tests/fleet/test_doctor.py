@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from prefixwatch.cli import main
 from prefixwatch.collecting import run_collector
-from prefixwatch.core.listen import Address, listen, local_url
-from prefixwatch.core.service import serving
+from prefixwatch.core.server.listen import Address, listen, local_url
+from prefixwatch.core.server.service import serving
 from prefixwatch.doctor.alerting import check_grafana
 from prefixwatch.server import run_server
 from tests.support.fleet import environment, produce, uncommitted

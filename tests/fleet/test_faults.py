@@ -14,7 +14,7 @@ import pytest
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
-from prefixwatch.core.kafka import PARTITIONS
+from prefixwatch.core.server.kafka import PARTITIONS
 from prefixwatch.processors.kafka import dead_letters
 from prefixwatch.processors.store.database import chunks
 from tests.fleet.fault_traffic import Senders, differences, disordered, otlp_requests, summary

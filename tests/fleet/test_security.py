@@ -6,8 +6,8 @@ import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
 from prefixwatch.collecting import run_collector
-from prefixwatch.core import kafka as kafka_settings
 from prefixwatch.core.errors import SetupError
+from prefixwatch.core.server import kafka as kafka_settings
 from prefixwatch.server import run_server
 from tests.support.fleet import environment, produce, run, uncommitted
 from tests.support.incidents import edited_system

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from kafka import TopicPartition
 
-from prefixwatch.core.kafka import Kafka
+from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.storage import Storage
 from tests.support import clickhouse_front
 from tests.support.kafka.broker import Broker, free_port

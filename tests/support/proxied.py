@@ -10,7 +10,7 @@ import h11
 
 from prefixwatch.collector.proxy.server import proxying
 from prefixwatch.collector.proxy.upstream import Upstream
-from prefixwatch.core.listen import Address, listen, local_url
+from prefixwatch.core.server.listen import Address, listen, local_url
 from tests.support.server import serve_process
 
 

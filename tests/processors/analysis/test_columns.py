@@ -2,8 +2,9 @@ import random
 
 import pytest
 
-from prefixwatch.core.columns import Blocks, both, positions
-from prefixwatch.core.fingerprints import (
+from prefixwatch.core.fingerprints.columns import Blocks, both, positions
+from prefixwatch.core.fingerprints.paths import Places, block_path, find_thinking
+from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
     IGNORED,
     ROLE,
@@ -17,7 +18,6 @@ from prefixwatch.core.fingerprints import (
     encode,
     prefix_digests,
 )
-from prefixwatch.core.paths import Places, block_path, find_thinking
 
 
 def random_blocks(count):

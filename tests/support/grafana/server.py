@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
-from prefixwatch.core.listen import Address, listen, local_url
-from prefixwatch.core.service import serving
+from prefixwatch.core.server.listen import Address, listen, local_url
+from prefixwatch.core.server.service import serving
 
 TOKEN = "glsa_test"
 _SECURE = {"slack": "url", "pagerduty": "integrationKey"}

@@ -11,7 +11,7 @@ from pathlib import Path
 from kafka.errors import KafkaError
 from platformdirs import user_cache_path
 
-from prefixwatch.core.kafka import Kafka
+from prefixwatch.core.server.kafka import Kafka
 from tests.support.server import eventually
 
 POM = Path(__file__).with_name("pom.xml")

@@ -20,9 +20,9 @@ from kafka.errors import (
 )
 
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.kafka_clients import open_client
-from prefixwatch.core.kafka_defaults import DEFAULT_GROUP, DEFAULT_TOPIC, MECHANISMS
-from prefixwatch.core.listen import Address
+from prefixwatch.core.server.kafka_clients import open_client
+from prefixwatch.core.server.kafka_defaults import DEFAULT_GROUP, DEFAULT_TOPIC, MECHANISMS
+from prefixwatch.core.server.listen import Address
 
 PARTITIONS = 12
 DEFAULT_RECORD_BYTES = 1_000_000

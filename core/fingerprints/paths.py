@@ -3,8 +3,8 @@
 import re
 from bisect import bisect_left, bisect_right
 
-from prefixwatch.core.columns import Blocks, positions
-from prefixwatch.core.fingerprints import ROLE, STARTS_MESSAGE, SYSTEM, THINKING_KINDS, Kind
+from prefixwatch.core.fingerprints.columns import Blocks, positions
+from prefixwatch.core.fingerprints.records import ROLE, STARTS_MESSAGE, SYSTEM, THINKING_KINDS, Kind
 
 _NUMBER = "(0|[1-9][0-9]{0,9})"
 _PATH = re.compile(rf"messages\.{_NUMBER}\.content\.{_NUMBER}")

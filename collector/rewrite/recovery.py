@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from prefixwatch.collector import beta
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.fingerprint.memo import Memo
 from prefixwatch.collector.log import contained, log
+from prefixwatch.collector.rewrite import beta
 from prefixwatch.collector.wire.errors import error_kind
 from prefixwatch.collector.wire.reply import read_reply
 from prefixwatch.collector.wire.routes import Route
 from prefixwatch.collector.wire.values import UNREADABLE, Object, as_list, as_object, as_text, dig
 from prefixwatch.core.exchange import DROP_BLOCK, STRIP_THINKING
-from prefixwatch.core.fingerprints import link_id
+from prefixwatch.core.fingerprints.records import link_id
 from prefixwatch.core.times import zoned
 
 REMEMBERED_REQUESTS = 100_000

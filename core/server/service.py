@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from prefixwatch.core.access import access_control
+from prefixwatch.core.server.access import access_control
 
 DRAIN_SECONDS = 20
 

@@ -6,7 +6,7 @@ from base64 import b64decode
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from prefixwatch.core.listen import is_loopback
+from prefixwatch.core.server.listen import is_loopback
 
 
 def is_token(offered: str, token: str) -> bool:

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import compress
 from typing import Self
 
-from prefixwatch.core.fingerprints import RECORD, ROLE, Block, unpack
+from prefixwatch.core.fingerprints.records import RECORD, ROLE, Block, unpack
 
 Mask = bytes
 """A byte for each block: 1 where it is meant, else 0."""

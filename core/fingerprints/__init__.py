@@ -1,0 +1,1 @@
+"""The stored form of fingerprints, and ways to read it. Start at records.py."""
