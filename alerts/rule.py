@@ -8,7 +8,7 @@ from typing import Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from prefixwatch.processors.analysis.model_rules import load_rules
+from prefixwatch.processors.analysis.lookup.model_rules import load_rules
 from prefixwatch.processors.store.database import checked_name
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

@@ -12,7 +12,7 @@ from prefixwatch.collector.export.spans import encode_request, encode_span
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.otlp import Unavailable
-from prefixwatch.processors.analysis.links import imported_trace_id
+from prefixwatch.processors.analysis.lookup.links import imported_trace_id
 from prefixwatch.source import Source
 from prefixwatch.storage import Storage, naming_database_errors
 

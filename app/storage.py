@@ -68,7 +68,7 @@ class Storage:
         """Migrated, at today's prices, and with the analysis's settings checked."""
         import genai_prices.data  # noqa: F401 - slow, and the first alert should not wait for it
 
-        from prefixwatch.processors.analysis.model_rules import load_rules
+        from prefixwatch.processors.analysis.lookup.model_rules import load_rules
         from prefixwatch.processors.prices.price_file import price_file
         from prefixwatch.processors.store.reprice import reprice
         from prefixwatch.processors.store.schema import migrate

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from prefixwatch.processors.analysis.outline import Row
+from prefixwatch.processors.analysis.side_by_side import Row
 
 _MOST_SHOWN = 10
 

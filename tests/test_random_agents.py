@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import pytest
 
-from prefixwatch.processors.analysis.fixes import CAUSE_FIXES, WARNING_FIXES
+from prefixwatch.processors.advice.fixes import CAUSE_FIXES, WARNING_FIXES
 from tests.support.agents.agreement import disagreements, exchange_of
 from tests.support.agents.traffic import traffic
 from tests.support.findings import audit_files, write_captures

@@ -10,7 +10,7 @@ from prefixwatch.alerts.snoozes import Snooze, active_snoozes, labels_of, save_s
 from prefixwatch.api import MAX_PAGE, ApiError
 from prefixwatch.core.times import parse_time
 from prefixwatch.dashboards.groups import warning_groups_sql
-from prefixwatch.processors.analysis.outline import format_outline
+from prefixwatch.processors.analysis.side_by_side import format_outline
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.model import Report
 from prefixwatch.processors.reports.query import BadQuery, Query

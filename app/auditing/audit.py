@@ -13,7 +13,7 @@ from prefixwatch.collector.captures.source import Source
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.processors.analysis.driver import analyse
-from prefixwatch.processors.analysis.pool import MemoryPool
+from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.analysis.routine import is_routine
 from prefixwatch.processors.prices.totals import Totals, totals_of

@@ -9,7 +9,7 @@ from prefixwatch.finding_text import printable
 from prefixwatch.preflight.checks import run_checks
 from prefixwatch.preflight.client import Client
 from prefixwatch.preflight.cost import cost_line
-from prefixwatch.processors.analysis.model_rules import runs_check
+from prefixwatch.processors.analysis.lookup.model_rules import runs_check
 
 
 @click.command()

@@ -15,7 +15,7 @@ from prefixwatch.preflight.conversation import (
     QUESTIONS_WITH_ADDRESS,
     Conversation,
 )
-from prefixwatch.processors.analysis.model_rules import can_read, is_account_bound
+from prefixwatch.processors.analysis.lookup.model_rules import can_read, is_account_bound
 
 CHECKS = (
     *("beta", "conversation", "empty_thinking", "block_binding", "input_transformations"),

@@ -18,7 +18,7 @@ from prefixwatch.collector.wire.values import dig
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.core.fingerprints.records import THINKING_KINDS, TOOL_CALL_KINDS, decode, encode
-from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.lookup.history import History
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.testing.unsigned import Replies
 

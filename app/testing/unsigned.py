@@ -24,10 +24,10 @@ from prefixwatch.core.fingerprints.records import (
     digest63,
     head_content,
 )
-from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES
-from prefixwatch.processors.analysis.changes import content_changes
-from prefixwatch.processors.analysis.fixes import CAUSE_FIXES
-from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.advice.fixes import CAUSE_FIXES
+from prefixwatch.processors.analysis.diff.alignment import DISTINCTIVE_BYTES
+from prefixwatch.processors.analysis.diff.changes import content_changes
+from prefixwatch.processors.analysis.lookup.history import History
 
 MAX_COMPARED = 50
 """Of the latest lookalikes, to find the one that an edited request is nearest to."""

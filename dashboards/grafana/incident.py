@@ -5,7 +5,7 @@ from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
 from prefixwatch.core.server.grafana import INCIDENT
 from prefixwatch.dashboards.grafana.board import DOLLARS, Board
 from prefixwatch.dashboards.grafana.sql import DIMENSIONS, chosen, total, variable
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.lookup.pool import By
 
 # An incident is shown whole, whatever the time range.
 _IS_IT = f"r.incident = {variable('incident')}"

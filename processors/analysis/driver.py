@@ -5,12 +5,12 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Lookup, Step
-from prefixwatch.processors.analysis.pool import By, Pool
+from prefixwatch.processors.analysis.binding.verdicts import is_unobserved
+from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.links import Lookup, Step
+from prefixwatch.processors.analysis.lookup.pool import By, Pool
 from prefixwatch.processors.analysis.request import analyse_request
 from prefixwatch.processors.analysis.result import Findings
-from prefixwatch.processors.analysis.verdicts import is_unobserved
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
-from prefixwatch.processors.analysis.binding import failing_blocks
-from prefixwatch.processors.analysis.history import History, comparable
-from prefixwatch.processors.analysis.links import Links, Lookup, Step, is_live
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.binding.check import failing_blocks
+from prefixwatch.processors.analysis.lookup.history import History, comparable
+from prefixwatch.processors.analysis.lookup.links import Links, Lookup, Step, is_live
+from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.analysis.result import Findings
 
 Side = Literal["", "caller", "gateway"]

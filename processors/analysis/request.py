@@ -2,15 +2,16 @@
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
-from prefixwatch.processors.analysis import faults, gateway
-from prefixwatch.processors.analysis.cache_misses import cache_miss
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Links, Lookup, Step
-from prefixwatch.processors.analysis.mismatches import attribute
-from prefixwatch.processors.analysis.origins import summarized
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis import gateway
+from prefixwatch.processors.analysis.binding import warnings as faults
+from prefixwatch.processors.analysis.binding.mismatches import attribute
+from prefixwatch.processors.analysis.binding.verdicts import generated, verdicts
+from prefixwatch.processors.analysis.cache.misses import cache_miss
+from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.links import Links, Lookup, Step
+from prefixwatch.processors.analysis.lookup.origins import summarized
+from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.analysis.result import Findings
-from prefixwatch.processors.analysis.verdicts import generated, verdicts
 
 
 def appends_to(exchange: Exchange, predecessor: Exchange) -> bool:

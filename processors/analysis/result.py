@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import CacheMiss, Fault, Mismatch
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.lookup.pool import By
 
 
 @dataclass(slots=True)

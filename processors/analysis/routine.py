@@ -1,7 +1,7 @@
 """Picks out the requests that can have no finding. The pipeline does the same in SQL."""
 
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.processors.analysis.pool import By, Pool
+from prefixwatch.processors.analysis.lookup.pool import By, Pool
 from prefixwatch.processors.analysis.request import appends_to
 from prefixwatch.processors.prices.passes import iterations
 

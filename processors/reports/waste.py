@@ -1,6 +1,6 @@
 """Measured waste: by cause, and as a ranked list of fixes."""
 
-from prefixwatch.processors.analysis.cache_fixes import fix_for
+from prefixwatch.processors.advice.cache_fixes import fix_for
 from prefixwatch.processors.reports.model import Cause, Fix
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store.database import Database

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.driver import analyse
-from prefixwatch.processors.analysis.pool import MAX_MATCHES, By, Pool
+from prefixwatch.processors.analysis.lookup.pool import MAX_MATCHES, By, Pool
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database, chunks
 from prefixwatch.processors.store.findings import save_findings

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from prefixwatch.processors.analysis.cache_misses import mismatch_behind
+from prefixwatch.processors.analysis.cache.misses import mismatch_behind
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.store.database import Database, chunks, integers
 

@@ -8,8 +8,8 @@ import msgspec
 
 from prefixwatch.core.findings import Mismatch
 from prefixwatch.processors.analysis.gateway import nearest
-from prefixwatch.processors.analysis.outline import Row, incident_outline
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.lookup.pool import By
+from prefixwatch.processors.analysis.side_by_side import Row, incident_outline
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.pool import StoredPool
 

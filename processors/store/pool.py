@@ -7,7 +7,7 @@ from typing import NamedTuple, get_origin
 import msgspec
 
 from prefixwatch.core.exchange import PROMPT_FIELDS, Exchange
-from prefixwatch.processors.analysis.pool import MAX_MATCHES, By
+from prefixwatch.processors.analysis.lookup.pool import MAX_MATCHES, By
 from prefixwatch.processors.store.database import Database, chunks, integers
 
 _FIELDS = msgspec.structs.fields(Exchange)

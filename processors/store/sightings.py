@@ -3,7 +3,7 @@
 from typing import Any
 
 from prefixwatch.processors.analysis.gateway import caller_labels, caller_of, counted, nearest
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.store.database import Database, chunks, integers
 from prefixwatch.processors.store.pool import StoredPool
 from prefixwatch.processors.store.triage import NARROW_READ, Window

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.heartbeats import HEARTBEAT_SECONDS
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.store.database import Database, chunks, integers
 
 RECENT_SECONDS = 900

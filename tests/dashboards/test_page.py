@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 from prefixwatch.core.money import usd
 from prefixwatch.dashboards.html import render_report
 from prefixwatch.dashboards.strips import Gap, strip_columns
-from prefixwatch.processors.analysis.outline import Cell, Row
+from prefixwatch.processors.analysis.side_by_side import Cell, Row
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
 from tests.support.programs import need

@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from prefixwatch.processors.analysis import model_rules
+from prefixwatch.processors.analysis.lookup import model_rules
 from prefixwatch.processors.prices.price_file import VARIABLE, price_file
 from prefixwatch.processors.prices.rates import rates_for
 from prefixwatch.simulator import Simulator

@@ -6,8 +6,8 @@ import json
 import anthropic
 
 from prefixwatch.processors.analysis.driver import analyse
-from prefixwatch.processors.analysis.model_rules import can_read, load_rules, runs_check
-from prefixwatch.processors.analysis.pool import MemoryPool
+from prefixwatch.processors.analysis.lookup.model_rules import can_read, load_rules, runs_check
+from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.simulator import REPORTING_BETA, text, thinking
 from tests.support.agents.edit_table import assistant, user
 from tests.support.findings import audited

@@ -2,7 +2,7 @@
 
 import pytest
 
-from prefixwatch.processors.analysis.cache_fixes import MISS_FIXES
+from prefixwatch.processors.advice.cache_fixes import MISS_FIXES
 from prefixwatch.simulator import Account, Reply, Simulator, text, thinking, tool_use
 from tests.support.findings import audit_files, audited, run_audit, write_captures
 from tests.support.money import CACHE, HANDBOOK, Traffic, usage

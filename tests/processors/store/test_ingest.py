@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.processors.analysis.pool import By
+from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.store.ingest import insert_requests
 from prefixwatch.processors.store.pool import StoredPool
 from tests.support.incidents import edited_system, healthy

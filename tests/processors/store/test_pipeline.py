@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from prefixwatch.core.otlp import Unavailable
 from prefixwatch.processors import pipeline as pipeline_module
 from prefixwatch.processors.analysis.driver import analyse
-from prefixwatch.processors.analysis.pool import MemoryPool
+from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.processors.analysis.routine import is_routine
 from prefixwatch.processors.pipeline import Pipeline
 from prefixwatch.processors.prices.passes import passes

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from prefixwatch.processors.analysis.driver import analyse
-from prefixwatch.processors.analysis.pool import MemoryPool
+from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.processors.analysis.routine import is_routine
 from tests.support.agents.expectation import PREFIX
 from tests.support.spans import exchanges_of

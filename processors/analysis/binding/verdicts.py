@@ -6,10 +6,10 @@ from typing import NamedTuple
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Outcome
 from prefixwatch.core.fingerprints.paths import find_thinking
-from prefixwatch.processors.analysis.binding import failing_blocks
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.model_rules import runs_check
+from prefixwatch.processors.analysis.binding.check import failing_blocks
+from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.model_rules import runs_check
 
 _OUTCOMES: dict[str, Outcome] = {
     "thinking_dropped": "dropped",

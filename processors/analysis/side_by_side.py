@@ -6,15 +6,15 @@ from typing import Literal, NamedTuple
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Mismatch
 from prefixwatch.core.fingerprints.records import ROLE_NAMES, Kind
-from prefixwatch.processors.analysis.alignment import label, pairs
+from prefixwatch.processors.analysis.binding.verdicts import verdicts
+from prefixwatch.processors.analysis.diff.alignment import label, pairs
+from prefixwatch.processors.analysis.diff.head_changes import system_path, tools_by_name
 from prefixwatch.processors.analysis.driver import run
-from prefixwatch.processors.analysis.head_changes import system_path, tools_by_name
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.origins import produced_history
-from prefixwatch.processors.analysis.pool import Pool
+from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.origins import produced_history
+from prefixwatch.processors.analysis.lookup.pool import Pool
 from prefixwatch.processors.analysis.request import readable
-from prefixwatch.processors.analysis.verdicts import verdicts
 
 State = Literal["same", "changed", "removed", "added", "later"]
 """`later` blocks came after the producing exchange, so it has nothing to compare them with."""

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.processors.analysis.fixes import CAUSE_FIXES
+from prefixwatch.processors.advice.fixes import CAUSE_FIXES
 
 _PHRASES = {
     "system prompt differs": ("system_rerendered", "system"),

@@ -6,12 +6,12 @@ from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.core.fingerprints.columns import positions
 from prefixwatch.core.fingerprints.records import URL_SOURCE, Kind, link_id
-from prefixwatch.processors.analysis.api_diagnosis import api_diagnosis
-from prefixwatch.processors.analysis.fixes import CAUSE_FIXES
-from prefixwatch.processors.analysis.history import History, comparable
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.tracing import Trace, trace
-from prefixwatch.processors.analysis.verdicts import Verdict
+from prefixwatch.processors.advice.fixes import CAUSE_FIXES
+from prefixwatch.processors.analysis.binding.api_diagnosis import api_diagnosis
+from prefixwatch.processors.analysis.binding.tracing import Trace, trace
+from prefixwatch.processors.analysis.binding.verdicts import Verdict
+from prefixwatch.processors.analysis.lookup.history import History, comparable
+from prefixwatch.processors.analysis.lookup.links import Links, Step
 
 # Reason: its cause, and the field of an exchange that it is about.
 _SWITCHES = {

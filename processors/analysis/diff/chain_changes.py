@@ -10,7 +10,7 @@ from prefixwatch.core.fingerprints.records import (
     USER,
     Kind,
 )
-from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.lookup.history import History
 
 
 def separator_removed(old: Blocks, old_at: int, new: Blocks, new_at: int) -> bool:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.core.fingerprints.records import ROLE, THINKING_KINDS, URL_SOURCE, USER, Kind
-from prefixwatch.processors.analysis.cache_prompts import Pair
-from prefixwatch.processors.analysis.history import comparable
+from prefixwatch.processors.analysis.cache.prompts import Pair
+from prefixwatch.processors.analysis.lookup.history import comparable
 from prefixwatch.processors.prices.passes import top_level
 
 FIVE_MINUTES, HOUR = 300, 3600

@@ -6,11 +6,15 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
-from prefixwatch.processors.analysis.chain_changes import chain_change, misplaced, separator_changes
-from prefixwatch.processors.analysis.head_changes import system_changes, tool_changes
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.hoisting import mark_hoisted
-from prefixwatch.processors.analysis.message_changes import message_changes
+from prefixwatch.processors.analysis.diff.chain_changes import (
+    chain_change,
+    misplaced,
+    separator_changes,
+)
+from prefixwatch.processors.analysis.diff.head_changes import system_changes, tool_changes
+from prefixwatch.processors.analysis.diff.hoisting import mark_hoisted
+from prefixwatch.processors.analysis.diff.message_changes import message_changes
+from prefixwatch.processors.analysis.lookup.history import History
 
 _SECTIONS = ("tools", "system", "messages")
 

@@ -8,11 +8,11 @@ from prefixwatch.core.fingerprints.records import (
     head_content,
     prefix_digests,
 )
-from prefixwatch.processors.analysis.changes import content_changes, path_order
-from prefixwatch.processors.analysis.head_changes import tool_changes
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.origins import Origin, produced_history
+from prefixwatch.processors.analysis.diff.changes import content_changes, path_order
+from prefixwatch.processors.analysis.diff.head_changes import tool_changes
+from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.origins import Origin, produced_history
 
 
 def edited_blocks(request: History, origins: dict[int, Origin], links: Links) -> Step[set[int]]:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Change
-from prefixwatch.processors.analysis.changes import block_changes, merge
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.origins import produced_history
-from prefixwatch.processors.analysis.verdicts import Verdict, reported
+from prefixwatch.processors.analysis.binding.verdicts import Verdict, reported
+from prefixwatch.processors.analysis.diff.changes import block_changes, merge
+from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.origins import produced_history
 
 
 class Trace(NamedTuple):

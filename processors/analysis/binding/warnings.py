@@ -12,13 +12,13 @@ from prefixwatch.core.fingerprints.records import (
     decode,
     head_content,
 )
-from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES
-from prefixwatch.processors.analysis.changes import block_changes
-from prefixwatch.processors.analysis.fixes import CAUSE_FIXES, WARNING_FIXES
-from prefixwatch.processors.analysis.history import History, comparable
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.model_rules import can_read, runs_check
-from prefixwatch.processors.analysis.origins import produced_history
+from prefixwatch.processors.advice.fixes import CAUSE_FIXES, WARNING_FIXES
+from prefixwatch.processors.analysis.diff.alignment import DISTINCTIVE_BYTES
+from prefixwatch.processors.analysis.diff.changes import block_changes
+from prefixwatch.processors.analysis.lookup.history import History, comparable
+from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.model_rules import can_read, runs_check
+from prefixwatch.processors.analysis.lookup.origins import produced_history
 
 
 def refused(exchange: Exchange) -> list[Fault]:

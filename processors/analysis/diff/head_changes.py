@@ -8,8 +8,8 @@ from rapidfuzz.distance import Prefix
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.columns import positions
 from prefixwatch.core.fingerprints.records import IGNORED, PLAIN_STRING, Block, Kind, link_id
-from prefixwatch.processors.analysis.alignment import describe_edit, pairs
-from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.diff.alignment import describe_edit, pairs
+from prefixwatch.processors.analysis.lookup.history import History
 
 _LINE_CHARS = 4  # base64 of one line's digest
 

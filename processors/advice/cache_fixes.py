@@ -1,6 +1,6 @@
 """What to do about each cause of a cache miss."""
 
-from prefixwatch.processors.analysis.fixes import CAUSE_FIXES
+from prefixwatch.processors.advice.fixes import CAUSE_FIXES
 
 MISS_FIXES = {
     "ttl_expired": (

@@ -1,10 +1,10 @@
 """Our own run of the prefix check, for where the API says nothing or names one block only."""
 
-from prefixwatch.processors.analysis.chain_changes import separator_removed
-from prefixwatch.processors.analysis.edited import edited_blocks
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.origins import origin_of, preceding_thinking
+from prefixwatch.processors.analysis.binding.edited import edited_blocks
+from prefixwatch.processors.analysis.diff.chain_changes import separator_removed
+from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.origins import origin_of, preceding_thinking
 
 
 def failing_blocks(request: History, links: Links) -> Step[list[int]]:

@@ -15,9 +15,13 @@ from prefixwatch.core.fingerprints.records import (
     decode,
     summary_link,
 )
-from prefixwatch.processors.analysis.history import History, as_replayed, comparable
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.model_rules import can_read, is_account_bound, runs_check
+from prefixwatch.processors.analysis.lookup.history import History, as_replayed, comparable
+from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.model_rules import (
+    can_read,
+    is_account_bound,
+    runs_check,
+)
 
 
 class Reply(Struct, frozen=True, gc=False):

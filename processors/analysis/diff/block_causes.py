@@ -2,8 +2,8 @@
 
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.records import ASSISTANT, TOOL_CALL_KINDS, Kind
-from prefixwatch.processors.analysis.alignment import describe_edit, label
-from prefixwatch.processors.analysis.history import Item
+from prefixwatch.processors.analysis.diff.alignment import describe_edit, label
+from prefixwatch.processors.analysis.lookup.history import Item
 
 _MEDIA = frozenset({Kind.IMAGE, Kind.DOCUMENT, Kind.TOOL_RESULT_WITH_MEDIA})
 _RESULTS = frozenset({Kind.TOOL_RESULT, Kind.TOOL_RESULT_WITH_MEDIA, Kind.SERVER_TOOL_RESULT})

@@ -7,8 +7,8 @@ from itertools import compress
 from msgspec import Struct
 
 from prefixwatch.core.fingerprints.records import ROLE, THINKING_KINDS
-from prefixwatch.processors.analysis.alignment import LINKED_KINDS
-from prefixwatch.processors.analysis.history import History, Item
+from prefixwatch.processors.analysis.diff.alignment import LINKED_KINDS
+from prefixwatch.processors.analysis.lookup.history import History, Item
 
 
 class Part(Struct, gc=False):

@@ -5,8 +5,8 @@ subsequence often matches a block with the wrong copy and cuts one edit into sev
 """
 
 from prefixwatch.core.fingerprints.records import ASSISTANT, ROLE, THINKING_KINDS, USER, Kind
-from prefixwatch.processors.analysis.alignment import hunks
-from prefixwatch.processors.analysis.sides import Side
+from prefixwatch.processors.analysis.diff.alignment import hunks
+from prefixwatch.processors.analysis.diff.sides import Side
 
 Stretch = tuple[range, range]
 """Indexes in the old side, and those in the new side that replace them."""

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange, order
-from prefixwatch.processors.analysis.history import History, comparable
-from prefixwatch.processors.analysis.pool import MAX_MATCHES, By
+from prefixwatch.processors.analysis.lookup.history import History, comparable
+from prefixwatch.processors.analysis.lookup.pool import MAX_MATCHES, By
 
 
 class Lookup(NamedTuple):

@@ -15,8 +15,8 @@ from prefixwatch.core.fingerprints.records import (
     Kind,
     encode,
 )
-from prefixwatch.processors.analysis.changes import content_changes, path_order
-from prefixwatch.processors.analysis.history import History
+from prefixwatch.processors.analysis.diff.changes import content_changes, path_order
+from prefixwatch.processors.analysis.lookup.history import History
 
 _RUNS: dict[int, int] = {Kind.TOOL_USE: 1, Kind.TOOL_RESULT: 2, Kind.TOOL_RESULT_WITH_MEDIA: 2}
 # These change how the prompt before them is read.

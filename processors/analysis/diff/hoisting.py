@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.columns import positions
 from prefixwatch.core.fingerprints.records import IGNORED, ROLE, SYSTEM, Kind
-from prefixwatch.processors.analysis.head_changes import line_count
-from prefixwatch.processors.analysis.history import History, Item
+from prefixwatch.processors.analysis.diff.head_changes import line_count
+from prefixwatch.processors.analysis.lookup.history import History, Item
 
 # Room for the separator or tags that a serializer puts around each message it merges.
 _WRAPPING_BYTES = 64

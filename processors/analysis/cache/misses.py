@@ -6,12 +6,12 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, CacheMiss, Mismatch
 from prefixwatch.core.fingerprints.columns import Blocks
 from prefixwatch.core.fingerprints.records import RECORD_CHARS, Kind
-from prefixwatch.processors.analysis.cache_causes import HOUR, explain, seconds_between
-from prefixwatch.processors.analysis.cache_fixes import fix_for
-from prefixwatch.processors.analysis.cache_prompts import Pair
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.links import Links, Step
-from prefixwatch.processors.analysis.origins import produced_history
+from prefixwatch.processors.advice.cache_fixes import fix_for
+from prefixwatch.processors.analysis.cache.causes import HOUR, explain, seconds_between
+from prefixwatch.processors.analysis.cache.prompts import Pair
+from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.origins import produced_history
 from prefixwatch.processors.prices.passes import (
     Tokens,
     iterations,

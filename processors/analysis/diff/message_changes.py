@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.records import ASSISTANT, RECORD_CHARS, SYSTEM, USER, Kind
-from prefixwatch.processors.analysis import block_causes
-from prefixwatch.processors.analysis.alignment import DISTINCTIVE_BYTES, contains, pairs
-from prefixwatch.processors.analysis.history import History
-from prefixwatch.processors.analysis.sides import Part, Side, sides
-from prefixwatch.processors.analysis.stretches import stretches
+from prefixwatch.processors.analysis.diff import block_causes
+from prefixwatch.processors.analysis.diff.alignment import DISTINCTIVE_BYTES, contains, pairs
+from prefixwatch.processors.analysis.diff.sides import Part, Side, sides
+from prefixwatch.processors.analysis.diff.stretches import stretches
+from prefixwatch.processors.analysis.lookup.history import History
 
 
 def message_changes(old: History, old_end: int, new: History, new_end: int) -> list[Change]:

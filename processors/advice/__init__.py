@@ -1,0 +1,1 @@
+"""What to do about each finding. Start at fixes.py."""

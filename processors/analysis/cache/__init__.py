@@ -1,0 +1,1 @@
+"""Finds what the prompt cache missed, why, and what that cost. Start at misses.py."""

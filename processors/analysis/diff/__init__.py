@@ -1,0 +1,1 @@
+"""Finds what differs between two histories, and names each change. Start at changes.py."""

@@ -1,0 +1,1 @@
+"""Finds the exchanges that a request builds on. Start at links.py."""
