@@ -36,7 +36,9 @@ def load(exchanges: Iterable[Exchange], source: Source, service: str, version: s
 
 
 def _store(requests: Iterable[bytes], storage: Storage) -> None:
-    from prefixwatch.processors.pipeline import Pipeline  # sending needs only the plain install
+    from prefixwatch.processors.pipeline.processor import (
+        Pipeline,  # sending needs only the plain install
+    )
 
     with (
         storage.open_for_processing() as database,

@@ -17,7 +17,7 @@ from prefixwatch.core.server.listen import Address, listen, local_url
 from prefixwatch.core.server.service import application, serving
 from prefixwatch.dashboards.page import add_page
 from prefixwatch.processors.kafka.consumer import Consumer
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.database import Database
 from prefixwatch.runbook_page import add_runbooks
 from prefixwatch.storage import Storage

@@ -69,8 +69,8 @@ class Storage:
         import genai_prices.data  # noqa: F401 - slow, and the first alert should not wait for it
 
         from prefixwatch.processors.analysis.lookup.model_rules import load_rules
+        from prefixwatch.processors.pipeline.reprice import reprice
         from prefixwatch.processors.prices.price_file import price_file
-        from prefixwatch.processors.store.reprice import reprice
         from prefixwatch.processors.store.schema import migrate
 
         load_rules()

@@ -15,7 +15,7 @@ from benchmarks.pipeline.traffic import Traffic
 from prefixwatch.alerts.notifier import Notifier
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.demo.webhook import webhook
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.server import run_server
 from prefixwatch.simulator import Simulator
 from prefixwatch.storage import Storage

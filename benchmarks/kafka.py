@@ -29,7 +29,7 @@ from benchmarks.pipeline.traffic import Traffic
 from prefixwatch.collector.kafka.sink import KafkaSink
 from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.processors.kafka.consumer import Consumer
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.database import chunks
 from prefixwatch.simulator import REPORTING_BETA, Simulator
 from prefixwatch.storage import Storage

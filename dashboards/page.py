@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from prefixwatch.dashboards.groups import incident_groups_sql, warning_groups_sql
 from prefixwatch.dashboards.html import CONTENT_SECURITY_POLICY, render
 from prefixwatch.dashboards.strips import strip_columns
+from prefixwatch.processors.queries.groups import incident_groups_sql, warning_groups_sql
+from prefixwatch.processors.queries.incidents import describe_incident, list_mismatches
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import BadQuery, Query
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
-from prefixwatch.processors.store.incidents import describe_incident, list_mismatches
 
 RANGES = {"1h": "1 hour", "24h": "24 hours", "7d": "7 days", "30d": "30 days", "all": "All"}
 _FILTERS = ("service", "version", "model")

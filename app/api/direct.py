@@ -8,11 +8,11 @@ import msgspec
 
 from prefixwatch.api.endpoints import ENDPOINTS
 from prefixwatch.core.errors import SetupError
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
+from prefixwatch.processors.pipeline.reprice import reprice
 from prefixwatch.processors.prices import price_file
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.heartbeats import abandoned
-from prefixwatch.processors.store.reprice import reprice
 from prefixwatch.processors.store.schema import applied_migrations, migrate
 from prefixwatch.storage import Storage, naming_database_errors
 

@@ -44,7 +44,7 @@ def command(
 
 
 def _reprocess(storage: Storage, since: datetime) -> None:
-    from prefixwatch.processors.store.reprocess import reprocess
+    from prefixwatch.processors.pipeline.reprocess import reprocess
 
     log_to_stderr()
     with storage.open_for_processing() as database, naming_database_errors():

@@ -20,7 +20,7 @@ from benchmarks.pipeline.memory import memory
 from benchmarks.pipeline.timing import databases, timed, wait_for_merges
 from benchmarks.pipeline.traffic import TURNS, Traffic
 from benchmarks.pipeline.volume import fill
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.database import chunks
 from prefixwatch.storage import Storage
 from tests.support.spans import otlp

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.pipeline.timing import wait_for_merges
 from benchmarks.pipeline.traffic import TURNS, Traffic
-from prefixwatch.processors.pipeline import Pipeline
-from prefixwatch.processors.store.conversations import sum_conversations
+from prefixwatch.processors.pipeline.conversations import sum_conversations
+from prefixwatch.processors.pipeline.processor import Pipeline
+from prefixwatch.processors.pipeline.rollup import roll_up
 from prefixwatch.processors.store.database import Database
-from prefixwatch.processors.store.rollup import roll_up
-from prefixwatch.processors.store.triage import Window
+from prefixwatch.processors.store.window import Window
 
 ORIGINALS = 50_000
 TURN_SECONDS = 10

@@ -3,7 +3,7 @@
 from prefixwatch.core.server.grafana import OVERVIEW
 from prefixwatch.dashboards.grafana.board import DOLLARS, SHARE, Board
 from prefixwatch.dashboards.grafana.sql import HIT_RATE, SELECTED, WASTE, over_time, total
-from prefixwatch.dashboards.groups import incident_groups_sql, warning_groups_sql
+from prefixwatch.processors.queries.groups import incident_groups_sql, warning_groups_sql
 
 _LATEST = f"""
     SELECT time, incident, service, version, outcome, cause, first_changed, detail, request_id

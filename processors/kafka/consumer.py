@@ -19,7 +19,7 @@ from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.processors.kafka.dead_letters import set_aside
 from prefixwatch.processors.kafka.fetching import FETCH_BYTES, gather, refusal
 from prefixwatch.processors.kafka.progress import TIMEOUT_MS, Progress
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
 
 INSERT_SECONDS = 0.1
 """The least time from one insert to the next, since each makes a part in several tables."""

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 from prefixwatch.processors.reports import spend, waste
 from prefixwatch.processors.reports.deploys import deploys
 from prefixwatch.processors.reports.model import Report
@@ -10,7 +11,6 @@ from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.reports.sample import sample
 from prefixwatch.processors.reports.ttl import ttl_advice
 from prefixwatch.processors.store.database import Database
-from prefixwatch.processors.store.rollup import BUCKET_SECONDS
 
 _STEPS = (BUCKET_SECONDS, 3600, 86400)
 _MOST_PERIODS = 100

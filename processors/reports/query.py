@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from prefixwatch.core.times import parse_time
-from prefixwatch.processors.store.rollup import BUCKET_SECONDS
+from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 
 DEFAULT_LIMIT, MAX_LIMIT, MAX_DIMENSIONS = 10_000, 1_000_000, 12
 TAG = "tag:"

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from math import fsum
 from typing import Any
 
+from prefixwatch.processors.pipeline.conversations import usage_by_conversation
 from prefixwatch.processors.prices.totals import dollars, share
 from prefixwatch.processors.reports.model import Comparison, Group, Measures, Period, PerRequest
 from prefixwatch.processors.reports.query import TAG, BadQuery, Query
-from prefixwatch.processors.store.conversations import usage_by_conversation
 from prefixwatch.processors.store.database import Database
 
 PROMPT = "input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens"

@@ -10,7 +10,7 @@ from prometheus_client import Counter as Metric
 
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.findings import timestamp
-from prefixwatch.processors.store.triage import Window
+from prefixwatch.processors.store.window import Window
 
 HEARTBEAT_SECONDS = 10
 

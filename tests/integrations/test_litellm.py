@@ -10,7 +10,7 @@ import pytest
 import urllib3
 
 import prefixwatch
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.prices.totals import totals_of
 from prefixwatch.server import run_server
 from prefixwatch.simulator import REPORTING_BETA, Simulator

@@ -13,7 +13,7 @@ import pytest
 import urllib3
 
 from prefixwatch.alerts.settings import Alerting
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.server import run_server
 from prefixwatch.storage import Storage
 from tests.support.spans import otlp

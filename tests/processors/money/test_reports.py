@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import prefixwatch
 from prefixwatch.cli import main
 from prefixwatch.core.errors import SetupError
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.prices.totals import totals_of
 from prefixwatch.processors.reports import sample
 from prefixwatch.processors.reports.build import build_report

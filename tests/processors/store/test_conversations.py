@@ -5,11 +5,11 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
-from prefixwatch.processors import pipeline as pipeline_module
+from prefixwatch.processors.pipeline import conversations
+from prefixwatch.processors.pipeline import processor as pipeline_module
+from prefixwatch.processors.pipeline.conversations import sum_conversations
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
-from prefixwatch.processors.store import conversations
-from prefixwatch.processors.store.conversations import sum_conversations
 from tests.support.agents.agreement import exchange_of
 from tests.support.agents.traffic import traffic
 from tests.support.server import eventually, feed

@@ -11,16 +11,17 @@ import pytest
 from msgspec.structs import replace
 
 from prefixwatch.core.otlp import Unavailable
-from prefixwatch.processors import pipeline as pipeline_module
 from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.processors.analysis.routine import is_routine
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline import analyst
+from prefixwatch.processors.pipeline import processor as pipeline_module
+from prefixwatch.processors.pipeline.processor import Pipeline
+from prefixwatch.processors.pipeline.reprocess import reprocess
+from prefixwatch.processors.pipeline.triage import suspect_orphans, triage
 from prefixwatch.processors.prices.passes import passes
-from prefixwatch.processors.store import analyst
 from prefixwatch.processors.store.database import Database
-from prefixwatch.processors.store.reprocess import reprocess
-from prefixwatch.processors.store.triage import Window, suspect_orphans, triage
+from prefixwatch.processors.store.window import Window
 from tests.support.agents.agreement import exchange_of
 from tests.support.agents.traffic import traffic
 from tests.support.incidents import edited_system, healthy

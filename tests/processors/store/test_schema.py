@@ -7,11 +7,11 @@ from click.testing import CliRunner
 
 from prefixwatch.cli import main
 from prefixwatch.core.errors import SetupError
-from prefixwatch.processors.pipeline import Pipeline
+from prefixwatch.processors.pipeline.conversations import sum_conversations
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store import schema
-from prefixwatch.processors.store.conversations import sum_conversations
 from prefixwatch.processors.store.schema import applied_migrations, migrate, migrations
 from tests.processors.money.test_prices import CASES
 from tests.support.agents.agreement import exchange_of

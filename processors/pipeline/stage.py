@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from prefixwatch.processors.store.database import DATABASE_ERRORS
-from prefixwatch.processors.store.triage import Window
+from prefixwatch.processors.store.window import Window
 
 RETRY_SECONDS = 0.5
 ENOUGH_BYTES = 128 * 2**20

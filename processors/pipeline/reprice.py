@@ -2,10 +2,10 @@
 
 import logging
 
-from prefixwatch.processors.store.analyst import Analyst
+from prefixwatch.processors.pipeline.analyst import Analyst
+from prefixwatch.processors.pipeline.pricing import outdated_rates
+from prefixwatch.processors.pipeline.rollup import sum_buckets
 from prefixwatch.processors.store.database import Database
-from prefixwatch.processors.store.pricing import outdated_rates
-from prefixwatch.processors.store.rollup import sum_buckets
 
 log = logging.getLogger(__name__)
 

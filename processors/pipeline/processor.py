@@ -17,9 +17,11 @@ from typing import Self
 from prometheus_client import CollectorRegistry, Gauge
 
 from prefixwatch.core.otlp import BadRequest, Unavailable
-from prefixwatch.processors.stage import RETRY_SECONDS, Problems, Stage
-from prefixwatch.processors.store.analyst import Analyst
-from prefixwatch.processors.store.conversations import sum_conversations
+from prefixwatch.processors.pipeline.analyst import Analyst
+from prefixwatch.processors.pipeline.conversations import sum_conversations
+from prefixwatch.processors.pipeline.rollup import roll_up
+from prefixwatch.processors.pipeline.stage import RETRY_SECONDS, Problems, Stage
+from prefixwatch.processors.pipeline.triage import suspect_orphans, triage
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
 from prefixwatch.processors.store.heartbeats import (
     HEARTBEAT_SECONDS,
@@ -28,8 +30,7 @@ from prefixwatch.processors.store.heartbeats import (
     mark_adopted,
 )
 from prefixwatch.processors.store.ingest import insert_requests
-from prefixwatch.processors.store.rollup import roll_up
-from prefixwatch.processors.store.triage import Window, suspect_orphans, triage
+from prefixwatch.processors.store.window import Window
 
 MAX_UNANALYSED_BYTES = 256 * 2**20
 """Past this, `store` waits: alerts that come late are worse than senders that must queue."""

@@ -4,9 +4,10 @@ from typing import Any
 
 from prefixwatch.processors.analysis.gateway import caller_labels, caller_of, counted, nearest
 from prefixwatch.processors.analysis.lookup.pool import By
+from prefixwatch.processors.pipeline.triage import NARROW_READ
 from prefixwatch.processors.store.database import Database, chunks, integers
 from prefixwatch.processors.store.pool import StoredPool
-from prefixwatch.processors.store.triage import NARROW_READ, Window
+from prefixwatch.processors.store.window import Window
 
 _RELABELLED, _SUPERSEDED = 1, 2
 

@@ -6,8 +6,8 @@ sums are made later and once, and readers take the buckets that lack them from `
 
 from itertools import accumulate
 
+from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS, LABELS, SUMS, insert_buckets
 from prefixwatch.processors.store.database import Database
-from prefixwatch.processors.store.rollup import BUCKET_SECONDS, LABELS, SUMS, insert_buckets
 
 QUIET_SECONDS = 60
 MOST_REQUESTS = 250_000

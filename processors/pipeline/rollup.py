@@ -6,10 +6,11 @@ incremental view would count each redelivery.
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from prefixwatch.processors.pipeline.pricing import add_missing_rates
+from prefixwatch.processors.pipeline.sightings import supersede_extra_sightings
+from prefixwatch.processors.pipeline.triage import NARROW_READ
 from prefixwatch.processors.store.database import Database, chunks
-from prefixwatch.processors.store.pricing import add_missing_rates
-from prefixwatch.processors.store.sightings import supersede_extra_sightings
-from prefixwatch.processors.store.triage import NARROW_READ, Window
+from prefixwatch.processors.store.window import Window
 
 BUCKET_SECONDS = 300
 

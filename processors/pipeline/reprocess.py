@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from prefixwatch.processors.store.analyst import Analyst
+from prefixwatch.processors.pipeline.analyst import Analyst
+from prefixwatch.processors.pipeline.rollup import roll_up
+from prefixwatch.processors.pipeline.triage import suspect_orphans, triage
 from prefixwatch.processors.store.database import Database
-from prefixwatch.processors.store.rollup import roll_up
-from prefixwatch.processors.store.triage import Window, suspect_orphans, triage
+from prefixwatch.processors.store.window import Window
 
 SPANS_A_STEP = 50_000
 

@@ -5,37 +5,13 @@ from typing import NamedTuple
 
 from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.store.database import Database, chunks, integers
+from prefixwatch.processors.store.window import Window
 
 RECENT_SECONDS = 900
 NARROW_READ = """SETTINGS max_threads = 1, optimize_move_to_prewhere = 0,
     local_filesystem_read_method = 'pread', max_read_buffer_size_local_fs = 8192,
     use_query_condition_cache = 0, compile_expressions = 0, join_algorithm = 'hash'"""
 """For a few small columns of new exchanges. They lie between big ones, in a file just written."""
-
-
-class Window(NamedTuple):
-    """What one processor, or with None any, stored between two readings of ClickHouse's clock."""
-
-    writer: int | None
-    since: int
-    until: int
-
-    @property
-    def sql(self) -> str:
-        """A condition on `exchanges`."""
-        mine = "" if self.writer is None else f" AND writer = {self.writer}"
-        return (
-            f"received >= fromUnixTimestamp64Micro({self.since}, 'UTC') "
-            f"AND received <= fromUnixTimestamp64Micro({self.until}, 'UTC'){mine}"
-        )
-
-    def join(self, other: "Window | None") -> "Window":
-        other = other or self
-        return Window(self.writer, min(self.since, other.since), max(self.until, other.until))
-
-    def after(self, done: "Window") -> "Window":
-        """What is left of a window that has grown since `done` was taken from it."""
-        return self._replace(since=done.until + 1) if self.since == done.since else self
 
 
 class Triage(NamedTuple):

@@ -1,0 +1,1 @@
+"""What the API, the page and the commands read from the database. Start at incidents.py."""
