@@ -16,9 +16,9 @@ from prefixwatch.alerts.notifier import Notifier
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.demo.webhook import webhook
 from prefixwatch.processors.pipeline.processor import Pipeline
-from prefixwatch.server import run_server
+from prefixwatch.serving.server import run_server
 from prefixwatch.simulator import Simulator
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.incidents import edited_system
 from tests.support.server import eventually, post
 from tests.support.spans import otlp

@@ -32,7 +32,7 @@ from prefixwatch.processors.kafka.consumer import Consumer
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.database import chunks
 from prefixwatch.simulator import REPORTING_BETA, Simulator
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.fleet import environment, services
 from tests.support.kafka.broker import Broker
 from tests.support.server import Webhook, eventually, get, post

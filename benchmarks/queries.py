@@ -23,8 +23,8 @@ from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import WASTE_PER_HOUR
 from prefixwatch.dashboards.grafana import dashboards
 from prefixwatch.dashboards.grafana.sql import ALL, DIMENSIONS
-from prefixwatch.server import Server, run_server
-from prefixwatch.storage import Storage
+from prefixwatch.serving.server import Server, run_server
+from prefixwatch.sources.storage import Storage
 from tests.support.grafana.macros import expand
 from tests.support.server import get
 

@@ -11,7 +11,7 @@ import pytest
 
 import prefixwatch
 from prefixwatch.simulator import Simulator, text, thinking, tool_use
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.kafka.broker import free_port
 from tests.support.server import eventually, get, serve_process
 from tests.test_recordings import NOT_BOUND, OUTCOMES, UNENFORCED, expected

@@ -14,7 +14,7 @@ from prefixwatch.processors.prices import price_file
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.heartbeats import abandoned
 from prefixwatch.processors.store.schema import applied_migrations, migrate
-from prefixwatch.storage import Storage, naming_database_errors
+from prefixwatch.sources.storage import Storage, naming_database_errors
 
 
 def call(storage: Storage, method: str, path: str, parameters: Mapping[str, str]) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from prefixwatch.auditing.audit import Audit
 from prefixwatch.collector.captures.source import Problem, Source
 from prefixwatch.core.findings import PREFIX_MISMATCH
-from prefixwatch.finding_text import mismatch_lines, printable, warning_lines
+from prefixwatch.text.findings import mismatch_lines, printable, warning_lines
 
 _MESSAGE = {ord("%"): "%25", ord("\n"): "%0A"}
 _PROPERTY = _MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from prefixwatch.auditing.audit import Audit
-from prefixwatch.auditing.money_text import cache_miss_lines, totals_lines
 from prefixwatch.auditing.text_diff import Edit, Reread, text_diffs
-from prefixwatch.finding_text import labelled, mismatch_lines, printable, warning_lines
+from prefixwatch.text.findings import labelled, mismatch_lines, printable, warning_lines
+from prefixwatch.text.money import cache_miss_lines, totals_lines
 
 MAX_DIFFS = 100
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @kafka_options
 def command(address: str, kafka: "Kafka | None") -> None:
     """Receive spans over OTLP/HTTP and put them on Kafka. Run as many copies as you need."""
-    from prefixwatch.collecting import run_collector
+    from prefixwatch.serving.collecting import run_collector
 
     kafka = required(kafka)
     log_to_stderr()

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from prefixwatch.cli.running import wait_until_stopped
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 
 
 @click.command("demo")
@@ -15,7 +15,7 @@ def command(keep: bool) -> None:
     Claude's part is simulated: it needs no API key and costs nothing.
     """
     from prefixwatch.demo.tour import tour
-    from prefixwatch.server import run_server
+    from prefixwatch.serving.server import run_server
 
     with tempfile.TemporaryDirectory() as folder:
         storage = Storage(Path(folder))

@@ -5,7 +5,7 @@ import click
 from prefixwatch.cli.alert_options import alert_options
 from prefixwatch.cli.kafka_options import kafka_options
 from prefixwatch.cli.options import setting, source_options
-from prefixwatch.finding_text import one_line
+from prefixwatch.text.findings import one_line
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 

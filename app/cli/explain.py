@@ -3,8 +3,8 @@ import json
 import click
 
 from prefixwatch.cli.options import source_options
-from prefixwatch.incident_text import explanation
-from prefixwatch.source import Source
+from prefixwatch.sources.source import Source
+from prefixwatch.text.incidents import explanation
 
 
 @click.command("explain")

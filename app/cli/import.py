@@ -5,9 +5,9 @@ from prefixwatch.cli.reading import files_argument, input_problems, progress, re
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.collector.keys import machine_key
-from prefixwatch.finding_text import counted
-from prefixwatch.importing import load
-from prefixwatch.source import Source, environment
+from prefixwatch.sources.importing import load
+from prefixwatch.sources.source import Source, environment
+from prefixwatch.text.findings import counted
 
 
 @click.command("import")

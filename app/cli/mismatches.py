@@ -5,9 +5,9 @@ import click
 
 from prefixwatch.api import MAX_PAGE
 from prefixwatch.cli.options import filter_option, since_option, source_options
-from prefixwatch.incident_text import mismatch_table, warning_text
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES
-from prefixwatch.source import Source
+from prefixwatch.sources.source import Source
+from prefixwatch.text.incidents import mismatch_table, warning_text
 
 
 @click.command("mismatches")

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from prefixwatch.core.times import parse_time
-from prefixwatch.source import Source, environment
-from prefixwatch.storage import Storage
+from prefixwatch.sources.source import Source, environment
+from prefixwatch.sources.storage import Storage
 
 Function = Callable[..., Any]
 

@@ -5,11 +5,11 @@ import click
 
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.models import model_name
-from prefixwatch.finding_text import printable
 from prefixwatch.preflight.checks import run_checks
 from prefixwatch.preflight.client import Client
 from prefixwatch.preflight.cost import cost_line
 from prefixwatch.processors.analysis.lookup.model_rules import runs_check
+from prefixwatch.text.findings import printable
 
 
 @click.command()

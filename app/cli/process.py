@@ -9,7 +9,7 @@ from prefixwatch.cli.running import listen_option
 from prefixwatch.cli.server_options import serve, server_options
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.log import log_to_stderr
-from prefixwatch.storage import Storage, naming_database_errors
+from prefixwatch.sources.storage import Storage, naming_database_errors
 
 if TYPE_CHECKING:
     from prefixwatch.core.server.kafka import Kafka

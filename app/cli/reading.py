@@ -10,7 +10,7 @@ import click
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.collector.captures.source import Problem, Source
-from prefixwatch.finding_text import printable
+from prefixwatch.text.findings import printable
 
 MAX_ERRORS_SHOWN = 50
 QUIET_SECONDS = 2.0

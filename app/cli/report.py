@@ -10,8 +10,8 @@ from prefixwatch.processors.reports.model import Report
 from prefixwatch.reporting.empty import no_requests
 from prefixwatch.reporting.fetch import fetch_report
 from prefixwatch.reporting.tables import TABLES, as_csv, tables
-from prefixwatch.reporting.text import report_text
-from prefixwatch.source import Source, environment
+from prefixwatch.sources.source import Source, environment
+from prefixwatch.text.report import report_text
 
 _FORMATS = ("table", "json", "csv", "html")
 _OTHER_FORMATS = ("xlsx", "xls", "ods", "tsv", "parquet", "pdf")

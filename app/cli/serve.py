@@ -4,7 +4,7 @@ import click
 
 from prefixwatch.cli.running import listen_option
 from prefixwatch.cli.server_options import serve, server_options
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 
 
 @click.command("serve")

@@ -19,7 +19,7 @@ def server_options(command: Function) -> Function:
 
 
 def serve(doing: str, alerting: Alerting, **settings: Any) -> None:
-    from prefixwatch.server import run_server
+    from prefixwatch.serving.server import run_server
 
     log_to_stderr()
     with run_server(token=token(), alerting=alerting, **settings) as server:

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import click
 
 from prefixwatch.cli.options import source_options, time_value
-from prefixwatch.finding_text import printable
-from prefixwatch.source import Source
+from prefixwatch.sources.source import Source
+from prefixwatch.text.findings import printable
 
 
 def _future(text: str) -> str:

@@ -9,13 +9,13 @@ import prefixwatch
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.demo.agents import DEPLOYS, run_deploy
 from prefixwatch.demo.webhook import webhook
-from prefixwatch.incident_text import explanation
 from prefixwatch.reporting.fetch import fetch_report
-from prefixwatch.reporting.text import report_text
-from prefixwatch.server import run_server
+from prefixwatch.serving.server import run_server
 from prefixwatch.simulator import Simulator
-from prefixwatch.source import Source
-from prefixwatch.storage import Storage
+from prefixwatch.sources.source import Source
+from prefixwatch.sources.storage import Storage
+from prefixwatch.text.incidents import explanation
+from prefixwatch.text.report import report_text
 
 
 def tour(storage: Storage) -> None:

@@ -14,7 +14,7 @@ from prefixwatch.core.errors import SetupError
 from prefixwatch.doctor import Check
 from prefixwatch.doctor.hook import check_settings, send_probe
 from prefixwatch.doctor.pipeline import await_probe, check_notifier, check_pipeline
-from prefixwatch.source import Source, environment
+from prefixwatch.sources.source import Source, environment
 
 if TYPE_CHECKING:
     from prefixwatch.core.server.kafka import Kafka

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from prefixwatch.doctor import Check
-from prefixwatch.source import Source
+from prefixwatch.sources.source import Source
 
 LAGGING_SECONDS = 60
 

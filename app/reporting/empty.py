@@ -1,10 +1,10 @@
 """What to say when nothing is found, so that a typo or a wrong server is not taken for health."""
 
-from prefixwatch.finding_text import counted, printable
 from prefixwatch.processors.reports.model import Report
 from prefixwatch.reporting.fetch import fetch_report
-from prefixwatch.reporting.text import scope_text
-from prefixwatch.source import Source
+from prefixwatch.sources.source import Source
+from prefixwatch.text.findings import counted, printable
+from prefixwatch.text.report import scope_text
 
 _LISTED = ("service", "version", "model", "tenant")
 _MOST_LISTED = 10

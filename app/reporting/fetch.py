@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from prefixwatch.processors.reports.model import Report
-from prefixwatch.source import Source
+from prefixwatch.sources.source import Source
 
 
 def fetch_report(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from prefixwatch.reporting.fetch import fetch_report
 from prefixwatch.reporting.tables import tables
-from prefixwatch.source import Source, environment
-from prefixwatch.storage import Storage
+from prefixwatch.sources.source import Source, environment
+from prefixwatch.sources.storage import Storage
 
 if TYPE_CHECKING:
     from pandas import DataFrame

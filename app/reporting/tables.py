@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from prefixwatch.finding_text import one_line
 from prefixwatch.processors.reports import model
 from prefixwatch.processors.reports.model import Report
+from prefixwatch.text.findings import one_line
 
 TABLES = ("groups", "totals", "timeline", "causes", "fixes", "opportunities", "ttl", "comparison")
 _FORMULA_MARKS = ("=", "+", "-", "@")

@@ -14,8 +14,8 @@ from prefixwatch.auditing.text_report import finding_lines
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.source import Source
 from prefixwatch.collector.hook import attempt, watching
-from prefixwatch.finding_text import printable
 from prefixwatch.testing.judge import is_fatal, judge
+from prefixwatch.text.findings import printable
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 NO_CALL = (

@@ -22,7 +22,7 @@ from benchmarks.pipeline.traffic import TURNS, Traffic
 from benchmarks.pipeline.volume import fill
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.database import chunks
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.spans import otlp
 
 # Share broken, batch size, batches a round, conversations at once.

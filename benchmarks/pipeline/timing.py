@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.schema import migrate
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 
 
 @contextmanager

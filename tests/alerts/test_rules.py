@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.cli import main
 from prefixwatch.processors.pipeline.processor import Pipeline
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.grafana.alerting import EXTERNAL_URL, AlertRule, read_provisioning
 from tests.support.history import History
 from tests.support.incidents import edited_system

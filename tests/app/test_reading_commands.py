@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.cli import cli
 from tests.support.incidents import edited_system, healthy
 from tests.support.kafka.broker import free_port
@@ -88,14 +88,14 @@ def test_another_program_on_the_port_is_named(simulator):
 
 
 def test_the_running_server_comes_before_an_old_default_folder(tmp_path, simulator, monkeypatch):
-    monkeypatch.setattr("prefixwatch.storage.user_data_path", lambda _: tmp_path)
+    monkeypatch.setattr("prefixwatch.sources.storage.user_data_path", lambda _: tmp_path)
     with Storage().open_for_processing():
         pass
     with serve_process(tmp_path / "log", "--data", tmp_path / "other") as (_, url):
         assert f"reached {url}" in cli("mismatches", PREFIXWATCH_ENDPOINT=f"{url}/v1/traces")
         named = cli("mismatches", "--database", "prefixwatch", PREFIXWATCH_ENDPOINT=url)
         assert f"reached {tmp_path / 'data'}" in named
-        monkeypatch.setattr("prefixwatch.source.LOCAL_SERVER", url)
+        monkeypatch.setattr("prefixwatch.sources.source.LOCAL_SERVER", url)
         assert f"reached {url}" in cli("mismatches", PREFIXWATCH_ENDPOINT=None)
     assert "No alert will be sent" in (tmp_path / "log").read_text()
     with simulator.serve() as not_ours:

@@ -6,8 +6,8 @@ import pytest
 
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.core.errors import SetupError
-from prefixwatch.server import run_server
-from prefixwatch.storage import Storage
+from prefixwatch.serving.server import run_server
+from prefixwatch.sources.storage import Storage
 from tests.support.cli import cli
 from tests.support.incidents import edited_system
 from tests.support.server import eventually, get, post, serve_process

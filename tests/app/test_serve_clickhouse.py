@@ -12,8 +12,8 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from prefixwatch.cli import main
-from prefixwatch.server import run_server
-from prefixwatch.storage import Storage
+from prefixwatch.serving.server import run_server
+from prefixwatch.sources.storage import Storage
 from tests.support.clickhouse_front import PASSWORD, USER, Engine, application
 from tests.support.incidents import edited_system
 from tests.support.programs import need

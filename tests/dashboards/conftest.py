@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from prefixwatch.server import run_server
+from prefixwatch.serving.server import run_server
 from prefixwatch.simulator import Simulator
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.findings import audited
 from tests.support.server import feed, get
 from tests.support.simulated import Chat, Clock

@@ -8,11 +8,11 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from prefixwatch.cli import main
-from prefixwatch.collecting import run_collector
 from prefixwatch.core.server.listen import Address, listen, local_url
 from prefixwatch.core.server.service import serving
 from prefixwatch.doctor.alerting import check_grafana
-from prefixwatch.server import run_server
+from prefixwatch.serving.collecting import run_collector
+from prefixwatch.serving.server import run_server
 from tests.support.fleet import environment, produce, uncommitted
 from tests.support.incidents import healthy
 from tests.support.kafka.broker import free_port

@@ -9,11 +9,11 @@ from kafka import TopicPartition
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from prefixwatch.cli import main
-from prefixwatch.collecting import run_collector
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES
 from prefixwatch.processors.kafka import dead_letters
 from prefixwatch.processors.kafka.fetching import GATHER_BYTES, gather
-from prefixwatch.server import run_server
+from prefixwatch.serving.collecting import run_collector
+from prefixwatch.serving.server import run_server
 from tests.support.fleet import environment, produce, records_on, run, services, uncommitted
 from tests.support.incidents import edited_system, healthy
 from tests.support.server import eventually, get, post

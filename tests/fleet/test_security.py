@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
-from prefixwatch.collecting import run_collector
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.server import kafka as kafka_settings
-from prefixwatch.server import run_server
+from prefixwatch.serving.collecting import run_collector
+from prefixwatch.serving.server import run_server
 from tests.support.fleet import environment, produce, run, uncommitted
 from tests.support.incidents import edited_system
 from tests.support.kafka.broker import LIMITED_USER, PASSWORD, USER, free_port

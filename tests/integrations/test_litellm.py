@@ -12,9 +12,9 @@ import urllib3
 import prefixwatch
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.prices.totals import totals_of
-from prefixwatch.server import run_server
+from prefixwatch.serving.server import run_server
 from prefixwatch.simulator import REPORTING_BETA, Simulator
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.findings import audit_files
 from tests.support.litellm import MASTER_KEY, litellm
 from tests.support.proxied import proxy_process

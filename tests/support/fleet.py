@@ -13,7 +13,7 @@ import pytest
 from kafka import TopicPartition
 
 from prefixwatch.core.server.kafka import Kafka
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support import clickhouse_front
 from tests.support.kafka.broker import Broker, free_port
 from tests.support.programs import need

@@ -14,8 +14,8 @@ import urllib3
 
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.processors.pipeline.processor import Pipeline
-from prefixwatch.server import run_server
-from prefixwatch.storage import Storage
+from prefixwatch.serving.server import run_server
+from prefixwatch.sources.storage import Storage
 from tests.support.spans import otlp
 
 

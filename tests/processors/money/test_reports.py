@@ -15,9 +15,9 @@ from prefixwatch.processors.prices.totals import totals_of
 from prefixwatch.processors.reports import sample
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
-from prefixwatch.server import run_server
+from prefixwatch.serving.server import run_server
 from prefixwatch.simulator import text
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 from tests.support.findings import audit_files, write_captures
 from tests.support.money import CACHE, HANDBOOK, Traffic, billed, usage
 from tests.support.server import feed, get

@@ -8,7 +8,7 @@ import msgspec
 
 from prefixwatch.core.findings import Mismatch
 from prefixwatch.core.money import usd
-from prefixwatch.finding_text import counted, labelled, mismatch_lines, printable
+from prefixwatch.text.findings import counted, labelled, mismatch_lines, printable
 
 Record = Mapping[str, Any]
 

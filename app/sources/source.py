@@ -8,7 +8,7 @@ from typing import Any
 
 from prefixwatch.api.remote import Remote
 from prefixwatch.core.errors import SetupError
-from prefixwatch.storage import Storage
+from prefixwatch.sources.storage import Storage
 
 LOCAL_SERVER = "http://127.0.0.1:4318"
 FOLDER_WAIT_SECONDS = 10

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from prefixwatch.core.findings import CacheMiss
 from prefixwatch.core.money import usd
-from prefixwatch.finding_text import labelled
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.prices.totals import Totals
+from prefixwatch.text.findings import labelled
 
 
 def cache_miss_lines(misses: Iterable[tuple[str, CacheMiss]]) -> Iterator[str]:

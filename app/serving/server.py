@@ -19,8 +19,8 @@ from prefixwatch.dashboards.page import add_page
 from prefixwatch.processors.kafka.consumer import Consumer
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.database import Database
-from prefixwatch.runbook_page import add_runbooks
-from prefixwatch.storage import Storage
+from prefixwatch.serving.runbook_page import add_runbooks
+from prefixwatch.sources.storage import Storage
 
 
 @dataclass(frozen=True)

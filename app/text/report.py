@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from prefixwatch.core.money import usd
-from prefixwatch.finding_text import counted, labelled, one_line, printable
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.reports.model import Comparison, Fix, Measures, Report
+from prefixwatch.text.findings import counted, labelled, one_line, printable
 
 _MOST_GROUPS, _MOST_ITEMS = 50, 10
 _MEASURES = ["requests", "spend", "wasted", "hit rate", "reachable"]

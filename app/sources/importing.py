@@ -13,8 +13,8 @@ from prefixwatch.core.errors import SetupError
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.otlp import Unavailable
 from prefixwatch.processors.analysis.lookup.links import imported_trace_id
-from prefixwatch.source import Source
-from prefixwatch.storage import Storage, naming_database_errors
+from prefixwatch.sources.source import Source
+from prefixwatch.sources.storage import Storage, naming_database_errors
 
 BACKFILL = "backfill"
 """The tag of a request that is too old to page anyone."""

@@ -1,0 +1,1 @@
+"""The wiring of `serve`, `collect` and `process`. Start at server.py."""
