@@ -53,7 +53,7 @@ class Mismatch(Struct, kw_only=True):
     producer_version: str = ""
 
 
-class Fault(Struct, kw_only=True):
+class RequestWarning(Struct, kw_only=True):
     """A warning: something is wrong, but it is not a mismatch."""
 
     kind: str

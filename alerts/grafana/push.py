@@ -22,7 +22,7 @@ _ALERTING = "/v1/provisioning"
 _EDITABLE = {"X-Disable-Provenance": "true"}
 
 
-class Step(NamedTuple):
+class Update(NamedTuple):
     action: str
     """create, update, unchanged, or resend for what holds a secret that cannot be read back."""
     subject: str
@@ -36,7 +36,7 @@ def push(
     contacts: Mapping[str, str],
     password: str | None,
     dry_run: bool,
-) -> Iterator[Step]:
+) -> Iterator[Update]:
     """Yields each step once it is done. `contacts` has the secret of each kind to set."""
     grafana = _connect(url, token)
     try:
@@ -81,13 +81,13 @@ def _connect(url: str, token: str | None) -> Any:
     return grafana
 
 
-def _folder(grafana: Any) -> Step:
+def _folder(grafana: Any) -> Update:
     found = _find(grafana.folder.get_folder, FOLDER)
     create = partial(grafana.folder.create_folder, FOLDER, FOLDER)
-    return Step("unchanged" if found else "create", f"folder {FOLDER}", create)
+    return Update("unchanged" if found else "create", f"folder {FOLDER}", create)
 
 
-def _datasource(grafana: Any, setup: Setup, password: str | None) -> Step:
+def _datasource(grafana: Any, setup: Setup, password: str | None) -> Update:
     uid, wanted = setup.datasource_uid, setup.datasource()
     path = f"/datasources/uid/{uid}"
     found = _find(grafana.api.GET, path)
@@ -101,15 +101,15 @@ def _datasource(grafana: Any, setup: Setup, password: str | None) -> Step:
     secret = {"secureJsonData": {"password": password}} if password else {}
     subject = f"datasource {uid}"
     if not found:
-        return Step(
+        return Update(
             "create", subject, partial(grafana.datasource.create_datasource, wanted | secret)
         )
     merged = found | {"jsonData": found.get("jsonData", {}) | wanted["jsonData"]}
     action = _action(found, merged, bool(secret)) if setup.datasource_url else "unchanged"
-    return Step(action, subject, partial(grafana.api.PUT, path, merged | secret))
+    return Update(action, subject, partial(grafana.api.PUT, path, merged | secret))
 
 
-def _dashboard(grafana: Any, dashboard: Json) -> Step:
+def _dashboard(grafana: Any, dashboard: Json) -> Update:
     found = _find(grafana.dashboard.get_dashboard, dashboard["uid"])
     action = "create"
     if found:
@@ -117,10 +117,10 @@ def _dashboard(grafana: Any, dashboard: Json) -> Step:
         action = "unchanged" if found["dashboard"] | own == dashboard | own else "update"
     body = {"dashboard": dashboard, "folderUid": FOLDER, "overwrite": True}
     write = partial(grafana.dashboard.update_dashboard, body)
-    return Step(action, f"dashboard {dashboard['uid']}", write)
+    return Update(action, f"dashboard {dashboard['uid']}", write)
 
 
-def _alerting(grafana: Any, setup: Setup, contacts: Mapping[str, str]) -> Iterator[Step]:
+def _alerting(grafana: Any, setup: Setup, contacts: Mapping[str, str]) -> Iterator[Update]:
     points = f"{_ALERTING}/contact-points"
     listed = _find(grafana.api.GET, points)
     if listed is None:
@@ -134,7 +134,7 @@ def _alerting(grafana: Any, setup: Setup, contacts: Mapping[str, str]) -> Iterat
         visible = wanted | {"settings": wanted["settings"] | dict.fromkeys(hidden, "[REDACTED]")}
         call, path = (grafana.api.PUT, f"/{wanted['uid']}") if found else (grafana.api.POST, "")
         write = partial(call, points + path, wanted, _EDITABLE)
-        yield Step(_action(found, visible, bool(hidden)), subject, write)
+        yield Update(_action(found, visible, bool(hidden)), subject, write)
 
     # A push from a shell that lacks a secret must not cut the rules off from that contact.
     ours = integrations(dict.fromkeys(VARIABLES, ""), setup.pagerduty_url)
@@ -143,7 +143,7 @@ def _alerting(grafana: Any, setup: Setup, contacts: Mapping[str, str]) -> Iterat
         yield _rule_group(grafana, group)
 
 
-def _rule_group(grafana: Any, group: Json) -> Step:
+def _rule_group(grafana: Any, group: Json) -> Update:
     """The PUT replaces the group, so it carries over the user's rules, pauses and routing."""
     path = f"{_ALERTING}/folder/{FOLDER}/rule-groups/{group['title']}"
     found = _find(grafana.api.GET, path)
@@ -159,7 +159,7 @@ def _rule_group(grafana: Any, group: Json) -> Step:
         rules = [rule | {"orgID": found["rules"][0]["orgID"]} for rule in rules]
     wanted = group | {"rules": rules}
     write = partial(grafana.api.PUT, path, wanted, _EDITABLE)
-    return Step(_action(found, wanted), f"rules {group['title']}", write)
+    return Update(_action(found, wanted), f"rules {group['title']}", write)
 
 
 def _action(found: Json | None, wanted: Json, has_secret: bool = False) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from prefixwatch.alerts.snoozes import Snooze, active_snoozes, labels_of, save_snooze
 from prefixwatch.api import MAX_PAGE, ApiError
 from prefixwatch.core.times import parse_time
-from prefixwatch.processors.analysis.side_by_side import format_outline
+from prefixwatch.processors.analysis.side_by_side import side_by_side_text
 from prefixwatch.processors.queries import incidents
 from prefixwatch.processors.queries.groups import warning_groups_sql
 from prefixwatch.processors.queries.status import read_status
@@ -57,7 +57,7 @@ def incident(database: Database, parameters: Mapping[str, str]) -> dict[str, Any
     if not found:
         raise ApiError(404, f"No incident {wanted!r}. `prefixwatch mismatches` lists them.")
     record, outline = found
-    return record | {"outline": format_outline(outline)}
+    return record | {"outline": side_by_side_text(outline)}
 
 
 def snoozes(database: Database, _: Mapping[str, str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import msgspec
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.exchanges import Captured
-from prefixwatch.collector.captures.source import Source
+from prefixwatch.collector.captures.position import Position
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.processors.analysis.driver import analyse
@@ -36,7 +36,7 @@ class Audit:
     findings: list[Findings]
 
     @classmethod
-    def of(cls, calls: Iterable[tuple[Source, Call]]) -> "Audit":
+    def of(cls, calls: Iterable[tuple[Position, Call]]) -> "Audit":
         captured = Captured(calls, KEY)
         return cls(captured, find(captured.exchanges))
 
@@ -49,16 +49,16 @@ class Audit:
         misses = (f.cache_miss for f in self.findings if f.cache_miss)
         return totals_of(self.captured.exchanges, misses)
 
-    def source(self, findings: Findings) -> Source:
+    def source(self, findings: Findings) -> Position:
         return self.captured.source(findings.exchange)
 
-    def producer(self, mismatch: Mismatch) -> Source | None:
+    def producer(self, mismatch: Mismatch) -> Position | None:
         producer = self.captured.request(mismatch.producer_key)
         return self.captured.source(producer) if producer else None
 
-    def incidents(self) -> list[list[tuple[Source, Mismatch]]]:
+    def incidents(self) -> list[list[tuple[Position, Mismatch]]]:
         """The requests of each incident. A new edit under an old incident stands on its own."""
-        groups: dict[tuple[str, ...], list[tuple[Source, Mismatch]]] = {}
+        groups: dict[tuple[str, ...], list[tuple[Position, Mismatch]]] = {}
         for findings in self.findings:
             for mismatch in findings.mismatches:
                 group = groups.setdefault((mismatch.incident, *mismatch.changes), [])

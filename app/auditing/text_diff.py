@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rapidfuzz.distance import Postfix, Prefix
 
 from prefixwatch.collector.builder import Call, read_content
-from prefixwatch.collector.captures.source import Source
+from prefixwatch.collector.captures.position import Position
 from prefixwatch.core.findings import Change
 
 _CONTEXT_CHARS = 60
@@ -19,19 +19,19 @@ _MAX_LINES = 14
 _MAX_COMPARED_LINES = 500  # difflib takes quadratic time
 
 
-Reread = Callable[[Collection[Source]], Iterable[tuple[Source, Call]]]
+Reread = Callable[[Collection[Position]], Iterable[tuple[Position, Call]]]
 """An audit keeps fingerprints only, so the few calls to show are read again."""
 
 
 class Edit(NamedTuple):
     change: Change
-    producer: Source
-    failing: Source
+    producer: Position
+    failing: Position
 
 
 def text_diffs(edits: Sequence[Edit], reread: Reread) -> Iterator[list[str]]:
     """The lines for each edit. Of each call, only the text at the changed places is kept."""
-    paths: dict[Source, set[str | None]] = defaultdict(set)
+    paths: dict[Position, set[str | None]] = defaultdict(set)
     for change, producer, failing in edits:
         paths[producer].add(change.produced_path)
         paths[failing].add(change.path)

@@ -36,7 +36,7 @@ def command(
     X-Prefixwatch-Token.
     """
     from prefixwatch.collector.captures.writer import CaptureWriter
-    from prefixwatch.collector.hook.attempt import Sink
+    from prefixwatch.collector.hook.attempt import Observer
     from prefixwatch.collector.proxy.export_process import ExportProcess
     from prefixwatch.collector.proxy.server import proxying
     from prefixwatch.collector.proxy.upstream import Upstream
@@ -53,13 +53,13 @@ def command(
         log_to_stderr()
         _tune_process()
         exporter = stack.enter_context(closing(ExportProcess()))
-        sinks: list[Sink] = [exporter.submit]
+        observers: list[Observer] = [exporter.submit]
         if capture:
-            sinks.append(CaptureWriter(capture))
+            observers.append(CaptureWriter(capture))
         with proxying(
             listener,
             server,
-            sinks,
+            observers,
             token=token(),
             add_beta=add_beta,
             recovery=recovery,

@@ -9,7 +9,7 @@ import click
 
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
-from prefixwatch.collector.captures.source import Problem, Source
+from prefixwatch.collector.captures.position import Position, Unreadable
 from prefixwatch.text.findings import printable
 
 MAX_ERRORS_SHOWN = 50
@@ -40,15 +40,15 @@ def progress() -> Iterator[Callable[[int, int], None]]:
             click.echo(f"\r{' ' * len(shown)}\r", err=True, nl=False)
 
 
-def input_problems(files: CaptureFiles, captured: Captured) -> list[Problem]:
+def input_problems(files: CaptureFiles, captured: Captured) -> list[Unreadable]:
     problems = sorted(files.problems + captured.problems)
     if not problems and not captured.claude_calls:
-        problems.append(Problem(Source("", 0), "no Claude request was found"))
+        problems.append(Unreadable(Position("", 0), "no Claude request was found"))
     return problems
 
 
 def report_input(files: CaptureFiles, captured: Captured) -> None:
-    lines = [f"Skipped {Source(name, 0)}: it holds no captures." for name in files.other_files]
+    lines = [f"Skipped {Position(name, 0)}: it holds no captures." for name in files.other_files]
     if skipped := files.skipped + captured.skipped:
         lines.append(f"Skipped requests that are not calls to Claude: {skipped}.")
     problems = input_problems(files, captured)

@@ -13,7 +13,7 @@ from prefixwatch.auditing.audit import KEY, Audit, find
 from prefixwatch.collector.builder import read_content
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.exchanges import Captured, note_missing_beta
-from prefixwatch.collector.captures.source import Source
+from prefixwatch.collector.captures.position import Position
 from prefixwatch.collector.wire.values import dig
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH
@@ -26,7 +26,7 @@ _STRICT_MODEL = "claude-fable-5-2"
 _REFUSED = ("thinking_modified", "signature_corrupted")
 
 
-def judge(calls: Mapping[Source, Call]) -> Audit:
+def judge(calls: Mapping[Position, Call]) -> Audit:
     """The calls are in the order in which they ended."""
     # A test may freeze the clock, and give every response the same request id.
     distinct = (

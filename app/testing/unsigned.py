@@ -80,7 +80,7 @@ class Replies:
 def _assistant_turns(request: History) -> Iterator[tuple[int, list[Block]]]:
     """Newest first, with where each starts, back to the last compaction."""
     places = range(request.start(len(request.blocks)), len(request.blocks))
-    turns = [list(run) for _, run in groupby(places, request.places.message)]
+    turns = [list(run) for _, run in groupby(places, request.layout.message)]
     for turn in reversed(turns):
         if request.item(turn[0]).role == ASSISTANT:
             yield turn[0], [request.blocks[at] for at in turn]

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from prefixwatch.auditing.text_report import finding_lines
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.source import Source
+from prefixwatch.collector.captures.position import Position
 from prefixwatch.collector.hook import attempt, watching
 from prefixwatch.testing.judge import is_fatal, judge
 from prefixwatch.text.findings import printable
@@ -35,7 +35,7 @@ class HistoryWarning(UserWarning):
 
 class Watch:
     def __init__(self) -> None:
-        self.calls: dict[Source, Call] = {}
+        self.calls: dict[Position, Call] = {}
 
     def start(self) -> None:
         watching.attach(self._add)
@@ -68,7 +68,7 @@ class Watch:
         name = f"call {len(self.calls) + 1}{_caller()}"
         # Threads may count alike, and a second name is better than a lost call.
         copy = replace(call)
-        while self.calls.setdefault(Source(name, 0), copy) is not copy:
+        while self.calls.setdefault(Position(name, 0), copy) is not copy:
             name += "'"
 
 

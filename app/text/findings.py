@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from prefixwatch.core.findings import Fault, Mismatch
+from prefixwatch.core.findings import Mismatch, RequestWarning
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MAX_CHANGES = 8
@@ -66,7 +66,7 @@ def mismatch_lines(mismatch: Mismatch) -> list[str]:
     )
 
 
-def warning_lines(warning: Fault) -> list[str]:
+def warning_lines(warning: RequestWarning) -> list[str]:
     return labelled(
         [
             ("block", warning.path),

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 
 from prefixwatch.collector.call import Body
-from prefixwatch.collector.captures.source import MAX_ENTRY_BYTES, TOO_LARGE, BadEntry
+from prefixwatch.collector.captures.position import MAX_ENTRY_BYTES, TOO_LARGE, BadEntry
 from prefixwatch.collector.wire.values import as_text, parse
 
 GZIP_MAGIC = b"\x1f\x8b"

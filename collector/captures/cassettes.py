@@ -9,7 +9,7 @@ import yaml
 from yaml.composer import Composer
 from yaml.constructor import SafeConstructor
 
-from prefixwatch.collector.captures.source import BadEntry, Entry, NotACapture
+from prefixwatch.collector.captures.position import BadEntry, Entry, NotACapture
 
 # Aliases may make a file this many times larger, and by this many characters however small it is.
 _MAX_GROWTH = 100

@@ -10,7 +10,7 @@ from msgspec import Raw, Struct, field
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.bodies import body_bytes, from_base64, unwrapped
-from prefixwatch.collector.captures.source import BadEntry, NotACapture
+from prefixwatch.collector.captures.position import BadEntry, NotACapture
 from prefixwatch.collector.wire.routes import find_route
 from prefixwatch.collector.wire.values import UNREADABLE, as_list, as_text, dig, repair
 from prefixwatch.core.times import zoned

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 
 from prefixwatch.collector.builder import Builder, is_batch_results
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.source import Problem, Source
+from prefixwatch.collector.captures.position import Position, Unreadable
 from prefixwatch.collector.captures.stand_ins import stand_ins
 from prefixwatch.collector.fingerprint.blocks import sorted_json
 from prefixwatch.collector.wire.values import UNREADABLE, parse
@@ -30,13 +30,13 @@ _members = msgspec.json.Decoder(dict[str, Raw]).decode
 class Captured:
     """An exchange's `span_id` is the position of its call, in hex."""
 
-    def __init__(self, calls: Iterable[tuple[Source, Call]], key: bytes | str) -> None:
+    def __init__(self, calls: Iterable[tuple[Position, Call]], key: bytes | str) -> None:
         self.exchanges: list[Exchange] = []
         """With stand-ins for producers whose responses were not captured."""
-        self.problems: list[Problem] = []
+        self.problems: list[Unreadable] = []
         self.skipped = 0
         """Calls to other APIs that happen to have a path like Claude's."""
-        self._sources: list[Source] = []
+        self._sources: list[Position] = []
         self._first: dict[int, Exchange] = {}
         self._seen: set[tuple[int, int, bool]] = set()
         self._bodies: dict[tuple[str, str], dict[int, int]] = {}
@@ -55,10 +55,10 @@ class Captured:
     def request(self, key: int) -> Exchange | None:
         return self._first.get(key)
 
-    def source(self, exchange: Exchange) -> Source:
+    def source(self, exchange: Exchange) -> Position:
         return self._sources[int(exchange.span_id, 16) - 1]
 
-    def _results_last(self, calls: Iterable[tuple[Source, Call]]) -> Iterator[Call]:
+    def _results_last(self, calls: Iterable[tuple[Position, Call]]) -> Iterator[Call]:
         results = []
         for source, call in calls:
             self._sources.append(source)
@@ -75,7 +75,7 @@ class Captured:
         elif not exchange.messages and not _CLAUDE_URL.search(call.url):
             self.skipped += 1
         elif problem := _problem(call, exchange):
-            self.problems.append(Problem(self.source(exchange), problem))
+            self.problems.append(Unreadable(self.source(exchange), problem))
         else:
             if not call.status and not call.error and call.request_headers:
                 note_missing_beta(exchange)
@@ -83,7 +83,7 @@ class Captured:
             self._add(exchange)
             if _response_is_unreadable(call, exchange):
                 message = "the response's body is cut off, or is neither JSON nor a stream"
-                self.problems.append(Problem(self.source(exchange), message))
+                self.problems.append(Unreadable(self.source(exchange), message))
 
     def _identify(self, call: Call, exchange: Exchange) -> None:
         named = self._first.get(exchange.key, exchange)

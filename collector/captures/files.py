@@ -15,7 +15,7 @@ from typing import BinaryIO, Self
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.entry import read_call
 from prefixwatch.collector.captures.formats import read_entries
-from prefixwatch.collector.captures.source import BadEntry, NotACapture, Problem, Source
+from prefixwatch.collector.captures.position import BadEntry, NotACapture, Position, Unreadable
 
 STDIN = "<stdin>"
 
@@ -28,7 +28,7 @@ class CaptureFiles:
     """A context manager. What cannot be read goes to `problems`, and the rest is still read."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.problems: list[Problem] = []
+        self.problems: list[Unreadable] = []
         self.skipped = 0
         """Entries that are not calls to Claude."""
         self.other_files: list[str] = []
@@ -45,7 +45,7 @@ class CaptureFiles:
 
     def calls(
         self, progress: Callable[[int, int], None] = lambda done, total: None
-    ) -> Iterator[tuple[Source, Call]]:
+    ) -> Iterator[tuple[Position, Call]]:
         """`progress` is told the bytes read so far, and the bytes in all."""
         files = {name: size for given in self._names for name, size in self._find(given)}
         done, total, named = 0, sum(files.values()), {STDIN, *self._names}
@@ -62,10 +62,10 @@ class CaptureFiles:
                             call = read_call(data)
                         except BadEntry as error:
                             foreign += isinstance(error, NotACapture)
-                            self.problems.append(Problem(Source(name, number), str(error)))
+                            self.problems.append(Unreadable(Position(name, number), str(error)))
                             continue
                         if call:
-                            yield Source(name, number), call
+                            yield Position(name, number), call
                         else:
                             self.skipped += 1
             except OSError as error:
@@ -75,7 +75,7 @@ class CaptureFiles:
                 self.other_files.append(name)
             done += size
 
-    def reread(self, sources: Collection[Source]) -> Iterator[tuple[Source, Call]]:
+    def reread(self, sources: Collection[Position]) -> Iterator[tuple[Position, Call]]:
         """Leaves out any that has gone since `calls` gave it."""
         wanted = defaultdict(set)
         for name, line in sources:
@@ -87,7 +87,7 @@ class CaptureFiles:
                         if number in lines and not isinstance(data, BadEntry):
                             lines.remove(number)
                             if call := read_call(data):
-                                yield Source(name, number), call
+                                yield Position(name, number), call
                         if not lines:
                             break
             except (OSError, BadEntry):
@@ -126,4 +126,4 @@ class CaptureFiles:
         return nullcontext(self._copies[name]) if name in self._copies else Path(name).open("rb")
 
     def _note(self, name: str, error: OSError) -> None:
-        self.problems.append(Problem(Source(name, 0), error.strerror or str(error)))
+        self.problems.append(Unreadable(Position(name, 0), error.strerror or str(error)))

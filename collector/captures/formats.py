@@ -12,7 +12,7 @@ from itertools import chain
 
 from prefixwatch.collector.captures.bodies import GZIP_MAGIC
 from prefixwatch.collector.captures.json_stream import CONTAINER, json_entries
-from prefixwatch.collector.captures.source import MAX_ENTRY_BYTES, TOO_LARGE, BadEntry, Entry
+from prefixwatch.collector.captures.position import MAX_ENTRY_BYTES, TOO_LARGE, BadEntry, Entry
 
 _CHUNK_BYTES = 2**20
 _HEAD_BYTES = 2**16

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from prefixwatch.collector.captures.source import (
+from prefixwatch.collector.captures.position import (
     MAX_ENTRY_BYTES,
     TOO_LARGE,
     BadEntry,

@@ -17,7 +17,7 @@ import httpx2
 from anthropic import APIConnectionError, _base_client
 
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.hook.attempt import Attempt, sinks
+from prefixwatch.collector.hook.attempt import Attempt, observers
 from prefixwatch.collector.hook.httpx_tee import watch_response
 from prefixwatch.collector.hook.options import options as hook_options
 from prefixwatch.collector.hook.patch import Method, Patches
@@ -106,7 +106,7 @@ def _watching(kwargs: dict[str, Any], amended: Amended | None) -> Iterator[_Watc
 def _watch_build(build_request: Method) -> Method:
     def wrapper(client: Any, options: Any, **kwargs: Any) -> Any:
         watch = _watch.get()
-        if watch is None or not sinks:
+        if watch is None or not observers:
             return build_request(client, options, **kwargs)
         if hook_options.add_beta:
             with contained:

@@ -10,16 +10,16 @@ from prefixwatch.collector.call import Call
 from prefixwatch.collector.hook.tags import labels
 from prefixwatch.collector.log import contained, log
 
-Sink = Callable[[Call], None]
+Observer = Callable[[Call], None]
 """Runs on the caller's thread, or in the garbage collector: it must be quick and take no lock."""
 
 MAX_RESPONSE_BYTES = 256_000_000
 
-# Only these are kept, so no sink ever sees a credential.
+# Only these are kept, so no observer ever sees a credential.
 _REQUEST_HEADERS = ("anthropic-beta", "anthropic-version")
 _LAST_EVENT = b"event: message_stop\n"
 
-sinks: list[Sink] = []
+observers: list[Observer] = []
 _streaming: set["Attempt"] = set()
 
 
@@ -76,9 +76,9 @@ class Attempt:
             self.call.duration_ns = time.monotonic_ns() - self._began
             self.call.error = type(error).__name__ if error else ""
             self.call.response_body = self._streamed_body() if body is None else body
-            for sink in tuple(sinks):
+            for observer in tuple(observers):
                 with contained:
-                    sink(self.call)
+                    observer(self.call)
 
     def _streamed_body(self) -> bytes:
         body = bytes(self._received)

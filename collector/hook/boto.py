@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from prefixwatch.collector.hook.attempt import Attempt, sinks
+from prefixwatch.collector.hook.attempt import Attempt, observers
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.hook.patch import Method, Patches
 from prefixwatch.collector.log import contained
@@ -25,7 +25,7 @@ def patch(patches: Patches, endpoint_module: ModuleType) -> None:
 
 
 def _route(endpoint: Any, method: str, url: str) -> Route | None:
-    if sinks and endpoint._endpoint_prefix == "bedrock-runtime":
+    if observers and endpoint._endpoint_prefix == "bedrock-runtime":
         return find_route(method, url)
     return None
 

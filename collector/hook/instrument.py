@@ -15,7 +15,7 @@ from prefixwatch.collector.rewrite.recovery import Recovery
 _lock = threading.RLock()
 _exporter: Exporter | None = None
 _settings: object = None
-_writer: attempt.Sink | None = None
+_writer: attempt.Observer | None = None
 
 
 def instrument(

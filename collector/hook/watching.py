@@ -1,4 +1,4 @@
-"""Keeps the libraries patched for as long as some sink wants their calls."""
+"""Keeps the libraries patched for as long as some observer wants their calls."""
 
 import threading
 from functools import cache
@@ -8,7 +8,7 @@ from types import ModuleType
 from wrapt import register_post_import_hook
 
 from prefixwatch.collector.hook import boto
-from prefixwatch.collector.hook.attempt import Sink, sinks
+from prefixwatch.collector.hook.attempt import Observer, observers
 from prefixwatch.collector.hook.patch import Patches
 from prefixwatch.collector.log import log
 
@@ -18,24 +18,24 @@ _patches = Patches()
 _lock = threading.RLock()
 
 
-def attach(sink: Sink) -> None:
-    """From now on, `sink` gets every finished call. Nothing is exported on its account."""
+def attach(observer: Observer) -> None:
+    """From now on, `observer` gets every finished call. Nothing is exported on its account."""
     with _lock:
-        sinks.append(sink)
-        if len(sinks) == 1:
+        observers.append(observer)
+        if len(observers) == 1:
             _patch_anthropic()
             register_post_import_hook(_patch_boto, "botocore.endpoint")
 
 
-def detach(sink: Sink) -> None:
+def detach(observer: Observer) -> None:
     with _lock:
-        sinks.remove(sink)
-        if not sinks:
+        observers.remove(observer)
+        if not observers:
             _patches.undo()
 
 
 def _patch_boto(module: ModuleType) -> None:
-    if sinks:
+    if observers:
         boto.patch(_patches, module)
 
 

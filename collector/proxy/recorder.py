@@ -1,4 +1,4 @@
-"""Keeps copies of bodies, within limits, and turns finished attempts into calls for the sinks."""
+"""Keeps copies of bodies, within limits, and hands each finished call to the observers."""
 
 import asyncio
 import io
@@ -28,9 +28,9 @@ _WARNING_SECONDS = 60
 class Recorder:
     """Used from the event loop. Sinks run on a thread, so that none can hold up traffic."""
 
-    def __init__(self, sinks: Sequence[Callable[[Call], None]], behind_gateway: bool) -> None:
+    def __init__(self, observers: Sequence[Callable[[Call], None]], behind_gateway: bool) -> None:
         self.held = 0
-        self._sinks = sinks
+        self._sinks = observers
         self._behind_gateway = behind_gateway
         self._worker = ThreadPoolExecutor(1, "prefixwatch-record")
         self._next_warning = 0.0
@@ -86,9 +86,9 @@ class Recorder:
     def _deliver(self, call: Call) -> None:
         with contained:
             call.response_body = decompressed(call.response_headers, bytes(call.response_body))
-        for sink in self._sinks:
+        for observer in self._sinks:
             with contained:
-                sink(call)
+                observer(call)
 
 
 class Copy:

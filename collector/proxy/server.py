@@ -32,15 +32,15 @@ _ERROR_TYPES = {401: "authentication_error", 502: "api_error"}
 def proxying(
     listener: socket.socket,
     upstream: Upstream,
-    sinks: Sequence[Callable[[Call], None]],
+    observers: Sequence[Callable[[Call], None]],
     *,
     token: str | None = None,
     add_beta: bool = False,
     recovery: Recovery | None = None,
     behind_gateway: bool = False,
 ) -> Iterator[None]:
-    """Serves from a thread of its own. On leaving, calls under way finish and reach the sinks."""
-    recorder = Recorder(sinks, behind_gateway)
+    """Serves from a thread of its own. On leaving, calls under way finish and are recorded."""
+    recorder = Recorder(observers, behind_gateway)
     server = _Server(Setup(upstream, recorder, add_beta, recovery), token)
     loop = asyncio.new_event_loop()
     with ThreadPoolExecutor(1, "prefixwatch-proxy") as thread:

@@ -15,7 +15,7 @@ def block_path(message: int, index: int) -> str:
     return f"messages.{message}.content.{index}"
 
 
-class Places:
+class Layout:
     """With `folded`, system messages and runs of one role count as part of the message before."""
 
     def __init__(self, blocks: Blocks, folded: bool = False) -> None:
@@ -30,7 +30,7 @@ class Places:
         """The positions of its blocks. Message -1 is whatever precedes the first."""
         return range(self._bounds[message] if message >= 0 else 0, self._bounds[message + 1])
 
-    def place(self, at: int) -> tuple[int, int]:
+    def indexes(self, at: int) -> tuple[int, int]:
         """The message index and content index of the block at this position."""
         message = bisect_right(self._bounds, at) - 1
         start = self._bounds[message] if message >= 0 else 0
@@ -55,7 +55,7 @@ class Places:
 def find_thinking(blocks: Blocks, path: str) -> int | None:
     """The position of the thinking block that a 400 names. Its index is usually a folded one."""
     for folded in (True, False):
-        at = Places(blocks, folded).find(path)
+        at = Layout(blocks, folded).find(path)
         if at is not None and blocks.kinds[at] in THINKING_KINDS:
             return at
     return None

@@ -13,7 +13,7 @@ from prefixwatch.processors.analysis.lookup.links import Links, Lookup, Step, is
 from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.analysis.result import Findings
 
-Side = Literal["", "caller", "gateway"]
+Editor = Literal["", "caller", "gateway"]
 
 # How far the clocks of the caller's machine and the gateway's may differ.
 _SKEW_NS = 2 * 10**9
@@ -125,7 +125,7 @@ def _name_side(
         mismatch.fix = f"{gateway} made this change, so fix it there. {mismatch.fix}"
 
 
-def _side(mismatch: Mismatch, producer: Exchange, links: Links) -> Step[Side]:
+def _side(mismatch: Mismatch, producer: Exchange, links: Links) -> Step[Editor]:
     """Each side is compared only with itself, so the two need not share a key."""
     caller = links.exchange
     if mismatch.cause == "model_switched":

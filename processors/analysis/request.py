@@ -3,7 +3,7 @@
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.processors.analysis import gateway
-from prefixwatch.processors.analysis.binding import warnings as faults
+from prefixwatch.processors.analysis.binding import warnings
 from prefixwatch.processors.analysis.binding.mismatches import attribute
 from prefixwatch.processors.analysis.binding.verdicts import generated, verdicts
 from prefixwatch.processors.analysis.cache.misses import cache_miss
@@ -30,7 +30,7 @@ def analyse_request(sighting: Exchange, histories: dict[int, History]) -> Step[F
 def _analyse(links: Links) -> Step[Findings]:
     exchange = links.exchange
     links.awaits.add((By.KEY, exchange.key))
-    findings = Findings(exchange, warnings=faults.refused(exchange), awaits=links.awaits)
+    findings = Findings(exchange, warnings=warnings.refused(exchange), awaits=links.awaits)
     if exchange.operation == "stand_in":
         return findings
 
@@ -42,7 +42,7 @@ def _analyse(links: Links) -> Step[Findings]:
         findings.mismatches.append((yield from attribute(verdict, request, predecessor, links)))
         findings.stale |= verdict.reason == PREFIX_MISMATCH and verdict.outcome != "rejected"
     if request and generated(exchange) and not (predecessor and appends_to(exchange, predecessor)):
-        findings.warnings += yield from faults.inferred(request, predecessor, links)
+        findings.warnings += yield from warnings.inferred(request, predecessor, links)
     if predecessor:
         findings.cache_miss = yield from cache_miss(exchange, request, predecessor, links)
     return findings

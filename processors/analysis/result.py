@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.findings import CacheMiss, Fault, Mismatch
+from prefixwatch.core.findings import CacheMiss, Mismatch, RequestWarning
 from prefixwatch.processors.analysis.lookup.pool import By
 
 
@@ -14,7 +14,7 @@ class Findings:
     exchange: Exchange
     """The sighting that stands for the request."""
     mismatches: list[Mismatch] = field(default_factory=list)
-    warnings: list[Fault] = field(default_factory=list)
+    warnings: list[RequestWarning] = field(default_factory=list)
     cache_miss: CacheMiss | None = None
     stale: bool = False
     """It carries blocks that fail unreported, so no successor of it is routine."""

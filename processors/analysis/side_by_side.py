@@ -41,12 +41,12 @@ class _Entry(NamedTuple):
     identity: int
 
 
-def incident_outline(exchange: Exchange, mismatch: Mismatch, pool: Pool) -> list[Row]:
+def side_by_side(exchange: Exchange, mismatch: Mismatch, pool: Pool) -> list[Row]:
     """Empty if the producer is unseen or cannot be compared."""
-    return run([_outline(exchange, mismatch)], pool)[0]
+    return run([_rows(exchange, mismatch)], pool)[0]
 
 
-def format_outline(rows: Sequence[Row], context: int = 2, most: int = 16) -> str:
+def side_by_side_text(rows: Sequence[Row], context: int = 2, most: int = 16) -> str:
     """The rows around the first change and the first lost block, as a text table."""
     first = next((at for at, row in enumerate(rows) if row.first_change), 0)
     lost = next((at for at, row in enumerate(rows) if row.lost), first)
@@ -71,7 +71,7 @@ def _text(cell: Cell | None) -> str:
     return f"{cell.path} {cell.label}, {cell.size:,} B" if cell else ""
 
 
-def _outline(exchange: Exchange, mismatch: Mismatch) -> Step[list[Row]]:
+def _rows(exchange: Exchange, mismatch: Mismatch) -> Step[list[Row]]:
     links = Links(exchange)
     new = yield from readable(exchange, links)
     if not new or (at := new.thinking_at(mismatch.block_path)) is None:
@@ -136,7 +136,7 @@ def _system(history: History) -> list[_Entry]:
 
 
 def _message_rows(old: History, new: History, failing: int) -> Iterator[Row]:
-    end = new.places.span(new.places.message(failing)).stop
+    end = new.layout.span(new.layout.message(failing)).stop
     yield from _aligned(_messages(old, range(len(old.blocks))), _messages(new, range(end)))
     for entry in _messages(new, range(end, len(new.blocks))):
         yield Row(None, entry.cell, "later")

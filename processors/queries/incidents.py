@@ -9,7 +9,7 @@ import msgspec
 from prefixwatch.core.findings import Mismatch
 from prefixwatch.processors.analysis.gateway import nearest
 from prefixwatch.processors.analysis.lookup.pool import By
-from prefixwatch.processors.analysis.side_by_side import Row, incident_outline
+from prefixwatch.processors.analysis.side_by_side import Row, side_by_side
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.pool import StoredPool
 
@@ -85,7 +85,7 @@ def describe_incident(database: Database, incident: str) -> tuple[Record, list[R
     sightings = pool.fetch(By.KEY, [key], outline=False).get(key)
     outline = []
     if sightings and mismatch.first_changed:
-        outline = incident_outline(nearest(sightings), mismatch, pool)
+        outline = side_by_side(nearest(sightings), mismatch, pool)
     return _records(database, rows)[0], outline
 
 

@@ -15,11 +15,11 @@ from tests.support.server import serve_process
 
 
 @contextmanager
-def proxy_to(upstream, sink=lambda call: None, **options):
-    """Gives the proxy's URL. After the block, `sink` has had every call."""
+def proxy_to(upstream, observer=lambda call: None, **options):
+    """Gives the proxy's URL. After the block, `observer` has had every call."""
     with listen(Address("127.0.0.1", 0), None) as listener:
         url = local_url(listener)
-        with proxying(listener, Upstream(upstream), [sink], **options):
+        with proxying(listener, Upstream(upstream), [observer], **options):
             yield url
 
 

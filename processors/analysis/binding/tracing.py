@@ -56,7 +56,7 @@ def _views(
     failing = _positions(request, verdict.paths)
     witnesses = {
         next(
-            (p for p in failing if request.places.message(p) >= int(path.split(".")[1])), failing[0]
+            (p for p in failing if request.layout.message(p) >= int(path.split(".")[1])), failing[0]
         )
         for path in inserted
     }

@@ -1,9 +1,9 @@
-"""Warnings: faults that are not mismatches."""
+"""Warnings: what is wrong with a request but is not a mismatch."""
 
 from collections.abc import Iterator
 
 from prefixwatch.core.exchange import Exchange, order
-from prefixwatch.core.findings import Fault
+from prefixwatch.core.findings import RequestWarning
 from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
     ROLE,
@@ -21,26 +21,28 @@ from prefixwatch.processors.analysis.lookup.model_rules import can_read, runs_ch
 from prefixwatch.processors.analysis.lookup.origins import produced_history
 
 
-def refused(exchange: Exchange) -> list[Fault]:
+def refused(exchange: Exchange) -> list[RequestWarning]:
     """The fault that a 400 names, or would have named, if it is one of ours."""
     if exchange.error_kind not in WARNING_FIXES:
         return []
     detail = f"the API {'rejected' if exchange.status == 400 else 'would reject'} the request"
-    return [_fault(exchange.error_kind, exchange.error_path or None, detail)]
+    return [_warning(exchange.error_kind, exchange.error_path or None, detail)]
 
 
-def inferred(request: History, predecessor: Exchange | None, links: Links) -> Step[list[Fault]]:
+def inferred(
+    request: History, predecessor: Exchange | None, links: Links
+) -> Step[list[RequestWarning]]:
     """For a generation that did not simply append to its predecessor."""
-    faults = []
+    found = []
     if predecessor and predecessor.intact:
-        faults += yield from _stripped(request, predecessor, links)
-        faults += _modified(request, predecessor, links)
+        found += yield from _stripped(request, predecessor, links)
+        found += _modified(request, predecessor, links)
     if request.thinking and runs_check(request.exchange.model) is False:
-        faults += yield from _latent(request, links)
-    return faults
+        found += yield from _latent(request, links)
+    return found
 
 
-def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[list[Fault]]:
+def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[list[RequestWarning]]:
     owed: list[int] = []
     for block in decode(predecessor.reply):
         if block.kind in THINKING_KINDS and block.extra:
@@ -54,9 +56,9 @@ def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[lis
         return []
     if (yield from links.carried_earlier(predecessor, owed)):
         return []
-    message = request.places.message(request.blocks.flagged(ROLE, ASSISTANT).rindex(1))
+    message = request.layout.message(request.blocks.flagged(ROLE, ASSISTANT).rindex(1))
     detail = f"the reply came back without {len(missing)} of its {len(owed)} thinking blocks"
-    return [_fault("thinking_stripped", f"messages.{message}", detail)]
+    return [_warning("thinking_stripped", f"messages.{message}", detail)]
 
 
 def _may_be_a_lookalike(request: History, predecessor: Exchange) -> bool:
@@ -69,7 +71,7 @@ def _may_be_a_lookalike(request: History, predecessor: Exchange) -> bool:
     return said < DISTINCTIVE_BYTES
 
 
-def _modified(request: History, predecessor: Exchange, links: Links) -> Iterator[Fault]:
+def _modified(request: History, predecessor: Exchange, links: Links) -> Iterator[RequestWarning]:
     if not comparable(predecessor, request.exchange):
         return
     earlier = links.history_with_reply(predecessor)
@@ -81,11 +83,11 @@ def _modified(request: History, predecessor: Exchange, links: Links) -> Iterator
             and before[there] != after[at]
             and earlier.blocks[there].digest != request.blocks[at].digest  # not just its role
         ):
-            yield _fault("thinking_modified", request.path(at), "its text was changed")
+            yield _warning("thinking_modified", request.path(at), "its text was changed")
             return
 
 
-def _latent(request: History, links: Links) -> Step[list[Fault]]:
+def _latent(request: History, links: Links) -> Step[list[RequestWarning]]:
     """Judged by the newest block, so that each edit warns once and not on every later turn."""
     model = request.exchange.model
     for at in reversed(request.thinking):
@@ -102,7 +104,7 @@ def _latent(request: History, links: Links) -> Step[list[Fault]]:
     produced = yield from produced_history(request, producer, links)
     changes = block_changes(produced, request, at) if produced else []
     return [
-        Fault(
+        RequestWarning(
             kind="latent_mismatch",
             path=request.path(at),
             detail=f"{change.detail}; {model} does not check yet, so it will break on upgrade",
@@ -118,5 +120,5 @@ def _is_own_stand_in(producer: Exchange, exchange: Exchange) -> bool:
     return producer.operation == "stand_in" and order(producer) == order(exchange)
 
 
-def _fault(kind: str, path: str | None, detail: str) -> Fault:
-    return Fault(kind=kind, path=path, detail=detail, fix=WARNING_FIXES[kind])
+def _warning(kind: str, path: str | None, detail: str) -> RequestWarning:
+    return RequestWarning(kind=kind, path=path, detail=detail, fix=WARNING_FIXES[kind])

@@ -99,8 +99,8 @@ class Pair:
             changes = content_changes(old, len(old.blocks), new, self._reply.stop)
         if not changes or not changes[0].path.startswith("messages"):
             return changes[0] if changes else None
-        place = path_order(changes[0].produced_path or changes[0].path)
-        return changes[0] if place <= path_order(self.old.path(self.old.end - 1)) else None
+        order = path_order(changes[0].produced_path or changes[0].path)
+        return changes[0] if order <= path_order(self.old.path(self.old.end - 1)) else None
 
     def _reply_is_untouched(self) -> bool:
         """Then any edit lies before its thinking, where the mismatch has already looked."""

@@ -86,10 +86,10 @@ def _where_it_belongs(old: History, old_span: range, new: History, new_span: ran
     """Counts back from the end as many content blocks as followed the missing one."""
     followers = len(_content(old, old_span))
     at = [*_content(new, new_span), new_span.stop][-followers - 1 :][0]
-    message, index = new.places.place(at)
+    message, index = new.layout.indexes(at)
     ends_its_message = old.item(old_span.start + 1).message != old.item(old_span.start).message
     if ends_its_message and old.item(old_span.start).index_in_message:
-        message, index = new.places.place(at - 1)
+        message, index = new.layout.indexes(at - 1)
         index += 1
     return block_path(message, index)
 

@@ -38,7 +38,7 @@ def _deciding_prefix(old: History, old_end: int, new: History, new_end: int) -> 
     """
     if new.compactions or old_end >= len(new.blocks) - new_end:
         return ""
-    stop = new.places.span(new.places.message(new_end)).stop
+    stop = new.layout.span(new.layout.message(new_end)).stop
     earlier = {*old.identities[:old_end], *old.links[:old_end]}
     if earlier.isdisjoint(new.identities[stop:]) and earlier.isdisjoint(new.links[stop:]):
         return new.exchange.messages[: stop * RECORD_CHARS]
@@ -62,7 +62,7 @@ def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Cha
 def _past_summary(old: History, before: range, new: History, after: range) -> list[Change]:
     """`after` opens with a compaction block, which must replace just what it summarizes."""
     content = list(compress(before, old.bound[before.start : before.stop]))
-    summary = new.places.message(after.start)
+    summary = new.layout.message(after.start)
     if new.content(0, after.start):
         detail = "the compaction block must come first, in place of what it summarizes"
         return [Change(f"messages.{summary}", "messages_inserted", detail)]
@@ -148,7 +148,9 @@ class _Diff:
         self, cause: str, detail: str, come: range, old: Sequence[Part], new: Sequence[Part]
     ) -> Change:
         produced = f"messages.{old[0].message}" if old else None
-        return Change(f"messages.{self.new.place(come.start)[0]}", cause, detail, produced, not new)
+        return Change(
+            f"messages.{self.new.indexes(come.start)[0]}", cause, detail, produced, not new
+        )
 
     def _by_message(
         self, gone: range, come: range, old: list[Part], new: list[Part]
@@ -186,9 +188,9 @@ class _Diff:
         return "rolling_truncation" if gone.start == 0 else "messages_removed"
 
     def _removed_blocks(self, part: Part, gone: range, at: int) -> Change:
-        message, index = self.new.place(at)
+        message, index = self.new.indexes(at)
         if at and gone.start and self.old.message(gone.start - 1) == part.message:
-            message, index = self.new.place(at - 1)
+            message, index = self.new.indexes(at - 1)
             index += 1
         moved = part.identities()[0] in self.moved
         return block_causes.removed(part.items()[0], message, index, moved)

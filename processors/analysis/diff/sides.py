@@ -54,7 +54,7 @@ class Side:
         return len(self.positions)
 
     def message(self, index: int) -> int:
-        return self.history.places.message(self.positions[index])
+        return self.history.layout.message(self.positions[index])
 
     def kind(self, index: int) -> int:
         return self.history.blocks.kinds[self.positions[index]]
@@ -62,23 +62,23 @@ class Side:
     def role(self, index: int) -> int:
         return self.history.blocks.flags[self.positions[index]] & ROLE
 
-    def place(self, index: int) -> tuple[int, int]:
-        """Past the last index, the place of whatever comes next."""
-        places, span = self.history.places, self.span
+    def indexes(self, index: int) -> tuple[int, int]:
+        """Past the last index, the message and content index of whatever comes next."""
+        layout, span = self.history.layout, self.span
         at = self.positions[index] if index < len(self.positions) else span.stop
         if at < len(self.history.links):
-            return places.place(at)
-        return (places.message(span[-1]) + 1 if span else 0), 0
+            return layout.indexes(at)
+        return (layout.message(span[-1]) + 1 if span else 0), 0
 
     def starts_message(self, index: int) -> bool:
-        return index == 0 or self.message(index - 1) != self.place(index)[0]
+        return index == 0 or self.message(index - 1) != self.indexes(index)[0]
 
     def parts(self, indexes: range) -> list[Part]:
         history, positions = self.history, self.positions
         parts, start = [], indexes.start
         while start < indexes.stop:
             message = self.message(start)
-            span = history.places.span(message)
+            span = history.layout.span(message)
             end = bisect_left(positions, span.stop, start)
             stop = min(end, indexes.stop)
             if content := [at for at in positions[start:stop] if history.bound[at]]:
@@ -100,15 +100,15 @@ class Side:
         few, many = runs if len(later) < len(self.span) else runs[::-1]
         moved: set[int] = set()
         for at in _holding(here, self.span, LINKED_KINDS, set(few).intersection(many) - {0}):
-            moved.update(self._in_message(here.places.message(at)))
+            moved.update(self._in_message(here.layout.message(at)))
         # Blocks swapped within the reply that holds the end need no link.
         if self.span.stop < len(here.links):
-            rest = there.identities[end : there.places.span(there.places.message(end)).stop]
-            moved |= set(rest).intersection(self._in_message(here.places.message(self.span.stop)))
+            rest = there.identities[end : there.layout.span(there.layout.message(end)).stop]
+            moved |= set(rest).intersection(self._in_message(here.layout.message(self.span.stop)))
         return moved
 
     def _in_message(self, message: int) -> list[int]:
-        span, positions = self.history.places.span(message), self.positions
+        span, positions = self.history.layout.span(message), self.positions
         return self.identities[
             bisect_left(positions, span.start) : bisect_left(positions, span.stop)
         ]

@@ -85,7 +85,7 @@ def _summary_was_renewed(first: Stretch, second: Stretch, old: Side, new: Side) 
     """Another first message, the same canned acknowledgement as before, and then turns are gone."""
     if first != (range(1), range(1)) or second[0].start != 2 or second[1]:
         return False
-    last = min(old.history.places.span(old.message(1)).stop, old.span.stop)
+    last = min(old.history.layout.span(old.message(1)).stop, old.span.stop)
     opening = old.history.blocks.between(old.span.start, last)
     return (
         [(block.flags & ROLE, block.kind) for block in opening]

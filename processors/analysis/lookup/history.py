@@ -12,7 +12,7 @@ from msgspec import Struct
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.columns import Blocks, both, positions
-from prefixwatch.core.fingerprints.paths import Places, block_path
+from prefixwatch.core.fingerprints.paths import Layout, block_path
 from prefixwatch.core.fingerprints.records import (
     IGNORED,
     ROLE,
@@ -54,7 +54,7 @@ class History:
         if reply:
             blocks += as_replayed(Blocks.of(exchange.reply))
         self.blocks = blocks
-        self.places = Places(blocks)
+        self.layout = Layout(blocks)
         self.links = links = blocks.extras()
         """Each block's `extra`, which is a link id for thinking and tool calls."""
         self.counted = blocks.flagged(IGNORED, 0)
@@ -86,14 +86,14 @@ class History:
         return [f"#{index}" for index in range(len(self.tools))]
 
     def item(self, at: int) -> Item:
-        return Item(*self.places.place(at), self.blocks[at])
+        return Item(*self.layout.indexes(at), self.blocks[at])
 
     def path(self, at: int) -> str:
-        return _path(*self.places.place(at), self.blocks.kinds[at])
+        return _path(*self.layout.indexes(at), self.blocks.kinds[at])
 
     def thinking_at(self, path: str) -> int | None:
         """The position of the block at `path`, if it is one that the API may drop."""
-        at = self.places.find(path)
+        at = self.layout.find(path)
         return at if at is not None and self.blocks.kinds[at] in _DROPPABLE else None
 
     def content(self, start: int = 0, stop: int | None = None) -> list[int]:
@@ -114,7 +114,7 @@ class History:
             return set()
         loaded, searched_in = set(), -1
         for at in positions(self.blocks.of_kind(_TOOL_SEARCH)):
-            message, kind = self.places.message(at), self.blocks.kinds[at]
+            message, kind = self.layout.message(at), self.blocks.kinds[at]
             if at < end and kind == Kind.SERVER_TOOL_RESULT:
                 searched_in = message
             # References are recorded after their message's blocks, so possibly past `end`.

@@ -136,7 +136,7 @@ def test_the_api_s_own_400_gets_the_explanation(claude):
         edit_system(agent)
         agent.turns(1)
     assert "+About tides. It is Tuesday." in caught.value.__notes__[0]
-    assert attempt.sinks == []
+    assert attempt.observers == []
 
 
 def test_a_cassette_recorded_before_the_bug_does_not_hide_it(claude, simulator, tmp_path):

@@ -4,7 +4,7 @@ import json
 
 from prefixwatch.auditing.audit import Audit
 from prefixwatch.collector.captures.entry import read_call
-from prefixwatch.collector.captures.source import Source
+from prefixwatch.collector.captures.position import Position
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.testing.judge import is_fatal, judge
 from tests.support.agents import traffic
@@ -12,7 +12,7 @@ from tests.support.agents import traffic
 
 def calls(captures):
     encoded = (json.dumps(capture).encode() for capture in captures)
-    return {Source(f"call {n}", 0): read_call(data) for n, data in enumerate(encoded)}
+    return {Position(f"call {n}", 0): read_call(data) for n, data in enumerate(encoded)}
 
 
 def fails(sent):

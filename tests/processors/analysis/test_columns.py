@@ -3,7 +3,7 @@ import random
 import pytest
 
 from prefixwatch.core.fingerprints.columns import Blocks, both, positions
-from prefixwatch.core.fingerprints.paths import Places, block_path, find_thinking
+from prefixwatch.core.fingerprints.paths import Layout, block_path, find_thinking
 from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
     IGNORED,
@@ -73,10 +73,10 @@ def test_prefix_digests_are_those_of_the_slices():
 @pytest.mark.parametrize("folded", [False, True])
 def test_each_content_block_is_found_by_its_path(folded):
     blocks = Blocks.of(encode(random_blocks(300)))
-    places = Places(blocks, folded)
+    places = Layout(blocks, folded)
     for at in range(places.span(0).start, len(blocks)):
         if blocks.kinds[at] < Kind.MESSAGE_FIELDS:
-            assert places.find(block_path(*places.place(at))) == at
+            assert places.find(block_path(*places.indexes(at))) == at
 
 
 @pytest.mark.parametrize(

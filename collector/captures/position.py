@@ -8,7 +8,7 @@ MAX_ENTRY_BYTES = 512 * 2**20
 TOO_LARGE = f"it is larger than {MAX_ENTRY_BYTES >> 20} MiB"
 
 
-class Source(NamedTuple):
+class Position(NamedTuple):
     file: str
     line: int
     """From 1. The entry's number where a format has no lines, and 0 for the file as a whole."""
@@ -18,8 +18,8 @@ class Source(NamedTuple):
         return f"{name}:{self.line}" if self.line else name
 
 
-class Problem(NamedTuple):
-    source: Source
+class Unreadable(NamedTuple):
+    source: Position
     message: str
 
 
