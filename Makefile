@@ -94,6 +94,9 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+# A suite that needs other people's software says beside its tests how to install and run it.
+include $(wildcard tests/*/suite.mk)
+
 # The files that the Compose stack mounts. A test fails when they are out of date.
 .PHONY: grafana
 grafana: install

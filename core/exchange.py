@@ -18,7 +18,14 @@ ErrorKind = Literal[
     "", "binding", "signature_corrupted", "thinking_modified", "beta_missing", "other"
 ]
 
-SPAN_FIELDS = ("time_ns", "duration_ns", "trace_id", "span_id", "service", "version")
+RESOURCE_FIELDS = {
+    "service": ("service.name",),
+    "version": ("service.version",),
+    "environment": ("deployment.environment.name", "deployment.environment"),
+}
+"""The resource attributes that give each of these fields. The first that is set counts."""
+
+SPAN_FIELDS = ("time_ns", "duration_ns", "trace_id", "span_id", *RESOURCE_FIELDS)
 """Held by the span itself or its resource, not by attributes."""
 
 PROMPT_FIELDS = ("messages", "system", "system_lines")
@@ -34,6 +41,7 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     """Tells sightings of one request apart. In a capture, hex that sorts in file order."""
     service: str = ""
     version: str = ""
+    environment: str = ""
 
     key: int = field(name="prefixwatch.request.key")
     """Link id of the request id, else of the span id, else of the capture. It counts once.
@@ -47,6 +55,14 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     tags: tuple[str, ...] = field(default=(), name="prefixwatch.tags")
     conversation_id: str = field(default="", name="gen_ai.conversation.id")
     """Set by the caller, for reports. Nothing is linked by it."""
+
+    # Whose code made the call. Paths are relative to an import root.
+    call_site: str = field(default="", name="prefixwatch.code.call_site")
+    """The application's innermost frame: `support/agent.py:39 in Agent.turn`."""
+    framework: str = field(default="", name="prefixwatch.code.framework")
+    """Such as `langchain 1.7.1`, from the stack or from `User-Agent`."""
+    frames: tuple[str, ...] = field(default=(), name="prefixwatch.code.frames")
+    """The frames of the stack that may have edited the history."""
 
     # The request
     provider: str = field(default="", name="gen_ai.provider.name")

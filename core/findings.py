@@ -22,7 +22,21 @@ class Change(Struct, frozen=True):
     removed: bool = False
 
 
-class Mismatch(Struct, kw_only=True):
+class Finding(Struct, kw_only=True):
+    """What every finding says of whose code it was. Each field is empty where that is unknown."""
+
+    call_site: str = ""
+    """The application's innermost frame: `support/agent.py:39 in Agent.turn`."""
+    producer_call_site: str = ""
+    """The same, for the earlier request that this one was compared with."""
+    framework: str = ""
+    made_by: str = ""
+    """The framework's component that causes this, or the function that most likely does."""
+    edit_site: str = ""
+    """In tests only: the line that made the changed text."""
+
+
+class Mismatch(Finding, kw_only=True):
     """One request and one reason."""
 
     reason: str
@@ -53,7 +67,7 @@ class Mismatch(Struct, kw_only=True):
     producer_version: str = ""
 
 
-class RequestWarning(Struct, kw_only=True):
+class RequestWarning(Finding, kw_only=True):
     """A warning: something is wrong, but it is not a mismatch."""
 
     kind: str
@@ -65,7 +79,7 @@ class RequestWarning(Struct, kw_only=True):
     first_changed: str | None = None
 
 
-class CacheMiss(Struct, kw_only=True):
+class CacheMiss(Finding, kw_only=True):
     """A request that read less than its predecessor left for it."""
 
     cause: str

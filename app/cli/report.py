@@ -4,7 +4,9 @@ from typing import Any
 import click
 import msgspec
 
+from prefixwatch.cli.filters import dimension_options
 from prefixwatch.cli.options import filter_option, since_option, source_options
+from prefixwatch.core.dimensions import NAMES
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.reports.model import Report
 from prefixwatch.reporting.empty import no_requests
@@ -24,15 +26,12 @@ _OTHER_FORMATS = ("xlsx", "xls", "ods", "tsv", "parquet", "pdf")
     "--by",
     metavar="NAME,...",
     multiple=True,
-    help="Any of service, version, model, cause, day, conversation, tenant, tags and tag:NAME.  "
+    help=f"Any of {', '.join(NAMES)}, cause, day, conversation, tags and tag:NAME.  "
     "[default: service, and version with --compare]",
 )
 @click.option("--compare", nargs=2, metavar="V1 V2", help="Set two deploys side by side.")
-@filter_option("--service", "NAME", "Only this service.")
-@filter_option("--version", "VERSION", "Only this deploy.")
-@filter_option("--model", "NAME", "Only this model, by its whole name.")
+@dimension_options
 @filter_option("--conversation", "ID", "Only this conversation.")
-@filter_option("--tenant", "NAME", "Only this tenant.")
 @filter_option("--tag", "NAME=VALUE", "Only calls with this tag.")
 @click.option("--limit", type=int, metavar="N", help="The most groups.  [default: 10000]")
 @click.option(

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from prefixwatch.core.exchange import Exchange, order
+from prefixwatch.core.dimensions import LABELS
+from prefixwatch.core.exchange import RESOURCE_FIELDS, Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.processors.analysis.binding.check import failing_blocks
 from prefixwatch.processors.analysis.lookup.history import History, comparable
@@ -50,13 +51,13 @@ def _firsthand(sightings: Sequence[Exchange]) -> Sequence[Exchange]:
 def caller_labels(exchange: Exchange, caller: Exchange) -> dict[str, Any]:
     """Whose call it was, which the caller knows best."""
     named = caller if caller.service else exchange
-    return {
-        "service": named.service,
-        "version": named.version,
-        "tenant": caller.tenant or exchange.tenant,
-        "tags": caller.tags or exchange.tags,
-        "conversation_id": caller.conversation_id or exchange.conversation_id,
+    code = ("call_site", "framework", "frames")
+    labels = {
+        name: getattr(caller, name) or getattr(exchange, name)
+        for name in (*LABELS, "conversation_id", *code)
+        if name != "model"  # The caller may know the model only by the gateway's alias.
     }
+    return labels | {name: getattr(named, name) for name in RESOURCE_FIELDS}
 
 
 def join_caller(findings: Findings, sightings: Sequence[Exchange]) -> Step[None]:

@@ -6,7 +6,8 @@ sums are made later and once, and readers take the buckets that lack them from `
 
 from itertools import accumulate
 
-from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS, LABELS, SUMS, insert_buckets
+from prefixwatch.core.dimensions import LABELS
+from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS, SUMS, insert_buckets
 from prefixwatch.processors.store.database import Database
 
 QUIET_SECONDS = 60

@@ -6,6 +6,7 @@ incremental view would count each redelivery.
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from prefixwatch.core.dimensions import COARSE, LABELS
 from prefixwatch.processors.pipeline.pricing import add_missing_rates
 from prefixwatch.processors.pipeline.sightings import supersede_extra_sightings
 from prefixwatch.processors.pipeline.triage import NARROW_READ
@@ -14,8 +15,6 @@ from prefixwatch.processors.store.window import Window
 
 BUCKET_SECONDS = 300
 
-_DEPLOY = ["service", "version", "model"]
-LABELS = [*_DEPLOY, "tenant", "tags"]
 _BLANKS = {"tags": "[]", "conversation": "0"}
 _ADDED = [
     "input_tokens",
@@ -52,7 +51,7 @@ def sum_buckets(database: Database, times: Iterable[int]) -> None:
     for chunk in chunks(sorted({time - time % BUCKET_SECONDS for time in times}), 288):
         as_of = database.now()
         add_missing_rates(database, f"toStartOfFiveMinutes(time) IN {chunk}")
-        insert_buckets(database, chunk, str(as_of), {0: _DEPLOY, 1: LABELS})
+        insert_buckets(database, chunk, str(as_of), {0: COARSE, 1: LABELS})
 
 
 def insert_buckets(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from prefixwatch.core.dimensions import NAMES
 from prefixwatch.core.times import parse_time
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 
@@ -13,19 +14,15 @@ TAG = "tag:"
 
 _CONVERSATION = "if(conversation_id != '', conversation_id, lower(hex(conversation)))"
 DIMENSIONS = {
-    "service": "service",
-    "version": "version",
-    "model": "model",
+    **{name: name for name in NAMES},
     "cause": "cause",
     "day": "toString(toDate(time))",
     "conversation": _CONVERSATION,
-    "tenant": "tenant",
     "tags": "arrayStringConcat(tags, ',')",
 }
-FILTERS = {
-    name: f"{DIMENSIONS[name]} = {{{name}:String}}"
-    for name in ("service", "version", "model", "conversation", "tenant")
-} | {"tag": "has(tags, {tag:String})"}
+FILTERS = {name: f"{DIMENSIONS[name]} = {{{name}:String}}" for name in (*NAMES, "conversation")} | {
+    "tag": "has(tags, {tag:String})"
+}
 _PARAMETERS = ("since", "until", "by", "before", "after", "limit", *FILTERS)
 _LAST_SECOND = 2**32 - 1
 

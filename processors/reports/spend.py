@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from math import fsum
 from typing import Any
 
+from prefixwatch.core.dimensions import COARSE, LABELS
 from prefixwatch.processors.pipeline.conversations import usage_by_conversation
 from prefixwatch.processors.prices.totals import dollars, share
 from prefixwatch.processors.reports.model import Comparison, Group, Measures, Period, PerRequest
@@ -26,6 +27,7 @@ _WASTED = {
     "wasted_usd": "ifNull(wasted_usd, 0)",
 }
 _NAMES = [*_SPENT, *_WASTED]
+_FINE = {*LABELS, "tag"} - {*COARSE}
 _DOLLARS = ("cost_usd", "wasted_usd")
 
 
@@ -34,7 +36,7 @@ def usage_view(database: Database, query: Query, dimensions: Collection[str] = (
     needed = {*query.filters, *dimensions}
     if "conversation" in needed:
         return usage_by_conversation(database, query.period)
-    labelled = any(name in ("tenant", "tags", "tag") or name.startswith(TAG) for name in needed)
+    labelled = any(name in _FINE or name.startswith(TAG) for name in needed)
     return "usage_by_label" if labelled else "usage_rollup"
 
 

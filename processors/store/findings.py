@@ -6,22 +6,12 @@ from typing import Any
 
 import msgspec
 
+from prefixwatch.core.dimensions import LABELS
 from prefixwatch.processors.analysis.cache.misses import mismatch_behind
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.store.database import Database, chunks, integers
 
-_REQUEST_FIELDS = [
-    "key",
-    "service",
-    "version",
-    "model",
-    "tenant",
-    "tags",
-    "trace_id",
-    "request_id",
-    "conversation",
-    "conversation_id",
-]
+_REQUEST_FIELDS = ("key", *LABELS, "trace_id", "request_id", "conversation", "conversation_id")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Generator, Sequence
 from importlib.resources import files
+from string import Template
 
 from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from prefixwatch.core.exchange import RESOURCE_FIELDS
 from prefixwatch.core.otlp import (
     MAX_SPAN_BYTES,
     BadRequest,
@@ -21,9 +23,15 @@ from prefixwatch.processors.store.database import Database
 
 MAX_INSERT_MEMORY = 512 * 2**20
 
+_SPANS, _WRITER = 2, 1000
+_RESOURCE = {name: number for number, name in enumerate(RESOURCE_FIELDS, _WRITER + 1)}
+_SCHEMA = Template((files(__package__) / "otlp.proto").read_text("utf-8")).substitute(
+    resource_fields=" ".join(f"string {name} = {number};" for name, number in _RESOURCE.items())
+)
+
 _SETTINGS = {
     "format_schema_source": "string",
-    "format_schema": (files(__package__) / "otlp.proto").read_text("utf-8"),
+    "format_schema": _SCHEMA,
     "format_schema_message_name": "Row",
     "async_insert": 0,
     # Duplicates are dealt with when rows are read, so looking for them here is wasted.
@@ -38,7 +46,6 @@ _SETTINGS = {
     "parallel_view_processing": 1,
     "max_memory_usage": MAX_INSERT_MEMORY,
 }
-_SPANS, _WRITER, _SERVICE, _VERSION = 2, 1000, 1001, 1002
 _MEMORY_LIMIT_EXCEEDED = 241
 _PIECE_BYTES = 2**22
 
@@ -93,12 +100,10 @@ def _insert(database: Database, writer: int, groups: Sequence[SpanGroup]) -> Non
     parts: list[bytes | memoryview] = []
     for resource, scope_spans in groups:
         attributes = {pair.key: pair.value.string_value for pair in resource.attributes}
-        header = (
-            varint(_WRITER << 3)
-            + varint(writer)
-            + _field(_SERVICE, attributes.get("service.name", "").encode())
-            + _field(_VERSION, attributes.get("service.version", "").encode())
-        )
+        header = varint(_WRITER << 3) + varint(writer)
+        for name, keys in RESOURCE_FIELDS.items():
+            value = next(filter(None, map(attributes.get, keys)), "")
+            header += _field(_RESOURCE[name], value.encode())
         parts += [varint(len(header) + len(scope_spans)), header, scope_spans]
     if parts:
         with database.client() as client:

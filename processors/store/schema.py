@@ -1,4 +1,4 @@
-"""Numbered migrations, and retention.
+"""Numbered migrations, the views that follow them, and retention.
 
 Every statement can run twice, and at once with itself, so processors that start together need no
 lock, and one that dies half-way is repaired by the next.
@@ -10,9 +10,13 @@ from importlib.resources import files
 
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.store.database import Database, checked_name
+from prefixwatch.processors.store.view_files import view_statements, views_digest
 
 _LEDGER = """CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied DateTime DEFAULT now())
 ENGINE = ReplacingMergeTree ORDER BY number"""
+
+# Migrations 1 to 7 also made the views of their day. The files in views/ take their place.
+_VIEW = re.compile(r"^CREATE (OR REPLACE |MATERIALIZED )?VIEW ", re.MULTILINE)
 
 # What each table's age is measured from. A `day` is a date, so it is kept one day more.
 _AGES = {
@@ -34,7 +38,8 @@ def migrations() -> dict[int, list[str]]:
     found = {}
     for file in sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name):
         number = int(file.name.partition("_")[0])
-        statements = [part.strip() for part in file.read_text("utf-8").split(";\n") if part.strip()]
+        parts = map(str.strip, file.read_text("utf-8").split(";\n"))
+        statements = [part for part in parts if part and not _VIEW.search(part)]
         found[number] = [*statements, f"INSERT INTO migrations (number) SELECT {number}"]
     return found
 
@@ -44,6 +49,7 @@ def schema_sql(name: str, retention_days: int | None = None) -> str:
     statements = [_create_database(name), f"USE {name}", _LEDGER]
     for migration in migrations().values():
         statements += migration
+    statements += view_statements()
     if retention_days:
         statements += [_set_retention(table, retention_days) for table in _AGES]
     return "".join(f"{statement};\n\n" for statement in statements)
@@ -63,6 +69,9 @@ def migrate(database: Database, retention_days: int | None = None) -> None:
     for number, statements in known.items():
         for statement in statements if number not in applied else ():
             database.command(statement)
+    [(digest,)] = database.tuples("SELECT argMax(digest, applied) FROM applied_views")
+    for statement in view_statements() if digest != views_digest() else ():
+        database.command(statement)
     if retention_days:
         engines = database.tuples(
             "SELECT name, engine_full FROM system.tables WHERE database = currentDatabase()"

@@ -8,7 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from prefixwatch.collector.builder import Builder, Call, span_attributes
-from prefixwatch.core.exchange import SCOPE
+from prefixwatch.core.exchange import RESOURCE_FIELDS, SCOPE
 from prefixwatch.core.otlp import varint
 
 
@@ -40,11 +40,11 @@ def exchanges_of(captures, key="test key", service="agent", version="1", **field
 def otlp_message(exchanges, **resource):
     deploys = defaultdict(list)
     for exchange in exchanges:
-        deploys[exchange.service, exchange.version].append(exchange)
+        deploys[tuple(getattr(exchange, name) for name in RESOURCE_FIELDS)].append(exchange)
     request = ExportTraceServiceRequest()
-    for (service, version), members in deploys.items():
+    for values, members in deploys.items():
         group = request.resource_spans.add()
-        deploy = {"service.name": service, "service.version": version}
+        deploy = {keys[0]: x for keys, x in zip(RESOURCE_FIELDS.values(), values, strict=True)}
         set_attributes(group.resource.attributes, deploy | resource)
         scope_spans = group.scope_spans.add(scope={"name": SCOPE})
         for exchange in members:

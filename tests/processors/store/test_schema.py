@@ -1,5 +1,4 @@
 import re
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,18 +6,9 @@ from click.testing import CliRunner
 
 from prefixwatch.cli import main
 from prefixwatch.core.errors import SetupError
-from prefixwatch.processors.pipeline.conversations import sum_conversations
-from prefixwatch.processors.pipeline.processor import Pipeline
-from prefixwatch.processors.reports.build import build_report
-from prefixwatch.processors.reports.query import Query
-from prefixwatch.processors.store import schema
 from prefixwatch.processors.store.schema import applied_migrations, migrate, migrations
-from tests.processors.money.test_prices import CASES
-from tests.support.agents.agreement import exchange_of
-from tests.support.agents.traffic import traffic
 from tests.support.incidents import edited_system
 from tests.support.server import feed
-from tests.support.spans import exchanges_of
 
 
 def definitions(database):
@@ -65,31 +55,15 @@ def test_retention_is_remembered_and_removes_only_what_is_older(database, pipeli
     assert kept() == 3
 
 
-def test_what_the_first_release_stored_reads_the_same(storage, monkeypatch):
-    captures = [capture for capture, *_ in CASES.values()]
-    exchanges = exchanges_of(captures) + [exchange_of(sent) for sent in traffic(range(20))]
-    released = {number: steps for number, steps in migrations().items() if number <= 5}
-
-    def contents():
-        return {
-            view: Counter(map(str, database.rows(f"SELECT * FROM {view}")))
-            for view in ("exchanges FINAL", "mismatches", "passes", "charges", "usage_by_label")
-        }
-
-    with storage.open() as database:
-        with monkeypatch.context() as patch:
-            patch.setattr(schema, "migrations", lambda: released)
-            migrate(database, retention_days=30)
-        with Pipeline(database) as pipeline:
-            feed(pipeline, exchanges)
-        before = contents()
-        migrate(database)
-        assert contents() == before
-        assert all(before.values())
-        assert "toIntervalDay(30)" in definitions(database)["usage_buckets"]
-        assert sum_conversations(database, quiet_seconds=0)
-        report = build_report(database, Query(by=("conversation",)))
-        assert sum(group.requests for group in report.groups) == report.totals.requests > 0
+def test_views_are_replaced_only_when_their_files_have_changed(database):
+    migrated = definitions(database)
+    database.command("CREATE OR REPLACE VIEW warnings AS SELECT 1")
+    database.command("ALTER TABLE exchanges_to_usage MODIFY QUERY SELECT key FROM exchanges")
+    migrate(database)
+    assert definitions(database) != migrated
+    database.insert("applied_views", [{"digest": "of another release"}])
+    migrate(database)
+    assert definitions(database) == migrated
 
 
 def test_last_months_bill_is_whole_all_this_month(database):

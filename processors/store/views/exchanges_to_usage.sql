@@ -1,0 +1,13 @@
+-- The countable part of each generation attempt.
+SELECT
+    time, key, sighting, conversation, conversation_id, {{ labels | join(', ') }},
+    provider, regional, service_tier, speed, inference_geo,
+    status = 200 AND error_type = '' AS succeeded,
+    has(betas, 'thinking-binding-controls-2026-08-01') AS reporting_beta,
+    mismatch_behavior, input_tokens, output_tokens, cache_read_tokens,
+    cache_write_5m_tokens, cache_write_1h_tokens, web_searches,
+    if(length(e.iterations) = 1 AND e.iterations[1] LIKE 'message,%', [], e.iterations) AS iterations,
+    stop_reason = 'refusal' AS refused,
+    stop_category
+FROM exchanges AS e
+WHERE operation = 'generate'

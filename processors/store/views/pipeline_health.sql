@@ -1,0 +1,6 @@
+-- One row for each heartbeat of a processor.
+SELECT
+    toDateTime(heartbeats.time) AS time, concat(host, '/', leftPad(lower(hex(toUInt16(writer))), 4, '0')) AS processor,
+    lag_seconds, backlog, spans, dead_letters, refusals, analysis_errors
+FROM heartbeats
+WHERE NOT adopted
