@@ -11,15 +11,26 @@ COMMANDS = {
     "Run it": {
         "demo": "Run a buggy agent through the pipeline, with no API key.",
         "serve": "Receive spans, name each edit and alert, in one process.",
+        "run": "Run a Python program with the hook on, and no change to its code.",
         "proxy": "Watch clients in any language, through their base URL.",
         "import": "Load capture files into the pipeline.",
         "doctor": "Check each link from hook to alert, and say what to fix.",
     },
     "Read what it found": {
+        "problems": "List what there is to fix.",
         "mismatches": "List mismatches and warnings.",
-        "explain": "Show the edit behind an incident, and its fix.",
+        "explain": "Show the edit behind a problem or a request, and its fix.",
         "report": "Show spend, cache hit rate and waste, and what to fix first.",
-        "snooze": "Keep a group of alerts quiet until a date.",
+    },
+    "Act on it": {
+        "verify": "Say whether a deploy has fixed a problem.",
+        "resolve": "Close a problem.",
+        "snooze": "Keep a problem's alerts quiet until a date.",
+    },
+    "Look after the data": {
+        "backup": "Copy all that is stored to a file.",
+        "restore": "Bring a backup back.",
+        "erase": "Remove one tenant or conversation.",
     },
     "Check with no server": {
         "audit": "Find mismatches and cache misses in capture files.",
