@@ -1,7 +1,8 @@
-"""Finds prefixwatch's spans in an OTLP request without decoding or copying them.
+"""Finds, cuts and frames the spans of an OTLP request without decoding or copying them.
 
 Decoding every attribute in Python would cost more than all the rest of the pipeline, so this reads
-only the two outer levels of the message and leaves the spans to ClickHouse.
+only the two outer levels of the message and leaves the spans to ClickHouse. All code that knows
+protobuf's wire format is here.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from prefixwatch.core.exchange import SCOPE
 
+TRACES_PATH = "/v1/traces"
 MAX_REQUEST_BYTES = 64 * 2**20
 """After decompression, as the OTLP specification recommends."""
 MAX_FIELDS = 200_000
@@ -24,7 +26,12 @@ MAX_SPAN_BYTES = 8 * 2**20
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 _NOT_OTLP = "the body is not a protobuf ExportTraceServiceRequest, or it is cut short"
+_SPAN_TAG = 0x12
+_SCOPE_SPANS_TAGS = (0x0A, _SPAN_TAG, 0x1A)
 _Parsed = TypeVar("_Parsed", bound=Message)
+
+Parts = list[bytes | memoryview]
+"""A serialized message in pieces, so that framing it copies nothing."""
 
 
 class BadRequest(Exception):
@@ -74,6 +81,44 @@ def span_groups(request: bytes) -> list[SpanGroup]:
 def spans_of(group: SpanGroup) -> Iterator[memoryview]:
     """Each serialized Span. Raises BadRequest."""
     return (span for number, span in _Reader().fields(group.scope_spans) if number == 2)
+
+
+def span_runs(group: SpanGroup, room: int) -> Iterator[memoryview]:
+    """Stretches of whole spans, with their tags, of at most `room` bytes unless one is larger.
+
+    Reading them with `spans_of` would double the cost of `collect`. Raises BadRequest.
+    """
+    message, start, position = group.scope_spans, 0, 0
+    try:
+        for _ in range(MAX_FIELDS):
+            tag, end, size, shift = message[position], position + 2, 0, 0
+            while (byte := message[end - 1]) > 127 and shift < 35:
+                size, shift, end = size | (byte & 127) << shift, shift + 7, end + 1
+            end += size | byte << shift
+            if tag not in _SCOPE_SPANS_TAGS or end > len(message):
+                raise IndexError
+            if tag != _SPAN_TAG or end - start > room:
+                if start < position:
+                    yield message[start:position]
+                start = position if tag == _SPAN_TAG else end
+            position = end
+            if end == len(message):
+                break
+        else:
+            raise TooLarge(f"the request has over {MAX_FIELDS:,} spans")
+    except IndexError:
+        raise BadRequest("one ScopeSpans is corrupt or cut short") from None
+    if start < position:
+        yield message[start:position]
+
+
+def field(number: int, parts: Sequence[bytes | memoryview]) -> Parts:
+    """A length-delimited field: a string, bytes or a message."""
+    return [varint(number << 3 | _BYTES) + varint(sum(map(len, parts))), *parts]
+
+
+def integer_field(number: int, value: int) -> bytes:
+    return varint(number << 3 | _VARINT) + varint(value)
 
 
 def varint(number: int) -> bytes:
@@ -127,8 +172,8 @@ class _Reader:
 
 def _read_varint(message: memoryview, position: int) -> tuple[int, int]:
     value = 0
-    for place, byte in enumerate(message[position : position + 10]):
-        value |= (byte & 127) << 7 * place
+    for index, byte in enumerate(message[position : position + 10]):
+        value |= (byte & 127) << 7 * index
         if byte < 128:
-            return value, position + place + 1
+            return value, position + index + 1
     raise BadRequest(_NOT_OTLP)

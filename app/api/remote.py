@@ -13,12 +13,17 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.server.listen import is_loopback
+from prefixwatch.core.tokens import ADMIN, SENDING
 
 CONNECT_SECONDS, ANSWER_SECONDS = 5, 120
 
 
+class Denied(SetupError):
+    """The server refused the token, or the lack of one."""
+
+
 class Remote:
-    def __init__(self, url: str, token: str | None = None) -> None:
+    def __init__(self, url: str, token: str | None = None, admin_token: str | None = None) -> None:
         """Takes what PREFIXWATCH_ENDPOINT does: the scheme is optional, and so is /v1/traces."""
         try:
             parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
@@ -33,11 +38,11 @@ class Remote:
         self.url = f"{parts.scheme}://{self._address}{self._root}"
         """Safe to show."""
         self.is_local = is_loopback(parts.hostname or "")
-        self.headers: dict[str, bytes] = {}
-        if token:
-            self.headers["Authorization"] = f"Bearer {token}".encode()
-        elif login:
-            self.headers["Authorization"] = b"Basic " + b64encode(unquote(login).encode())
+        basic = b"Basic " + b64encode(unquote(login).encode()) if login else None
+        sending, admin = (f"Bearer {t}".encode() if t else None for t in (token, admin_token))
+        # A server of version 0.2 has only the one token, which also reads.
+        self.headers = _authorization(admin or basic or sending)
+        self.sending_headers = _authorization(sending or admin or basic)
 
     def call(self, method: str, path: str, parameters: Mapping[str, str]) -> Any:
         query = {name: value for name, value in parameters.items() if f"{{{name}}}" not in path}
@@ -53,7 +58,7 @@ class Remote:
         return answer
 
     def is_serving(self) -> bool:
-        """Not nothing, a `collect` or another collector. Whatever it is gets no token."""
+        """Whether a `serve` or `process` answers. It may be anything, so it is sent no token."""
         try:
             return "lag_seconds" in _json_object(self.send("GET", "/healthz", {})[1])
         except SetupError:
@@ -62,7 +67,7 @@ class Remote:
     def send(
         self, method: str, path: str, headers: Mapping[str, bytes], body: bytes | None = None
     ) -> tuple[int, bytes]:
-        """Raises SetupError if there is no answer, or the token is refused."""
+        """Raises SetupError if there is no answer, and Denied if the token is refused."""
         kind = http.client.HTTPSConnection if self._tls else http.client.HTTPConnection
         try:
             with closing(kind(self._address, timeout=CONNECT_SECONDS)) as connection:
@@ -75,13 +80,21 @@ class Remote:
             reason = getattr(error, "strerror", None) or type(error).__name__
             raise SetupError(
                 f"No `prefixwatch serve` answers at {self.url}: {reason}. Start one, or name "
-                "another place with --server, --data or --clickhouse."
+                "another source with --server, --data or --clickhouse."
             ) from error
         except ValueError:
             raise SetupError("The URL or the token has a character that HTTP forbids.") from None
         if status in (401, 403):
-            raise SetupError(f"Set PREFIXWATCH_TOKEN to the token of the server at {self.url}.")
+            needed = SENDING if method == "POST" and path.endswith("/v1/traces") else ADMIN
+            raise Denied(
+                f"The server at {self.url} refuses the login. "
+                f"Set {needed} to the same secret there and here."
+            )
         return status, answer
+
+
+def _authorization(value: bytes | None) -> dict[str, bytes]:
+    return {"Authorization": value} if value else {}
 
 
 def _json_object(body: bytes) -> dict[str, Any]:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from prefixwatch.cli.kafka_options import kafka_options, required
-from prefixwatch.cli.options import token
+from prefixwatch.cli.options import admin_token, token
 from prefixwatch.cli.running import listen_option, wait_until_stopped
 from prefixwatch.core.log import log_to_stderr
 
@@ -20,5 +20,5 @@ def command(address: str, kafka: "Kafka | None") -> None:
 
     kafka = required(kafka)
     log_to_stderr()
-    with run_collector(kafka, address, token()) as url:
+    with run_collector(kafka, address, token(), admin_token()) as url:
         wait_until_stopped(url, f"producing to {kafka.topic}")

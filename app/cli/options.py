@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 from prefixwatch.core.times import parse_time
-from prefixwatch.sources.source import Source, environment
+from prefixwatch.core.tokens import ADMIN, SENDING, read_token
+from prefixwatch.sources.source import Source
 from prefixwatch.sources.storage import Storage
 
 Function = Callable[..., Any]
@@ -22,8 +23,11 @@ def setting(name: str, *names: str, **attributes: Any) -> Callable[[Function], F
 
 
 def token() -> str | None:
-    """It has no option, because other users of a machine can read command lines."""
-    return environment("TOKEN")
+    return read_token(SENDING)
+
+
+def admin_token() -> str | None:
+    return read_token(ADMIN)
 
 
 def time_value(text: str, ahead: bool = False) -> datetime:
@@ -79,8 +83,8 @@ def storage_options(command: Function) -> Function:
     def wrapper(
         data: Path | None, clickhouse: str | None, database: str | None, **rest: Any
     ) -> Any:
-        if len(places := list(filter(_typed, ("server", "data", "clickhouse")))) > 1:
-            raise click.UsageError(f"Give --{places[0]} or --{places[1]}, not both.")
+        if len(named := list(filter(_typed, ("server", "data", "clickhouse")))) > 1:
+            raise click.UsageError(f"Give --{named[0]} or --{named[1]}, not both.")
         if _typed("data"):
             clickhouse = None
         return command(storage=Storage(data, clickhouse, database), **rest)
@@ -101,12 +105,12 @@ def source_options(command: Function) -> Function:
     def wrapper(server: str | None, storage: Storage, **rest: Any) -> Any:
         if _typed("data") or _typed("clickhouse"):
             server = None
-        return command(source=Source(storage, server, token()), **rest)
+        return command(source=Source(storage, server), **rest)
 
     return wrapper
 
 
 def _typed(name: str) -> bool:
-    """A place named on the command line wins over one that the environment names."""
+    """A source named on the command line wins over one that the environment names."""
     source = click.get_current_context().get_parameter_source(name)
     return source == click.core.ParameterSource.COMMANDLINE

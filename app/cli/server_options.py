@@ -6,7 +6,7 @@ from typing import Any
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.cli.alert_options import alert_options
 from prefixwatch.cli.kafka_options import kafka_options
-from prefixwatch.cli.options import Function, retention_option, storage_options, token
+from prefixwatch.cli.options import Function, admin_token, retention_option, storage_options, token
 from prefixwatch.cli.running import wait_until_stopped
 from prefixwatch.core.log import log_to_stderr
 
@@ -22,7 +22,14 @@ def serve(doing: str, alerting: Alerting, **settings: Any) -> None:
     from prefixwatch.serving.server import run_server
 
     log_to_stderr()
-    with run_server(token=token(), alerting=alerting, **settings) as server:
+    with run_server(
+        token=token(), admin_token=admin_token(), alerting=alerting, **settings
+    ) as server:
+        if token() and not admin_token():
+            log.warning(
+                "The page, the API and the metrics are closed. PREFIXWATCH_TOKEN only sends spans: "
+                "set PREFIXWATCH_ADMIN_TOKEN to a second secret to open them."
+            )
         if not alerting.contacts:
             log.warning(
                 "No alert will be sent, unless by Grafana. Name a contact with --webhook, --slack "

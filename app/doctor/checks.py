@@ -10,7 +10,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from prefixwatch.alerts.settings import Alerting
+from prefixwatch.api.remote import Denied
 from prefixwatch.core.errors import SetupError
+from prefixwatch.core.tokens import ADMIN
 from prefixwatch.doctor import Check
 from prefixwatch.doctor.hook import check_settings, send_probe
 from prefixwatch.doctor.pipeline import await_probe, check_notifier, check_pipeline
@@ -39,6 +41,14 @@ def run_checks(
         yield Check("kafka", "skip", "--kafka is not set")
     try:
         status = await_probe(_or_the_endpoint(source), probe, wait)
+    except Denied as error:
+        if source.admin_token:
+            yield Check("database", "fail", str(error))
+        else:
+            # This is usual in an application's environment, and no link need be broken.
+            found = "not checked, nor are the processors, traffic and alerts"
+            fix = f"Set {ADMIN} to the server's for this command. Applications do not need it."
+            yield Check("database", "warn", found, fix)
     except SetupError as error:
         fix = "In a fleet, pass --clickhouse, or --server with the URL of a `process`."
         yield Check("database", "fail", str(error), "" if source.storage.clickhouse else fix)

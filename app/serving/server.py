@@ -12,6 +12,7 @@ from prefixwatch.alerts.settings import Alerting
 from prefixwatch.api.routes import add_api
 from prefixwatch.collector.kafka.sink import KafkaSink
 from prefixwatch.collector.receiver.endpoint import add_receiver
+from prefixwatch.core.server.access import Access
 from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.core.server.listen import Address, listen, local_url
 from prefixwatch.core.server.service import application, serving
@@ -36,23 +37,28 @@ def run_server(
     address: str = "127.0.0.1:0",
     *,
     token: str | None = None,
+    admin_token: str | None = None,
     alerting: Alerting | None = None,
     retention_days: int | None = None,
     kafka: Kafka | None = None,
     receive: bool = True,
 ) -> Iterator[Server]:
     """Serves from background threads. Leaving it analyses, and tries to notify, all it accepted."""
+    alerting = alerting or Alerting()
+    access = Access(token, admin_token, alerting.public_url)
     metrics = CollectorRegistry()
     ProcessCollector(registry=metrics)
     with ExitStack() as stack:
-        listener = stack.enter_context(listen(Address.parse(address), token))
+        # A `process` takes no spans, so it may face a network with the admin token alone.
+        guard = token if receive else token or admin_token
+        listener = stack.enter_context(listen(Address.parse(address), guard))
         url = local_url(listener)
         database = stack.enter_context(storage.open_for_processing(retention_days))
-        notifier = stack.enter_context(Notifier(database, alerting or Alerting(), url))
+        notifier = stack.enter_context(Notifier(database, alerting, url))
         pipeline = stack.enter_context(Pipeline(database, metrics, notifier.wake))
         consumer = stack.enter_context(Consumer(kafka, pipeline, metrics)) if kafka else None
 
-        app = application(token, metrics, (consumer or pipeline).health)
+        app = application(access, metrics, (consumer or pipeline).health)
         if receive:
             sink = stack.enter_context(KafkaSink(kafka, metrics)) if kafka else pipeline
             add_receiver(app, sink.store, metrics)

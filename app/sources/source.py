@@ -8,6 +8,7 @@ from typing import Any
 
 from prefixwatch.api.remote import Remote
 from prefixwatch.core.errors import SetupError
+from prefixwatch.core.tokens import ADMIN, SENDING, read_token
 from prefixwatch.sources.storage import Storage
 
 LOCAL_SERVER = "http://127.0.0.1:4318"
@@ -19,7 +20,8 @@ FOLDER_WAIT_SECONDS = 10
 class Source:
     storage: Storage
     server: str | None = field(default=None, repr=False)
-    token: str | None = field(default=None, repr=False)
+    token: str | None = field(default_factory=lambda: read_token(SENDING), repr=False)
+    admin_token: str | None = field(default_factory=lambda: read_token(ADMIN), repr=False)
 
     def get(self, path: str, **parameters: str | None) -> Any:
         """`path` is one of ENDPOINTS. The answer is plain JSON data, whichever way it came."""
@@ -28,26 +30,32 @@ class Source:
     def put(self, path: str, parameters: Mapping[str, str | None]) -> Any:
         return self._call("PUT", path, parameters)
 
+    def post(self, path: str, parameters: Mapping[str, str | None]) -> Any:
+        return self._call("POST", path, parameters)
+
     def remote(self) -> Remote | None:
         """The server to ask. With none, `storage` is to be opened."""
         if self.server:
-            return Remote(self.server, self.token)
+            return self._remote_at(self.server)
         if self.storage.clickhouse:
             return None
         if not (self.storage.data or (self.storage.database and self.storage.has_folder)):
             # The default folder may be left from a trial, so where spans go now comes first.
-            endpoint = Remote(environment("ENDPOINT") or LOCAL_SERVER, self.token)
+            endpoint = self._remote_at(environment("ENDPOINT") or LOCAL_SERVER)
             if not (endpoint.is_local and self.storage.has_folder) or endpoint.is_serving():
                 return endpoint
         deadline = time.monotonic() + FOLDER_WAIT_SECONDS
         while self.storage.is_locked() and time.monotonic() < deadline:
             if url := self.storage.served_at():
-                return Remote(url, self.token)
+                return self._remote_at(url)
             time.sleep(0.05)
         return None
 
     def name(self) -> str:
         return remote.url if (remote := self.remote()) else self.storage.name
+
+    def _remote_at(self, url: str) -> Remote:
+        return Remote(url, self.token, self.admin_token)
 
     def _call(self, method: str, path: str, parameters: Mapping[str, str | None]) -> Any:
         given = {name: value for name, value in parameters.items() if value is not None}

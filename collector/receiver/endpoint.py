@@ -1,10 +1,8 @@
 """POST /v1/traces, as the OTLP/HTTP specification defines it."""
 
 import asyncio
-import gzip
 import io
 import logging
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -14,7 +12,15 @@ from prometheus_client import CollectorRegistry, Counter
 
 from prefixwatch.collector.receiver.batches import Batcher
 from prefixwatch.collector.receiver.otlp_json import to_protobuf
-from prefixwatch.core.otlp import MAX_REQUEST_BYTES, BadRequest, Sink, TooLarge, Unavailable
+from prefixwatch.core.otlp import (
+    MAX_REQUEST_BYTES,
+    TRACES_PATH,
+    BadRequest,
+    Sink,
+    TooLarge,
+    Unavailable,
+)
+from prefixwatch.core.server.compression import CODECS, CORRUPT, decompress
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 MAX_HELD_BYTES = 3 * MAX_REQUEST_BYTES
@@ -27,7 +33,7 @@ log = logging.getLogger(__name__)
 def add_receiver(app: web.Application, sink: Sink, metrics: CollectorRegistry) -> None:
     """A request is acknowledged only after `sink` has returned."""
     receiver = _Receiver(sink, metrics)
-    app.router.add_post("/v1/traces", receiver.handle)
+    app.router.add_post(TRACES_PATH, receiver.handle)
     app.on_cleanup.append(receiver.close)
 
 
@@ -46,12 +52,13 @@ class _Receiver:
 
     async def handle(self, request: web.Request) -> web.Response:
         encoding = request.headers.get("Content-Encoding", "identity").lower()
-        if request.content_type not in (PROTOBUF, JSON) or encoding not in ("identity", "gzip"):
-            return self._answer(request, 415, f"send {PROTOBUF} or {JSON}, plain or in gzip")
+        if request.content_type not in (PROTOBUF, JSON) or encoding not in ("identity", *CODECS):
+            wanted = f"send {PROTOBUF} or {JSON}, plain or in one of {', '.join(CODECS)}"
+            return self._answer(request, 415, wanted)
         try:
             with self._memory() as hold:
                 body = await _read(request, hold)
-                if encoding == "gzip" or request.content_type == JSON:
+                if encoding in CODECS or request.content_type == JSON:
                     async with self._decoding:
                         hold(-len(body))
                         body = await asyncio.to_thread(
@@ -107,11 +114,11 @@ async def _read(request: web.Request, hold: Callable[[int], None]) -> bytes:
 
 
 def _decode(body: bytes, encoding: str, content_type: str) -> bytes:
-    if encoding == "gzip":
+    if encoding in CODECS:
         try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise BadRequest(f"the body is not valid gzip: {error}") from error
+            body = decompress(encoding, body, MAX_REQUEST_BYTES + 1)
+        except CORRUPT as error:
+            raise BadRequest(f"the body is not valid {encoding}: {error}") from error
         _check_size(len(body))
     return to_protobuf(body) if content_type == JSON else body
 

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from prefixwatch.core.server.access import access_control
+from prefixwatch.core.server.access import Access, access_control
 
 DRAIN_SECONDS = 20
 
 
 def application(
-    token: str | None, metrics: CollectorRegistry, health: Callable[[], Mapping[str, object]]
+    access: Access, metrics: CollectorRegistry, health: Callable[[], Mapping[str, object]]
 ) -> web.Application:
     """`health` must not block, and its answer is public. It is a 503 unless "status" is "ok"."""
 
@@ -27,7 +27,7 @@ def application(
         body = generate_latest(metrics)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    app = web.Application(middlewares=[access_control(token)])
+    app = web.Application(middlewares=[access_control(access)])
     app.add_routes([web.get("/healthz", healthz), web.get("/metrics", prometheus)])
     return app
 

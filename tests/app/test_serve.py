@@ -107,24 +107,6 @@ def test_pages_cover_every_mismatch_once(server, simulator):
         assert get(f"{server.url}/api/mismatches?{query}").status == 400
 
 
-def test_a_token_guards_all_but_health(storage):
-    with run_server(storage, token="sésame") as server:
-        api = f"{server.url}/api/mismatches"
-        assert get(f"{server.url}/healthz").status == 200
-        assert get(api).status == get(f"{server.url}/metrics").status == 401
-        assert post(server.url, b"", Authorization="Bearer wrong").status == 401
-        assert get(api, Authorization="Basic !").status == 401
-        assert get(api, Authorization="Bearer sésame".encode()).status == 200
-        assert get(api, Authorization="Basic YW55OnPDqXNhbWU=").status == 200
-        assert "PREFIXWATCH_TOKEN" in cli("mismatches", "--server", server.url, code=2)
-        cli("mismatches", "--server", server.url, PREFIXWATCH_TOKEN="sésame\n")
-
-
-def test_without_a_token_only_local_names_are_served(server):
-    assert get(f"{server.url}/api/mismatches", Host="localhost:1").status == 200
-    assert get(f"{server.url}/api/mismatches", Host="rebound.example").status == 403
-
-
 def test_bad_settings_are_named(tmp_path):
     serve = ("serve", "--data", tmp_path / "data", "--listen")
     assert "PREFIXWATCH_TOKEN" in cli(*serve, "0.0.0.0:0", code=2)

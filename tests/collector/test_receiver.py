@@ -5,7 +5,9 @@ from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import lz4.frame
 import pytest
+import zstandard
 from google.protobuf.json_format import MessageToDict
 from google.rpc.status_pb2 import Status
 from prometheus_client import CollectorRegistry
@@ -13,6 +15,7 @@ from prometheus_client import CollectorRegistry
 from prefixwatch.collector.receiver import endpoint
 from prefixwatch.collector.receiver.endpoint import add_receiver
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES, BadRequest, Unavailable
+from prefixwatch.core.server.access import Access
 from prefixwatch.core.server.listen import Address, listen, local_url
 from prefixwatch.core.server.service import application, serving
 from tests.support.incidents import edited_system
@@ -36,7 +39,7 @@ def receiver():
         return {at: BadRequest("bad") for at, body in enumerate(requests) if body == b"bad"}
 
     metrics = CollectorRegistry()
-    app = application(None, metrics, lambda: {"status": "ok"})
+    app = application(Access(), metrics, lambda: {"status": "ok"})
     add_receiver(app, sink, metrics)
     with listen(Address("127.0.0.1", 0), None) as listener, serving(app, listener):
         state.url = local_url(listener)
@@ -60,6 +63,21 @@ def test_json_and_gzip_give_what_protobuf_does(receiver, simulator):
     assert (answer.status, answer.data) == (200, b"")
     assert answer.headers["Content-Type"] == "application/x-protobuf"
     assert receiver.batches == [[as_protobuf], [as_protobuf]]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "compress"),
+    [("gzip", gzip.compress), ("zstd", zstandard.compress), ("lz4", lz4.frame.compress)],
+)
+def test_a_compressed_body_is_taken_whole_or_refused(receiver, encoding, compress):
+    def status(body):
+        return post(receiver.url, body, Content_Encoding=encoding).status
+
+    first, second = bytes(range(256)) * 2000, b"a second frame"
+    assert status(compress(first) + compress(second)) == 200
+    assert status(compress(first)[:-5]) == status(b"not compressed") == 400
+    assert status(compress(bytes(2**20)) * 65) == 413
+    assert receiver.batches == [[first + second]]
 
 
 def test_only_what_may_pass_is_marked_for_retry(receiver):

@@ -40,7 +40,8 @@ def test_an_edit_crosses_the_fleet_and_sigterm_drains(
     tmp_path, kafka, shared_storage, simulator, webhook
 ):
     env = environment(kafka, shared_storage) | {"PREFIXWATCH_TOKEN": "secret"}
-    bearer = {"Authorization": "Bearer secret"}
+    env |= {"PREFIXWATCH_ADMIN_TOKEN": "boss"}
+    bearer, admin = ({"Authorization": f"Bearer {token}"} for token in ("secret", "boss"))
     commands = ("collect", "process", f"process --webhook {webhook.url}")
     with services(tmp_path, env, *commands) as (collect, *processors):
         assert post(collect.url, b"").status == 401
@@ -55,8 +56,8 @@ def test_an_edit_crosses_the_fleet_and_sigterm_drains(
             return [get(f"{each.url}/healthz").json()["partitions"] for each in processors]
 
         eventually(lambda: shares() == [6, 6], 90)
-        assert b"produced_records_total 3.0" in get(f"{collect.url}/metrics", **bearer).data
-        assert b"prefixwatch_backlog" in get(f"{processors[0].url}/metrics", **bearer).data
+        assert b"produced_records_total 3.0" in get(f"{collect.url}/metrics", **admin).data
+        assert b"prefixwatch_backlog" in get(f"{processors[0].url}/metrics", **admin).data
         for service in (collect, *processors):
             service.stop()
             assert "ERROR" not in service.log.read_text()
