@@ -6,6 +6,8 @@ FOLDER = "prefixwatch"
 """The title and the uid of the folder that holds both."""
 
 OVERVIEW = "prefixwatch-overview"
+PROBLEM = "prefixwatch-problem"
+"""Its variable `problem` takes a problem's id."""
 INCIDENT = "prefixwatch-incident"
 """Its variable `incident` takes an incident's id."""
 COST = "prefixwatch-cost"

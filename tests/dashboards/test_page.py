@@ -85,7 +85,7 @@ def test_bad_addresses_name_their_fault(site):
 
 
 def test_the_empty_page_needs_the_token_and_says_how_to_send_data(tmp_path, browser):
-    environment = os.environ | {"PREFIXWATCH_TOKEN": "secret"}
+    environment = os.environ | {"PREFIXWATCH_ADMIN_TOKEN": "secret"}
     with serve_process(tmp_path / "log", "--data", tmp_path / "data", env=environment) as (_, url):
         assert get(url).status == 401
         page = browser.new_page(http_credentials={"username": "any", "password": "secret"})

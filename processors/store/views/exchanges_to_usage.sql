@@ -2,7 +2,8 @@
 SELECT
     time, key, sighting, conversation, conversation_id, {{ labels | join(', ') }},
     provider, regional, service_tier, speed, inference_geo,
-    status = 200 AND error_type = '' AS succeeded,
+    e.status = 200 AND error_type = '' AS succeeded,
+    sipHash64(trace_id) AS trace, toUInt16(e.status) AS status, error_type,
     has(betas, 'thinking-binding-controls-2026-08-01') AS reporting_beta,
     mismatch_behavior, input_tokens, output_tokens, cache_read_tokens,
     cache_write_5m_tokens, cache_write_1h_tokens, web_searches,
