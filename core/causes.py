@@ -3,7 +3,7 @@
 processors/advice has a fix for each, and a test checks docs/causes.md against both.
 """
 
-from typing import Final, Literal
+from typing import Final, Literal, get_args
 
 Edit = Literal[
     "tool_set_changed",
@@ -40,6 +40,7 @@ Cause = Literal[Edit, Switch, Unattributed]
 PRODUCER_UNSEEN: Final = "producer_unseen"
 NOT_COMPARABLE: Final = "not_comparable"
 UNEXPLAINED: Final = "unexplained"
+UNATTRIBUTED: tuple[Unattributed, ...] = get_args(Unattributed)
 
 WarningKind = Literal[
     "latent_mismatch",

@@ -1,8 +1,15 @@
 """What the analysis finds. Field names are the JSON that users get."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, field
+
+if TYPE_CHECKING:
+    from prefixwatch.core.causes import Cause, Edit, MissCause, WarningKind
+else:
+    # A newer version may have stored or served a name that this one does not know. It must still be
+    # shown, so only the type checker holds findings to the vocabulary, and decoding takes any text.
+    Cause = Edit = MissCause = WarningKind = str
 
 PREFIX_MISMATCH = "prefix_binding_mismatch"
 
@@ -10,16 +17,18 @@ Outcome = Literal["dropped", "rejected", "allowed", "unreported"]
 
 
 class Change(Struct, frozen=True):
-    """One place where a request differs from the exchange that produced a block in it."""
+    """One difference between a request and the exchange that produced a block in it."""
 
     path: str
     """Indexed in the failing request. For a removal, where the item should be."""
-    cause: str
+    cause: Edit
     detail: str
     """What fingerprints can tell: a tool's name, a line of `system`, sizes."""
     produced_path: str | None = None
     """The same item in the producing exchange, whose reply counts as its last message."""
     removed: bool = False
+    tools: tuple[str, ...] = ()
+    """The names of the tools that it is about."""
 
 
 class Finding(Struct, kw_only=True):
@@ -44,7 +53,7 @@ class Mismatch(Finding, kw_only=True):
     incident: str
     block_path: str
     blocks: int
-    cause: str
+    cause: Cause
     fix: str
     detail: str = ""
     first_changed: str | None = None
@@ -55,7 +64,7 @@ class Mismatch(Finding, kw_only=True):
     switched_to: str = field(default="", name="to")
     api_diagnosis: str = ""
     api_cause: str = ""
-    """The API's diagnosis in our terms. With `api_place`, it stands in for an unseen producer."""
+    """The API's diagnosis as one of our causes. It is all we have if the producer was not seen."""
     api_place: str = ""
     edited_by: Literal["", "caller", "gateway"] = ""
     """Known where the call was seen on both sides of a gateway."""
@@ -70,11 +79,11 @@ class Mismatch(Finding, kw_only=True):
 class RequestWarning(Finding, kw_only=True):
     """A warning: something is wrong, but it is not a mismatch."""
 
-    kind: str
+    kind: WarningKind
     path: str | None = None
     detail: str = ""
     fix: str
-    cause: str | None = None
+    cause: Cause | None = None
     """For a `latent_mismatch`, the edit that will break."""
     first_changed: str | None = None
 
@@ -82,14 +91,14 @@ class RequestWarning(Finding, kw_only=True):
 class CacheMiss(Finding, kw_only=True):
     """A request that read less than its predecessor left for it."""
 
-    cause: str
+    cause: MissCause
     fix: str
     missed_tokens: int
     wasted_usd: float | None
     """None where the model has no price."""
     estimated: bool = False
     first_changed: str | None = None
-    edit: str | None = None
+    edit: Edit | None = None
     parameter: str | None = None
     detail: str = ""
     also: str | None = None

@@ -9,7 +9,6 @@ from typing import Any
 from prefixwatch.alerts.snoozes import Snooze, active_snoozes, labels_of, save_snooze
 from prefixwatch.api import MAX_PAGE, ApiError
 from prefixwatch.core.times import parse_time
-from prefixwatch.processors.analysis.side_by_side import side_by_side_text
 from prefixwatch.processors.queries import incidents
 from prefixwatch.processors.queries.groups import warning_groups_sql
 from prefixwatch.processors.queries.status import read_status
@@ -17,6 +16,7 @@ from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.model import Report
 from prefixwatch.processors.reports.query import BadQuery, Query
 from prefixwatch.processors.store.database import Database
+from prefixwatch.text.side_by_side import side_by_side_text
 
 Endpoint = Callable[[Database, Mapping[str, str]], Any]
 """Takes the query and path parameters, blocks, and returns what can be encoded as JSON."""

@@ -39,7 +39,7 @@ _DIGITS = b"0123456789"
 _RECORD_FLAGS = 0xFF
 _MEDIA = HAS_IMAGE | HAS_DOCUMENT
 
-# A history never seen before runs this code once a block, where looking these up shows.
+# Looking up an enum's member is slow enough to show when a long history is seen for the first time.
 _TEXT, _TOOL_RESULT, _COMPACTION = Kind.TEXT, Kind.TOOL_RESULT, Kind.COMPACTION
 _from_bytes = int.from_bytes
 
@@ -55,7 +55,7 @@ class Digester:
 
     def digest(self, data: bytes) -> bytes:
         hasher = self._keyed.copy()
-        hasher.update(xxh3_128_digest(data))  # xxh3 does the long haul
+        hasher.update(xxh3_128_digest(data))  # XXH3 is far faster on long content.
         return hasher.digest()
 
     def content(self, block: Object, flags: int) -> Record:

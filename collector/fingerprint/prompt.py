@@ -149,8 +149,8 @@ def _failing(exchange: Exchange, prompt: Prompt) -> int:
         if (position := find_thinking(blocks, exchange.error_path)) is not None:
             return blocks[position].extra
     for path in exchange.transformation_paths:
-        if (place := _PATH.fullmatch(path)) and int(place[1]) < len(prompt.packed):
-            start = int(place[2]) * RECORD.size
-            for _, link in _thinking(prompt.packed[int(place[1])][start : start + RECORD.size]):
+        if (match := _PATH.fullmatch(path)) and int(match[1]) < len(prompt.packed):
+            start = int(match[2]) * RECORD.size
+            for _, link in _thinking(prompt.packed[int(match[1])][start : start + RECORD.size]):
                 return link
     return 0

@@ -1,5 +1,7 @@
 """What to do about each cause and warning."""
 
+from prefixwatch.core.causes import NOT_COMPARABLE, PRODUCER_UNSEEN, UNEXPLAINED, Cause, WarningKind
+
 _APPEND_ONLY = "Only append to the history: resend earlier messages exactly as they were sent."
 _TOOLS = (
     "Declare every tool from the first turn, with `defer_loading` for those not needed yet, and "
@@ -8,7 +10,7 @@ _TOOLS = (
 _CHAIN = "Remove thinking only from the oldest end, or all of it, and never put a block back."
 _PIN = "and keep sending its thinking blocks: they work again after switching back."
 
-CAUSE_FIXES = {
+CAUSE_FIXES: dict[Cause, str] = {
     "tool_set_changed": _TOOLS,
     "tool_schema_changed": (
         "Store the tool definitions with the conversation and resend them unchanged. Offer a new "
@@ -64,20 +66,21 @@ CAUSE_FIXES = {
     "model_switched": f"Pin the model per conversation, {_PIN}",
     "organization_switched": f"Pin each conversation to one account, {_PIN}",
     "end_user_switched": f"Pin each conversation to the end user who began it, {_PIN}",
-    "producer_unseen": (
+    PRODUCER_UNSEEN: (
         "Instrument the caller that produced this block, or include its traffic in the capture."
     ),
-    "not_comparable": (
+    NOT_COMPARABLE: (
         "Share one PREFIXWATCH_KEY and one prefixwatch version among all replicas, and lift any "
         "limit on the length of span attributes."
     ),
-    "unexplained": (
+    UNEXPLAINED: (
         "Look for a change that the client cannot see, such as a gateway that rewrites requests: "
         "run `prefixwatch proxy` behind it."
     ),
 }
 
-WARNING_FIXES = {
+# A `latent_mismatch` has the fix of its cause.
+WARNING_FIXES: dict[WarningKind, str] = {
     "thinking_stripped": (
         "Resend thinking blocks as received, also those whose `thinking` text is empty: the "
         "signature carries the reasoning."

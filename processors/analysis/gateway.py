@@ -21,7 +21,10 @@ _SKEW_NS = 2 * 10**9
 
 
 def counted(sightings: Sequence[Exchange]) -> Exchange:
-    """The one whose usage counts. Stored rows are superseded for good, so this must not change."""
+    """The sighting whose usage counts.
+
+    The stored usage of the others is set aside for good, so this rule must never change.
+    """
     return max(sightings, key=_depth)
 
 
@@ -40,7 +43,7 @@ def caller_of(sightings: Sequence[Exchange]) -> Exchange | None:
 
 
 def _firsthand(sightings: Sequence[Exchange]) -> Sequence[Exchange]:
-    """An import adds to what was watched live only if it alone is from behind the gateway."""
+    """The live sightings, plus an imported one if nothing was seen live behind the gateway."""
     if len(sightings) == 1 or not (live := list(filter(is_live, sightings))):
         return sightings
     if any(seen.behind_gateway for seen in live):
@@ -49,7 +52,7 @@ def _firsthand(sightings: Sequence[Exchange]) -> Sequence[Exchange]:
 
 
 def caller_labels(exchange: Exchange, caller: Exchange) -> dict[str, Any]:
-    """Whose call it was, which the caller knows best."""
+    """The labels that say whose call it was. The caller's win over the gateway's."""
     named = caller if caller.service else exchange
     code = ("call_site", "framework", "frames")
     labels = {

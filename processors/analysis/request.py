@@ -53,7 +53,7 @@ def readable(exchange: Exchange, links: Links) -> Step[History | None]:
     if not exchange.intact:
         return None
     if exchange.continues_thread and exchange.transformations <= 0 and not exchange.error_kind:
-        return None  # a client cannot edit what the server holds, so spare the walk
+        return None  # A client cannot edit what the server holds, so skip rebuilding it.
     whole = yield from links.unthreaded(exchange)
     if not whole:
         return None

@@ -17,6 +17,6 @@ class Findings:
     warnings: list[RequestWarning] = field(default_factory=list)
     cache_miss: CacheMiss | None = None
     stale: bool = False
-    """It carries blocks that fail unreported, so no successor of it is routine."""
+    """It has failing blocks that its successors will resend, so those must be analysed too."""
     awaits: set[tuple[By, int]] = field(default_factory=set)
     """Analyse the request again when another exchange arrives that matches one of these."""

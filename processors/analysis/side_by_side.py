@@ -1,6 +1,6 @@
 """An incident as two aligned strips of blocks: as produced, and as replayed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from prefixwatch.core.exchange import Exchange
@@ -44,31 +44,6 @@ class _Entry(NamedTuple):
 def side_by_side(exchange: Exchange, mismatch: Mismatch, pool: Pool) -> list[Row]:
     """Empty if the producer is unseen or cannot be compared."""
     return run([_rows(exchange, mismatch)], pool)[0]
-
-
-def side_by_side_text(rows: Sequence[Row], context: int = 2, most: int = 16) -> str:
-    """The rows around the first change and the first lost block, as a text table."""
-    first = next((at for at, row in enumerate(rows) if row.first_change), 0)
-    lost = next((at for at, row in enumerate(rows) if row.lost), first)
-    end = next((at for at in range(first, len(rows)) if rows[at].state == "same"), len(rows))
-    shown = {*range(first - context, min(end + context, first + most)), lost}
-    table, last = [("", "as produced", "as replayed", "")], -1
-    for at in sorted(shown & set(range(len(rows)))):
-        if at > last + 1:
-            table.append(("", "...", "...", ""))
-        row, last = rows[at], at
-        note = "<- first change" if row.first_change else "<- fails the check" if row.lost else ""
-        table.append((_MARKS[row.state], _text(row.produced), _text(row.replayed), note))
-    left, right = (max(len(line[column]) for line in table) for column in (1, 2))
-    lines = [f"{m:1} {old:{left}} | {new:{right}} {note}".rstrip() for m, old, new, note in table]
-    return "\n".join(lines) if rows else ""
-
-
-_MARKS = {"same": "", "later": "", "changed": "~", "removed": "-", "added": "+"}
-
-
-def _text(cell: Cell | None) -> str:
-    return f"{cell.path} {cell.label}, {cell.size:,} B" if cell else ""
 
 
 def _rows(exchange: Exchange, mismatch: Mismatch) -> Step[list[Row]]:

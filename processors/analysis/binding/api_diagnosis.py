@@ -6,10 +6,11 @@ Neither is a stable format, so they are shown beside our finding and never overr
 import re
 from typing import NamedTuple
 
+from prefixwatch.core.causes import Cause
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES
 
-_PHRASES = {
+_PHRASES: dict[str, tuple[Cause, str]] = {
     "system prompt differs": ("system_rerendered", "system"),
     "tools list differs": ("tool_set_changed", "tools"),
     "block that preceded this one": ("predecessor_missing", ""),
@@ -19,8 +20,8 @@ _PHRASES = {
     "A message older than": ("message_edited", ""),
 }
 
-# Header values that are not already names of our causes.
-_SYNONYMS = {
+# Most values of the header are the names of our causes, and these are the rest.
+_HEADER_CAUSES: dict[str, Cause] = {cause: cause for cause in CAUSE_FIXES} | {
     "system_changed": "system_rerendered",
     "tools_changed": "tool_set_changed",
     "system_and_tools_changed": "tool_set_changed",
@@ -35,23 +36,21 @@ _SYNONYMS = {
 
 class Diagnosis(NamedTuple):
     text: str
-    cause: str
-    place: str
+    cause: Cause | None
+    path: str
 
 
 def api_diagnosis(exchange: Exchange) -> Diagnosis:
     if not (exchange.diagnosis or exchange.diagnosis_header):
-        return Diagnosis("", "", "")
+        return Diagnosis("", None, "")
     sentence = exchange.diagnosis.replace("`", "")
-    cause, place = next((v for phrase, v in _PHRASES.items() if phrase in sentence), ("", ""))
-    if path := re.search(r"messages\.\d+(\.content\.\d+)?", sentence):
-        place = path[0]
+    cause, path = next((v for phrase, v in _PHRASES.items() if phrase in sentence), (None, ""))
+    if match := re.search(r"messages\.\d+(\.content\.\d+)?", sentence):
+        path = match[0]
     header = dict(re.findall(r"(\w+)=([^;\s]+)", exchange.diagnosis_header))
-    named = (
-        _SYNONYMS.get(name, name) for name in (header.get("pattern"), header.get("kind")) if name
-    )
+    named = (_HEADER_CAUSES.get(header.get(name, "")) for name in ("pattern", "kind"))
     return Diagnosis(
         " ".join(filter(None, (exchange.diagnosis, exchange.diagnosis_header))),
-        next((name for name in named if name in CAUSE_FIXES), cause),
-        header.get("changed_validated", place),
+        next(filter(None, named), cause),
+        header.get("changed_validated", path),
     )

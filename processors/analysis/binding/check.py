@@ -1,4 +1,4 @@
-"""Our own run of the prefix check, for where the API says nothing or names one block only."""
+"""Our own run of the prefix check, for when the API says nothing or names only one block."""
 
 from prefixwatch.processors.analysis.binding.edited import edited_blocks
 from prefixwatch.processors.analysis.diff.chain_changes import separator_removed

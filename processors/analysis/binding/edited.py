@@ -1,4 +1,4 @@
-"""Which thinking blocks have other content before them than they were produced after."""
+"""Finds the thinking blocks whose preceding content has changed since they were produced."""
 
 from itertools import accumulate
 
@@ -16,9 +16,10 @@ from prefixwatch.processors.analysis.lookup.origins import Origin, produced_hist
 
 
 def edited_blocks(request: History, origins: dict[int, Origin], links: Links) -> Step[set[int]]:
-    """Positions among `origins`."""
+    """The positions, among those in `origins`, of the blocks that follow an edit."""
     edited = set(origins) - _same_digest(request, origins)
-    # Threads and compaction rightly change what is sent, so there the digest says nothing.
+    # Threads and compaction change what is sent without being edits. Where they are in use, a
+    # digest that differs proves nothing, and the two histories must be compared block by block.
     undecided = {
         at: origins[at]
         for at in sorted(edited)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from prefixwatch.core.causes import NOT_COMPARABLE, PRODUCER_UNSEEN, UNEXPLAINED, Cause, Switch
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.core.fingerprints.columns import positions
@@ -13,8 +14,8 @@ from prefixwatch.processors.analysis.binding.verdicts import Verdict
 from prefixwatch.processors.analysis.lookup.history import History, comparable
 from prefixwatch.processors.analysis.lookup.links import Links, Step
 
-# Reason: its cause, and the field of an exchange that it is about.
-_SWITCHES = {
+# For each of the API's reasons: our cause, and the field of an exchange that shows the switch.
+_SWITCHES: dict[str, tuple[Switch, str]] = {
     "model_binding_mismatch": ("model_switched", "model"),
     "organization_binding_mismatch": ("organization_switched", "organization"),
     "end_user_binding_mismatch": ("end_user_switched", "provider"),
@@ -41,8 +42,8 @@ def attribute(
         changes=[edit.path for edit in traced.edits],
         edits=traced.edits,
         api_diagnosis=diagnosis.text,
-        api_cause=diagnosis.cause,
-        api_place=diagnosis.place,
+        api_cause=diagnosis.cause or "",
+        api_place=diagnosis.path,
         recovery=exchange.recovery,
     )
     if producer:
@@ -55,32 +56,32 @@ def attribute(
     return mismatch
 
 
-def _cause(traced: Trace, exchange: Exchange, request: History | None) -> tuple[str, str]:
-    """Of a prefix mismatch, with its detail."""
+def _cause(traced: Trace, exchange: Exchange, request: History | None) -> tuple[Cause, str]:
+    """The cause of a prefix mismatch, and its detail."""
     producer = traced.producer
     if traced.first:
         return traced.first.cause, traced.first.detail
     if not producer:
-        return "producer_unseen", ""
+        return PRODUCER_UNSEEN, ""
     if not (comparable(producer, exchange) and producer.intact and exchange.intact):
-        return "not_comparable", _obstacle(producer, exchange)
+        return NOT_COMPARABLE, _obstacle(producer, exchange)
     if request and traced.compared:
-        return "unexplained", "suspects: " + "; ".join(_suspects(request, producer))
-    return "producer_unseen", "a turn of its thread was not seen"
+        return UNEXPLAINED, "suspects: " + "; ".join(_suspects(request, producer))
+    return PRODUCER_UNSEEN, "a turn of its thread was not seen"
 
 
-def _fix(cause: str, detail: str, api_cause: str) -> str:
-    if cause == "unexplained":
+def _fix(cause: Cause, detail: str, api_cause: Cause | None) -> str:
+    if cause == UNEXPLAINED:
         return f"Check the {detail}. {CAUSE_FIXES[cause]}"
-    if api_cause and cause in ("producer_unseen", "not_comparable"):
+    if api_cause and cause in (PRODUCER_UNSEEN, NOT_COMPARABLE):
         return f"The API points to {api_cause}. {CAUSE_FIXES[api_cause]} {CAUSE_FIXES[cause]}"
     return CAUSE_FIXES[cause]
 
 
 def _name_other_reason(mismatch: Mismatch, exchange: Exchange, producer: Exchange | None) -> None:
-    """Any edit stays listed, since these reasons outrank it and would hide it."""
+    """The API reports a switch in place of an edit, so any edit that we found stays listed."""
     if mismatch.reason not in _SWITCHES:
-        mismatch.cause = "unexplained"
+        mismatch.cause = UNEXPLAINED
         mismatch.detail = "the API gave a reason that this version does not know"
         mismatch.fix = f"Look up `{mismatch.reason}` in the Claude API's release notes."
         return

@@ -14,7 +14,7 @@ from prefixwatch.processors.analysis.lookup.origins import produced_history
 
 
 class Trace(NamedTuple):
-    """All but `edits` is about the first failing block."""
+    """`edits` covers every block that was compared. The rest is about the first failing block."""
 
     link: int
     producer: Exchange | None
@@ -39,9 +39,9 @@ def trace(
 def _views(
     verdict: Verdict, request: History, predecessor: Exchange | None, links: Links
 ) -> Step[dict[int, list[Change]]]:
-    """The changes before a few of the failing blocks, by position, the first block's first.
+    """For a few of the failing blocks, by position, what has changed since each was produced.
 
-    Later blocks were produced later, so their producers show the edits that an old edit would hide.
+    The first block shows only edits that lie before it, so later blocks are compared as well.
     """
     earlier = reported(predecessor) if predecessor else []
     failed_before = set().union(*(old.paths for old in earlier if old.reason == verdict.reason))

@@ -21,7 +21,7 @@ class Verdict(NamedTuple):
     reason: str
     outcome: Outcome
     paths: list[str]
-    """Of the failing blocks, first to last."""
+    """The paths of the failing blocks, in order."""
 
 
 def generated(exchange: Exchange) -> bool:

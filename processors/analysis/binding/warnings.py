@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from prefixwatch.core.causes import WarningKind
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import RequestWarning
 from prefixwatch.core.fingerprints.records import (
@@ -23,10 +24,11 @@ from prefixwatch.processors.analysis.lookup.origins import produced_history
 
 def refused(exchange: Exchange) -> list[RequestWarning]:
     """The fault that a 400 names, or would have named, if it is one of ours."""
-    if exchange.error_kind not in WARNING_FIXES:
+    kind = exchange.error_kind
+    if kind != "signature_corrupted" and kind != "thinking_modified" and kind != "beta_missing":
         return []
     detail = f"the API {'rejected' if exchange.status == 400 else 'would reject'} the request"
-    return [_warning(exchange.error_kind, exchange.error_path or None, detail)]
+    return [_warning(kind, exchange.error_path or None, detail)]
 
 
 def inferred(
@@ -120,5 +122,5 @@ def _is_own_stand_in(producer: Exchange, exchange: Exchange) -> bool:
     return producer.operation == "stand_in" and order(producer) == order(exchange)
 
 
-def _warning(kind: str, path: str | None, detail: str) -> RequestWarning:
+def _warning(kind: WarningKind, path: str | None, detail: str) -> RequestWarning:
     return RequestWarning(kind=kind, path=path, detail=detail, fix=WARNING_FIXES[kind])

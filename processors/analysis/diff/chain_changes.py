@@ -14,7 +14,10 @@ from prefixwatch.processors.analysis.lookup.history import History
 
 
 def separator_removed(old: Blocks, old_at: int, new: Blocks, new_at: int) -> bool:
-    """Whether a blank text block that kept this thinking apart from the one before is gone."""
+    """Whether a blank text block that kept this thinking apart from the one before is gone.
+
+    [T1, "", T2] -> [T1, T2]  reply_rewritten
+    """
     return (
         old_at > 1
         and new_at > 0
@@ -34,7 +37,10 @@ def separator_changes(old: History, old_end: int, new: History, new_end: int) ->
 
 
 def misplaced(old: History, old_end: int, new: History, new_end: int) -> Change | None:
-    """The messages are all as they were, but the thinking block now stands in another turn."""
+    """The messages are all as they were, but the thinking block now stands in another turn.
+
+    A1 [T1, text] U2 A2 [T2, text] -> A1 [T1, T2, text] U2 A2 [text]  predecessor_reordered
+    """
     if _user_blocks(old, old_end) == _user_blocks(new, new_end):
         return None
     said = old.content()
@@ -49,7 +55,13 @@ def _user_blocks(history: History, end: int) -> int:
 
 
 def chain_change(old: History, old_end: int, new: History, new_end: int) -> Change | None:
-    """For the thinking block at these positions, given that all other content is the same."""
+    """Why the thinking block at these positions fails, given that all other content is the same.
+
+    T1 T2 T3 -> T2 T3     no change, since the oldest thinking may go
+    T1 T2 T3 -> T1 T3     predecessor_missing
+    T1 T2 T3 -> T2 T1 T3  predecessor_reordered
+    T1 T3 -> T1 T2 T3     predecessor_reordered, since T3 was produced without T2
+    """
     before, after = _chain(old, old_end), _chain(new, new_end)
     if not after:
         return _group_split(old, old_end, new, new_end) if old_end - 1 in before[-1:] else None
@@ -69,7 +81,10 @@ def chain_change(old: History, old_end: int, new: History, new_end: int) -> Chan
 
 
 def _group_split(old: History, old_end: int, new: History, new_end: int) -> Change:
-    """The oldest thinking may go, but adjacent blocks stay or go together."""
+    """The oldest thinking may go, but adjacent blocks stay or go together.
+
+    [T1, T2, text] -> [T2, text]  predecessor_missing
+    """
     path = new.path(new_end)
     if new.position_of(old.links[old_end - 1]) is not None:
         return Change(path, "predecessor_reordered", "thinking blocks changed places")
@@ -83,7 +98,7 @@ def _chain(history: History, end: int) -> list[int]:
 
 
 def _where_it_belongs(old: History, old_span: range, new: History, new_span: range) -> str:
-    """Counts back from the end as many content blocks as followed the missing one."""
+    """The path that the missing block would have, found by counting the blocks that followed it."""
     followers = len(_content(old, old_span))
     at = [*_content(new, new_span), new_span.stop][-followers - 1 :][0]
     message, index = new.layout.indexes(at)

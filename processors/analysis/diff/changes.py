@@ -1,4 +1,4 @@
-"""Every place where a request differs from an exchange that it builds on, in the API's order."""
+"""Every difference between a request and an exchange that it builds on, in the API's order."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -35,7 +35,10 @@ def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Cha
 
 
 def block_changes(produced: History, request: History, position: int) -> list[Change]:
-    """Why the thinking block at `position` would fail. A gap counts only if nothing else does."""
+    """Why the thinking block at `position` would fail.
+
+    A gap in the chain of thinking is named only if the rest of the content is unchanged.
+    """
     produced_at = produced.position_of(request.links[position])
     if produced_at is None:
         return []
@@ -48,20 +51,27 @@ def block_changes(produced: History, request: History, position: int) -> list[Ch
 
 
 def merge(changes: Iterable[Change]) -> list[Change]:
-    """One change a place. The first wins, unless a longer view shows that something moved."""
+    """Keeps the first change at each path, in the API's order.
+
+    A later one takes over if it shows that something moved, which the first could not see.
+    """
     by_path: dict[str, Change] = {}
     for change in changes:
         first = by_path.setdefault(change.path, change)
         if change.cause in ("messages_reordered", "system_message_hoisted"):
             by_path[change.path] = replace(first, cause=change.cause, detail=change.detail)
-        elif change.path.startswith("tools") and _is_another_tool(change, first):
-            by_path[change.path] = replace(first, detail=f"{first.detail}; {change.detail}")
+        elif _is_another_tool(change, first):
+            detail, tools = f"{first.detail}; {change.detail}", first.tools + change.tools
+            by_path[change.path] = replace(first, detail=detail, tools=tools)
     return [by_path[path] for path in sorted(by_path, key=path_order)]
 
 
 def _is_another_tool(change: Change, first: Change) -> bool:
-    """A removed tool shares its place with the next one. A detail starts with its subject."""
-    return first.removed and change.detail.partition(":")[0] not in first.detail
+    """A removed tool has the same path as the next one, so one path can have two changes.
+
+    tools [a, b] -> [c]: at tools.0, a was removed, b was removed and c was added.
+    """
+    return first.removed and not set(change.tools).issubset(first.tools)
 
 
 @lru_cache(maxsize=4096)

@@ -15,7 +15,12 @@ _LINE_CHARS = 4  # base64 of one line's digest
 
 
 def tool_changes(old: History, new: History, loaded: set[int]) -> Iterator[Change]:
-    """Tools are a set keyed by name. `loaded` has the deferred ones that count."""
+    """Tools are a set keyed by name. A deferred one counts only if its name's link is in `loaded`.
+
+    [a, b] -> [b, a]   no change
+    [a, b] -> [a]      tool_set_changed at tools.1
+    [a, b] -> [a, b']  tool_schema_changed at tools.1
+    """
     if old.exchange.tools == new.exchange.tools:
         return
     before, after = tools_by_name(old), tools_by_name(new)
@@ -26,28 +31,29 @@ def tool_changes(old: History, new: History, loaded: set[int]) -> Iterator[Chang
     # Removals come first: a removed tool stood ahead of the one that now has its index.
     index = 0
     for key, (old_index, tool) in before.items():
+        name, produced = key[0], f"tools.{old_index}"
         if key in after:
             index = after[key][0] + 1
-        elif counts(key[0], tool):
-            detail = f"tool {key[0]} removed"
-            yield Change(f"tools.{index}", "tool_set_changed", detail, f"tools.{old_index}", True)
+        elif counts(name, tool):
+            detail = f"tool {name} removed"
+            yield Change(f"tools.{index}", "tool_set_changed", detail, produced, True, (name,))
     for key, (index, tool) in after.items():
         name, path = key[0], f"tools.{index}"
         if key not in before:
             if counts(name, tool):
-                yield Change(path, "tool_set_changed", f"tool {name} added")
+                yield Change(path, "tool_set_changed", f"tool {name} added", tools=(name,))
             continue
         old_index, old_tool = before[key]
         if (old_tool.kind == Kind.DEFERRED_TOOL) != (tool.kind == Kind.DEFERRED_TOOL):
             detail = f"defer_loading toggled on tool {name}"
-            yield Change(path, "tool_set_changed", detail, f"tools.{old_index}")
+            yield Change(path, "tool_set_changed", detail, f"tools.{old_index}", tools=(name,))
         elif old_tool.digest != tool.digest and counts(name, tool):
             detail = f"tool {name}: {describe_edit(old_tool, tool)}"
-            yield Change(path, "tool_schema_changed", detail, f"tools.{old_index}")
+            yield Change(path, "tool_schema_changed", detail, f"tools.{old_index}", tools=(name,))
 
 
 def tools_by_name(history: History) -> dict[tuple[str, int], tuple[int, Block]]:
-    """Keyed by name and how often it came before, since not every kind of tool has its own."""
+    """Each tool's index and record. Names can repeat, so the key also counts earlier namesakes."""
     seen: Counter[str] = Counter()
     tools = {}
     for index, (name, tool) in enumerate(zip(history.tool_names, history.tools, strict=True)):
@@ -57,6 +63,10 @@ def tools_by_name(history: History) -> dict[tuple[str, int], tuple[int, Block]]:
 
 
 def system_changes(old: History, new: History) -> Iterator[Change]:
+    """Each block of `system` that was changed, added or removed.
+
+    [rules, "It is 10:04"] -> [rules, "It is 10:05"]  system_rerendered at system.1
+    """
     if old.exchange.system == new.exchange.system:
         return
     before, after = _compared(old), _compared(new)

@@ -13,7 +13,10 @@ _WRAPPING_BYTES = 64
 
 
 def mark_hoisted(changes: list[Change], old: History, new: History) -> list[Change]:
-    """Renames both ends of each move: the place in `system`, and where the message was."""
+    """Gives both ends of each move this cause: the block of `system`, and where the message was.
+
+    system "rules", U1 S A1 -> system "rules" + S, U1 A1  system_message_hoisted
+    """
     sent = {item.block.digest for item in _system_texts(new)}
     lost = [item for item in _system_texts(old) if item.block.digest not in sent]
     if not lost:

@@ -9,6 +9,7 @@ from itertools import accumulate, compress
 
 from msgspec.structs import replace
 
+from prefixwatch.core.causes import Edit
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.records import ASSISTANT, RECORD_CHARS, SYSTEM, USER, Kind
 from prefixwatch.processors.analysis.diff import block_causes
@@ -32,9 +33,10 @@ def message_changes(old: History, old_end: int, new: History, new_end: int) -> l
 
 
 def _deciding_prefix(old: History, old_end: int, new: History, new_end: int) -> str:
-    """The start of `new`, if most of it comes later and cannot change the answer. Else empty.
+    """The start of `new`, as a cache key, if that alone decides the comparison. Else empty.
 
-    What comes later matters only where `old` has it too.
+    Later messages matter only if one of them is a block of `old` that has moved. The key is worth
+    making only if most of `new` comes later.
     """
     if new.compactions or old_end >= len(new.blocks) - new_end:
         return ""
@@ -60,7 +62,13 @@ def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Cha
 
 
 def _past_summary(old: History, before: range, new: History, after: range) -> list[Change]:
-    """`after` opens with a compaction block, which must replace just what it summarizes."""
+    """`after` opens with a compaction block, which must replace just what it summarizes.
+
+    If C is the compaction block, and it summarizes U1 A1:
+    U1 A1 U2 A2 U3 -> C U2 A2 U3     no change
+    U1 A1 U2 A2 U3 -> C A1 U2 A2 U3  messages_inserted
+    U1 A1 U2 A2 U3 -> C U3           messages_removed
+    """
     content = list(compress(before, old.bound[before.start : before.stop]))
     summary = new.layout.message(after.start)
     if new.content(0, after.start):
@@ -112,6 +120,10 @@ class _Diff:
                 yield from self._by_message(gone, come, old, new)
 
     def _were_moved(self, old: list[Part], new: list[Part]) -> bool:
+        """Whether the messages of this stretch stand somewhere else on the other side.
+
+        U1 A1 U2 A2 U3 -> U2 A2 U1 A1 U3  messages_reordered
+        """
         moved = [part for part in old + new if self.moved and part.whole and self._has_moved(part)]
         if moved and (len(moved) == len(old + new) or _is_distinctive(moved)):
             return True
@@ -129,7 +141,11 @@ class _Diff:
     def _shortened(
         self, gone: range, come: range, old: list[Part], new: list[Part]
     ) -> Change | None:
-        """The oldest turns were cut or summarized. A summary may follow a pinned first message."""
+        """The oldest turns were cut or summarized. A summary may follow a pinned first message.
+
+        U1 A1 U2 A2 U3 -> U2 A2 U3       rolling_truncation
+        U1 A1 U2 A2 U3 -> summary A2 U3  tail_kept
+        """
         if len(old) < 2 or not any(part.role == ASSISTANT and part.whole for part in old):
             return None
         if not new and gone.start == 0:
@@ -145,7 +161,7 @@ class _Diff:
         return None
 
     def _whole_change(
-        self, cause: str, detail: str, come: range, old: Sequence[Part], new: Sequence[Part]
+        self, cause: Edit, detail: str, come: range, old: Sequence[Part], new: Sequence[Part]
     ) -> Change:
         produced = f"messages.{old[0].message}" if old else None
         return Change(
@@ -155,6 +171,10 @@ class _Diff:
     def _by_message(
         self, gone: range, come: range, old: list[Part], new: list[Part]
     ) -> Iterator[Change]:
+        """Pairs the stretch's messages by role. Those with no partner were inserted or removed.
+
+        U1 A1 U2 -> U1 A1 memo OK U2  messages_inserted
+        """
         shapes = [
             [part.role * 4 + part.whole * 2 + part.opens for part in parts] for parts in (old, new)
         ]
@@ -177,7 +197,12 @@ class _Diff:
                 detail = f"{_count(lost)} removed"
                 yield self._whole_change(self._lost(lost, gone), detail, range(at, at), lost, ())
 
-    def _lost(self, lost: list[Part], gone: range) -> str:
+    def _lost(self, lost: list[Part], gone: range) -> Edit:
+        """The cause of whole messages being gone.
+
+        U1 S A1 -> U1 A1               reminder_stripped
+        U1 A1 U2 A2 U3 -> U1 A1 U3     messages_removed
+        """
         roles = {part.role for part in lost}
         if roles == {SYSTEM}:
             return "reminder_stripped"

@@ -39,7 +39,7 @@ class Side:
     """
 
     def __init__(self, history: History, span: range, strays: set[int]) -> None:
-        """`strays` are the links of the thinking that anchors nothing."""
+        """`strays` are the links of the thinking that only one side has, which is left out."""
         self.history, self.span = history, span
         kept = bytearray(history.counted[span.start : span.stop])
         for at in _holding(history, span, THINKING_KINDS, strays):
@@ -90,7 +90,10 @@ class Side:
         return parts
 
     def found_later_in(self, other: "Side") -> set[int]:
-        """Blocks of the messages that `other` has past its end. Text may recur; links prove it."""
+        """The blocks of this side's messages that `other` has after the part that is compared.
+
+        Equal text may be chance, so a message counts only if its thinking or tool call is there.
+        """
         here, there, end = self.history, other.history, other.span.stop
         later = range(end, len(there.links))
         if not later:

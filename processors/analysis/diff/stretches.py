@@ -26,7 +26,10 @@ def stretches(old: Side, new: Side) -> list[Stretch]:
 
 
 def _from_the_end(old: list[int], new: list[int]) -> list[Stretch]:
-    """Of two copies of a block this matches the later, since the oldest turns get cut."""
+    """Of two copies of a block this matches the later, since the oldest turns get cut.
+
+    "go on" A1 "go on" A2 -> "go on" A2  the first two messages are gone, not the middle two
+    """
     return [
         (range(len(old) - a.stop, len(old) - a.start), range(len(new) - b.stop, len(new) - b.start))
         for a, b in reversed(list(hunks(old[::-1], new[::-1])))
@@ -34,7 +37,10 @@ def _from_the_end(old: list[int], new: list[int]) -> list[Stretch]:
 
 
 def _append(found: list[Stretch], stretch: Stretch, old: Side, new: Side) -> None:
-    """Joins it to the stretches before it for as long as either can slide up to the other."""
+    """Adds a stretch, joined to those before it if the blocks between are only repeats.
+
+    a b OK c OK d -> a OK d  one removal, `b OK c`, whichever OK the alignment matched
+    """
     while found:
         gap = stretch[0].start - found[-1][0].stop
         down, up = _slack(found[-1], 1, gap, old, new), _slack(stretch, -1, gap, old, new)
@@ -45,6 +51,10 @@ def _append(found: list[Stretch], stretch: Stretch, old: Side, new: Side) -> Non
 
 
 def _to_message_bounds(found: list[Stretch], at: int, old: Side, new: Side) -> Stretch:
+    """Slides a stretch over repeated blocks, to cover whole messages and start at a user's.
+
+    U1 OK U2 OK U3 -> U1 OK U3  the removal is `U2 OK`, not `OK U2`
+    """
     stretch = gone, _ = found[at]
     above = gone.start - (found[at - 1][0].stop if at else 0)
     below = (found[at + 1][0].start if at + 1 < len(found) else len(old)) - gone.stop
@@ -82,7 +92,10 @@ def _joined(first: Stretch, second: Stretch) -> Stretch:
 
 
 def _summary_was_renewed(first: Stretch, second: Stretch, old: Side, new: Side) -> bool:
-    """Another first message, the same canned acknowledgement as before, and then turns are gone."""
+    """Whether two stretches are one new summary, parted only by its canned acknowledgement.
+
+    summary "Understood" U3 A3 U4 -> summary' "Understood" U4  tail_kept
+    """
     if first != (range(1), range(1)) or second[0].start != 2 or second[1]:
         return False
     last = min(old.history.layout.span(old.message(1)).stop, old.span.stop)
@@ -96,7 +109,10 @@ def _summary_was_renewed(first: Stretch, second: Stretch, old: Side, new: Side) 
 
 
 def _opens_with_compaction(stretch: Stretch, old: Side, new: Side) -> bool:
-    """An on-demand compaction block may stand in for the oldest turns."""
+    """An on-demand compaction block may stand in for the oldest turns.
+
+    U1 A1 U2 -> [compaction] U2  no change
+    """
     gone, come = stretch
     return (
         0 in come

@@ -1,6 +1,7 @@
 """An exchange's fingerprints, ready for comparing.
 
-Whatever looks at a whole history reads its columns. An Item is made only of a block to describe.
+For speed, code that looks at a whole history reads one field of all its blocks at a time. An Item
+is made only for a block that a finding describes.
 """
 
 from bisect import bisect_left
@@ -63,7 +64,7 @@ class History:
         self.compactions = positions(both(self.counted, blocks.of_kind(_COMPACTION)))
         self.digests = blocks.digests_with_roles()
         self.identities = list(self.digests)
-        """Equal for blocks that are the same to binding. Thinking is known by its link."""
+        """Equal for two blocks if binding sees no difference. For thinking, this is its link."""
         thinking = positions(blocks.of_kind(THINKING_KINDS))
         for at in thinking:
             self.identities[at] = links[at]
@@ -74,9 +75,9 @@ class History:
         self.summarized: list[int] = []
         """The `content` that its last compaction block stands for, if that was seen."""
         self.comparisons: dict[tuple[History, int, int], list[Change]] = {}
-        """Kept by `content_changes`: a mismatch and its cache miss ask the same question."""
+        """A cache for `content_changes`, since a mismatch and its cache miss both call it."""
         self.replays: dict[tuple[int, int, str], list[Change]] = {}
-        """Kept by `message_changes`: each turn of an incident replays its producer the same way."""
+        """A cache for `message_changes`, since each turn of an incident repeats the same edit."""
 
     @cached_property
     def tool_names(self) -> list[str]:

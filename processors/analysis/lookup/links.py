@@ -25,7 +25,7 @@ Step = Generator[Lookup, Mapping[int, Sequence[Exchange]], T]
 
 
 def imported_trace_id(key: int) -> str:
-    """A capture has no trace, so `import` gives it this one, by which it is also known."""
+    """A capture has no trace id, so `import` gives it this one, which also marks it as imported."""
     return f"{key:032x}"
 
 

@@ -107,7 +107,7 @@ def _changed_account(request: Exchange, producer: Exchange) -> bool:
 
 
 def preceding_thinking(origins: dict[int, Origin], links: Links) -> Step[dict[int, Preceding]]:
-    """Leaves out a block whose thread has an unseen turn just before it."""
+    """What each block followed. A block is left out if the thread's turn before it is unseen."""
     if threaded := {
         o.producer.previous_link for o in origins.values() if o.producer.continues_thread
     }:

@@ -22,7 +22,7 @@ class Expected:
     producer_version: str
     cause: str
     first_changed: str | None = None
-    # Layout that `changes` must have, and the only causes that its entries may have.
+    # Paths that `changes` must have, and the only causes that its entries may have.
     changes: set = field(default_factory=set)
     causes: set = field(default_factory=set)
 
