@@ -15,7 +15,8 @@ from prefixwatch.collector.receiver.otlp_json import to_protobuf
 from prefixwatch.core.otlp import BadRequest
 from prefixwatch.simulator import Simulator
 from tests.support.findings import run_audit
-from tests.support.saved import SAVERS, bare, lines
+from tests.support.logs import EVERY_WAY, bedrock_records, litellm_records
+from tests.support.saved import bare, lines
 from tests.support.simulated import Chat, Clock, tool
 from tests.support.spans import exchanges_of, otlp_message
 from tests.support.wire import ASK, MESSAGE, aws_frame, stream_events
@@ -72,10 +73,14 @@ def audit_survives(path, data):
 
 
 @pytest.mark.parametrize(
-    "way", ["lines", "gzip", "utf-16", "laid out", "array", "har", "vcrpy", "ruby", "go"]
+    "way",
+    [
+        *("lines", "gzip", "utf-16", "laid out", "array", "har", "vcrpy", "ruby", "go"),
+        *("cloudwatch cli", "claude-trace", "litellm", "httpmock", "nock", "typed", "aiohttp"),
+    ],
 )
 def test_damaged_capture_files(captures, tmp_path, way):
-    chance, data = random.Random(way), SAVERS[way](captures)
+    chance, data = random.Random(way), EVERY_WAY[way](captures)
     assert 2 in {audit_survives(tmp_path / "file", damaged(data, chance)) for _ in range(40)}
 
 
@@ -83,6 +88,23 @@ def test_captures_with_values_of_the_wrong_type(captures, tmp_path):
     chance = random.Random(0)
     files = (lines(retyped(x, chance) for x in some) for some in [captures, bare(captures)] * 60)
     assert {audit_survives(tmp_path / "file", data) for data in files} == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        bedrock_records,
+        litellm_records,
+        lambda xs: [x | {"call_type": "completion"} for x in litellm_records(xs)],
+        lambda xs: json.loads(EVERY_WAY["nock"](xs)),
+        lambda xs: list(map(json.loads, EVERY_WAY["claude-trace"](xs).splitlines())),
+    ],
+    ids=["bedrock", "litellm", "litellm completion", "nock", "claude-trace"],
+)
+def test_logs_with_values_of_the_wrong_type(captures, tmp_path, records):
+    chance, some = random.Random(0), records(captures)
+    files = (lines(retyped(record, chance) for record in some) for _ in range(30))
+    assert 2 in {audit_survives(tmp_path / "file", data) for data in files}
 
 
 def invoke_stream(events):

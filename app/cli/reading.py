@@ -50,7 +50,7 @@ def input_problems(files: CaptureFiles, captured: Captured) -> list[Unreadable]:
 def report_input(files: CaptureFiles, captured: Captured) -> None:
     lines = [f"Skipped {Position(name, 0)}: it holds no captures." for name in files.other_files]
     if skipped := files.skipped + captured.skipped:
-        lines.append(f"Skipped requests that are not calls to Claude: {skipped}.")
+        lines.append(f"Skipped requests that are not calls to the Messages API: {skipped}.")
     problems = input_problems(files, captured)
     for source, message in problems[:MAX_ERRORS_SHOWN]:
         lines.append(f"Error: {source}: {message}" if source.file else f"Error: {message}")

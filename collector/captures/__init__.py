@@ -1,1 +1,5 @@
-"""Capture files: HTTP exchanges with their full text."""
+"""Capture files: HTTP exchanges with their full text.
+
+Start at files.py. formats.py cuts a file into entries, layouts/ maps each tool's own entry onto the
+one in entry.py, and exchanges.py turns the calls into exchanges.
+"""

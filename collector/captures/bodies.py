@@ -6,16 +6,21 @@ from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
 
+import msgspec
 from msgspec import Raw
 
 from prefixwatch.collector.call import Body
 from prefixwatch.collector.captures.position import MAX_ENTRY_BYTES, TOO_LARGE, BadEntry
-from prefixwatch.collector.wire.values import as_text, parse
+from prefixwatch.collector.wire import converse
+from prefixwatch.collector.wire.values import as_list, as_object, as_text, dig, parse
 
 GZIP_MAGIC = b"\x1f\x8b"
 
-# A string, null, or VCR's object around a body. No request or reply begins with these names.
-_WRAPPED = re.compile(rb'"|null|\{\s*"(?:string|base64_string|encoding)"')
+# A string, null, or a recorder's object around a body. No request or reply begins like these.
+_WRAPPED = re.compile(
+    rb'"|null|\{\s*"(?:string"|base64_string"|encoding"|type"\s*:\s*"(?:json|text|binary|none)")'
+)
+_LIST = re.compile(rb"\s*\[")
 # JSON, SSE, an AWS event stream or nothing: recorders decompress and yet keep the header.
 _READABLE = re.compile(rb"\s*(?:[{\[]\s*[\"{\]}]|event:|data:|:|\0\0|$)")
 
@@ -28,20 +33,47 @@ def body_bytes(body: Raw, headers: Mapping[str, str]) -> Body:
 
 
 def unwrapped(value: Any, headers: Mapping[str, str]) -> bytes:
-    """Of a string, or of the object that HAR or VCR puts around one."""
+    """Of a string, or of the object that a recorder puts around one."""
     match value:
         case {"base64_string": str(text)} | {"encoding": "base64", "text": str(text)}:
             return from_base64(text, headers)
-        case {"string": inner} | {"text": inner}:
+        case str() if value.startswith("base64:"):
+            return from_base64(value.removeprefix("base64:"), headers)
+        case {"type": "json", "content": content}:
+            return msgspec.json.encode(content)
+        case {"type": "binary", "content": str(text)}:
+            return _unpacked(from_hex(text), headers)
+        case {"string": inner} | {"text": inner} | {"type": "text", "content": inner}:
             return unwrapped(inner, headers)
     return as_text(value).encode()
 
 
+def as_stream(body: Body) -> Body:
+    """Logs keep a stream as a JSON array of its events. Any other body stays as it is."""
+    events = as_list(parse(body)) if _LIST.match(body) else []
+    if any(dig(event, "messageStart") for event in events):
+        named = ((name, as_object(x)) for event in events for name, x in as_object(event).items())
+        events = list(converse.events(named))
+    if not any(dig(event, "type") == "message_start" for event in events):
+        return body
+    return b"".join(b"data: %b\n\n" % msgspec.json.encode(event) for event in events)
+
+
+def from_hex(text: str) -> bytes:
+    try:
+        return bytes.fromhex(text)
+    except ValueError:
+        raise BadEntry("a body is not valid hex") from None
+
+
 def from_base64(text: str, headers: Mapping[str, str]) -> bytes:
     try:
-        data = b64decode(text)
+        return _unpacked(b64decode(text), headers)
     except ValueError:
         raise BadEntry("a body is not valid base64") from None
+
+
+def _unpacked(data: bytes, headers: Mapping[str, str]) -> bytes:
     encoding = "gzip" if data.startswith(GZIP_MAGIC) else headers.get("content-encoding")
     return _decompress(data, encoding) if encoding and not _READABLE.match(data) else data
 

@@ -1,4 +1,4 @@
-"""Reads the YAML cassettes of vcrpy, Ruby's VCR and go-vcr, one interaction at a time."""
+"""Reads the YAML cassettes of the VCR family and httpmock, one interaction at a time."""
 
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -9,7 +9,9 @@ import yaml
 from yaml.composer import Composer
 from yaml.constructor import SafeConstructor
 
-from prefixwatch.collector.captures.position import BadEntry, Entry, NotACapture
+from prefixwatch.collector.captures.position import BadEntry, NotACapture, Record
+
+_LISTS = ("interactions", "http_interactions")
 
 # Aliases may make a file this many times larger, and by this many characters however small it is.
 _MAX_GROWTH = 100
@@ -37,7 +39,9 @@ class _Constructor(SafeConstructor):
         if isinstance(node, yaml.MappingNode):
             return self.construct_mapping(node, deep=True)
         if isinstance(node, yaml.SequenceNode):
-            return self.construct_sequence(node, deep=True)
+            items = self.construct_sequence(node, deep=True)
+            # vcrpy saves the name of an aiohttp header as a call that makes a kind of string.
+            return items[0] if node.tag.endswith(".istr") and items else items
         return node.value
 
     yaml_constructors = SafeConstructor.yaml_constructors | {
@@ -48,7 +52,7 @@ class _Constructor(SafeConstructor):
     }
 
 
-def yaml_entries(chunks: Iterator[bytes]) -> Iterator[Entry]:
+def yaml_entries(chunks: Iterator[bytes]) -> Iterator[Record]:
     number = expanded = 0
     try:
         for node in _interactions(chunks):
@@ -73,20 +77,52 @@ def yaml_entries(chunks: Iterator[bytes]) -> Iterator[Entry]:
 def _interactions(chunks: Iterator[bytes]) -> Iterator[Any]:
     stream: Any = SimpleNamespace(read=lambda _size: next(chunks, b""))
     events: Any = _Composer(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(stream))
-    while events.check_event(yaml.StreamStartEvent, yaml.DocumentStartEvent):
+    events.get_event()
+    found = False
+    while isinstance(events.get_event(), yaml.DocumentStartEvent):
+        for node in _in_document(events):
+            found = True
+            yield node
         events.get_event()
-    if isinstance(events.get_event(), yaml.MappingStartEvent):
-        while not events.check_event(yaml.MappingEndEvent):
-            name = events.compose_node(None, None).value
-            if name in ("interactions", "http_interactions") and events.check_event(
-                yaml.SequenceStartEvent
-            ):
-                events.get_event()
-                while not events.check_event(yaml.SequenceEndEvent):
-                    yield events.compose_node(None, None)
-                return
-            events.compose_node(None, None)
-    raise NotACapture("it is YAML, but has no `interactions` as a VCR cassette does")
+        events.anchors = {}
+    if not found:
+        raise NotACapture("its layout is unknown: it is YAML, but not a recorder's cassette")
+
+
+def _in_document(events: Any) -> Iterator[Any]:
+    if not events.check_event(yaml.MappingStartEvent):
+        events.compose_node(None, None)
+        return
+    events.get_event()
+    members = {}
+    while not events.check_event(yaml.MappingEndEvent):
+        name = str(events.compose_node(None, None).value)
+        if name in _LISTS and events.check_event(yaml.SequenceStartEvent):
+            events.get_event()
+            while not events.check_event(yaml.SequenceEndEvent):
+                yield events.compose_node(None, None)
+            events.get_event()
+        else:
+            members[name] = events.compose_node(None, None)
+    events.get_event()
+    yield from _outside_a_list(members)
+
+
+def _outside_a_list(members: dict[str, yaml.Node]) -> Iterator[yaml.Node]:
+    """A document may be one exchange. LangChain's has all requests, and then all responses."""
+    if members.keys() >= {"when", "then"} or members.keys() >= {"request", "response"}:
+        yield _mapping(members)
+    requests, responses = members.get("requests"), members.get("responses")
+    if isinstance(requests, yaml.SequenceNode) and isinstance(responses, yaml.SequenceNode):
+        if len(requests.value) != len(responses.value):
+            raise BadEntry("its `requests` and `responses` differ in number")
+        for request, response in zip(requests.value, responses.value, strict=True):
+            yield _mapping({"request": request, "response": response})
+
+
+def _mapping(members: dict[str, yaml.Node]) -> yaml.Node:
+    pairs = [(yaml.ScalarNode("tag:yaml.org,2002:str", name), x) for name, x in members.items()]
+    return yaml.MappingNode("tag:yaml.org,2002:map", pairs, end_mark=pairs[-1][1].end_mark)
 
 
 def _size(node: yaml.Node, known: dict[int, int]) -> int:

@@ -1,4 +1,7 @@
-"""Reads one entry as a call. The formats name the same things differently, so one shape has all."""
+"""The capture entry, and the call that it stands for.
+
+HAR and the VCR family differ from our own captures only in a few names, so one shape reads all.
+"""
 
 from contextlib import suppress
 from datetime import datetime
@@ -9,17 +12,17 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.bodies import body_bytes, from_base64, unwrapped
-from prefixwatch.collector.captures.position import BadEntry, NotACapture
+from prefixwatch.collector.captures.bodies import as_stream, body_bytes, from_base64, unwrapped
+from prefixwatch.collector.captures.position import BadEntry
 from prefixwatch.collector.wire.routes import find_route
-from prefixwatch.collector.wire.values import UNREADABLE, as_list, as_text, dig, repair
+from prefixwatch.collector.wire.values import as_list, as_text, dig
 from prefixwatch.core.times import zoned
 
 _NONE = Raw()
 _LAST_SECOND = 2**32  # the year 2106
 
 
-class _Request(Struct, gc=False):
+class Request(Struct, gc=False):
     method: str | None = None
     url: str | None = None
     uri: str | None = None  # VCR
@@ -30,7 +33,7 @@ class _Request(Struct, gc=False):
     post_data: Any = field(default=None, name="postData")  # HAR
 
 
-class _Response(Struct, gc=False):
+class Response(Struct, gc=False):
     status: Any = None
     status_code: Any = None  # vcrpy with httpx, before version 8
     code: Any = None  # go-vcr
@@ -50,75 +53,66 @@ class Labels(Struct, gc=False, omit_defaults=True):
     identity: str = ""
     service: str = ""
     version: str = ""
+    environment: str = ""
+    call_site: str = ""
+    framework: str = ""
+    frames: tuple[str, ...] = ()
     conversation_id: str = ""
     tenant: str = ""
     tags: tuple[str, ...] = ()
     behind_gateway: bool = False
     recovery: str = ""
 
+    def lasted(self, start: float, end: float) -> None:
+        """Sets the duration from a log's two times, in seconds, unless they make no sense."""
+        if 0 < start < end < _LAST_SECOND:
+            self.duration_ns = round((end - start) * 1e9)
 
-class _Entry(Struct, gc=False):
-    request: _Request | None = None
-    response: _Response | None = None
+
+class Entry(Struct, gc=False):
+    request: Request | None = None
+    response: Response | None = None
     time: Any = None
     started: Any = field(default=None, name="startedDateTime")  # HAR, whose `time` is a duration
     recorded_at: Any = None  # Ruby's VCR
     prefixwatch: Labels | None = None
-    messages: Raw = _NONE  # a bare request body
+
+    @property
+    def time_ns(self) -> int:
+        """Raises BadEntry."""
+        return _time_ns(self.started or self.recorded_at or self.time)
 
 
-_decode = msgspec.json.Decoder(_Entry).decode
-
-
-def read_call(data: bytes | memoryview) -> Call | None:
+def as_call(entry: Entry) -> Call | None:
     """None for traffic that is not Claude's. Raises BadEntry."""
-    entry = _parse(data)
-    request = entry.request
-    if request is None:
-        if not entry.messages:
-            raise NotACapture("it has neither `request.body` nor `messages`")
-        return Call(time_ns=_time_ns(entry.time), request_body=bytes(data))
-
+    request = entry.request or Request()
     url = request.url or request.uri or ""
     method = request.method or ("GET" if url.endswith("/results") else "POST")
     if not find_route(method, url):
         return None
     labels = msgspec.structs.asdict(entry.prefixwatch) if entry.prefixwatch else {}
     call = Call(method=method, url=url, **labels)
-    call.time_ns = _time_ns(entry.started or entry.recorded_at or entry.time)
+    call.time_ns = entry.time_ns
     call.request_headers = headers = _headers(request.headers)
     call.request_body = _body(request, request.post_data, headers)
     if response := entry.response:
         call.response_headers = headers = _headers(response.headers)
-        call.response_body = _body(response, response.content, headers)
+        call.response_body = as_stream(_body(response, response.content, headers))
         call.status = _status(response, bool(call.response_body))
+        if not call.time_ns and "date" in headers:
+            # It says when the response began. Scrubbers put any text in its place.
+            with suppress(BadEntry):
+                call.time_ns = _time_ns(headers["date"])
     return call
 
 
-def _parse(data: bytes | memoryview) -> _Entry:
-    try:
-        return _decode(data)
-    except UNREADABLE as first:
-        error = first
-    if not isinstance(error, msgspec.ValidationError):
-        with suppress(*UNREADABLE):
-            return _decode(repair(bytes(data)))
-    if isinstance(error, RecursionError):
-        raise BadEntry("it is nested too deeply")
-    if isinstance(error, msgspec.ValidationError):
-        raise NotACapture(f"it is not a capture: {error}")
-    if "trailing characters" in str(error):
-        raise BadEntry("more follows its JSON value; put each exchange on a line of its own")
-    raise BadEntry("it is cut off" if "truncated" in str(error) else str(error))
-
-
-def _body(message: _Request | _Response, wrapped: Any, headers: dict[str, str]) -> bytes | Raw:
+def _body(message: Request | Response, wrapped: Any, headers: dict[str, str]) -> bytes | Raw:
     if message.body_base64:
         return from_base64(message.body_base64, headers)
     return body_bytes(message.parsed_body or message.body, headers) or unwrapped(wrapped, headers)
 
 
-def _status(response: _Response, has_body: bool) -> int:
+def _status(response: Response, has_body: bool) -> int:
     """0 where no response was captured."""
     given = dig(response.status, "code") or response.status_code or response.code or response.status
     if given is None:

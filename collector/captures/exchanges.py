@@ -13,14 +13,20 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 from prefixwatch.collector.builder import Builder, is_batch_results
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.position import Position, Unreadable
-from prefixwatch.collector.captures.stand_ins import stand_ins
+from prefixwatch.collector.captures.stand_ins import lacks_response, stand_ins
+from prefixwatch.collector.captures.unread import (
+    is_another_api,
+    unread_request,
+    unread_response,
+    was_billed,
+)
 from prefixwatch.collector.fingerprint.blocks import sorted_json
 from prefixwatch.collector.wire.values import UNREADABLE, parse
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.fingerprints.records import link_id
 
-_MESSAGE_ID = re.compile(rb"msg_\w+")
-_CLAUDE_URL = re.compile(r"^$|/v1/messages|anthropic|/model/")
+_MESSAGE_ID = re.compile(rb'"id": ?"(msg_\w+)')
+_ID_HEADERS = ("request-id", "x-amzn-requestid", "apim-request-id")
 _GROUP_CALLS, _GROUP_BYTES = 64, 1_000_000
 _PROMPT = ("messages", "system", "tools")
 
@@ -35,9 +41,10 @@ class Captured:
         """With stand-ins for producers whose responses were not captured."""
         self.problems: list[Unreadable] = []
         self.skipped = 0
-        """Calls to other APIs that happen to have a path like Claude's."""
+        """Calls that are not to the Messages API, though their path is like one of its own."""
         self._sources: list[Position] = []
         self._first: dict[int, Exchange] = {}
+        self._message_ids: dict[int, bytes] = {}
         self._seen: set[tuple[int, int, bool]] = set()
         self._bodies: dict[tuple[str, str], dict[int, int]] = {}
         builder = Builder(key)
@@ -51,6 +58,12 @@ class Captured:
     @property
     def claude_calls(self) -> int:
         return len(self._sources) - self.skipped
+
+    @property
+    def unanswered(self) -> int:
+        """Requests with no response in any capture. The API's verdict on them is not known."""
+        answered = {exchange.key for exchange in self.exchanges if not lacks_response(exchange)}
+        return len(self._first.keys() - answered)
 
     def request(self, key: int) -> Exchange | None:
         return self._first.get(key)
@@ -72,34 +85,52 @@ class Captured:
     def _take(self, call: Call, exchange: Exchange) -> None:
         if is_batch_results(call):
             self._add(exchange)
-        elif not exchange.messages and not _CLAUDE_URL.search(call.url):
+            return
+        if is_another_api(call, exchange):
             self.skipped += 1
-        elif problem := _problem(call, exchange):
+            return
+        bad_request = unread_request(call, exchange)
+        if problem := bad_request or unread_response(call, exchange):
             self.problems.append(Unreadable(self.source(exchange), problem))
-        else:
-            if not call.status and not call.error and call.request_headers:
-                note_missing_beta(exchange)
-            self._identify(call, exchange)
-            self._add(exchange)
-            if _response_is_unreadable(call, exchange):
-                message = "the response's body is cut off, or is neither JSON nor a stream"
-                self.problems.append(Unreadable(self.source(exchange), message))
+        if bad_request and not was_billed(exchange):
+            return
+        if not call.status and not call.error and call.request_headers:
+            note_missing_beta(exchange)
+        self._identify(call, exchange)
+        self._add(exchange)
 
     def _identify(self, call: Call, exchange: Exchange) -> None:
-        named = self._first.get(exchange.key, exchange)
-        # A mock or a scrubber may give every response one id, but a request has only one reply.
-        reused = named.reply != exchange.reply and named.messages != exchange.messages
-        reused = reused and set(named.reply_links).isdisjoint(exchange.reply_links)
-        if reused or exchange.key == link_id(call.span_id):
-            # Fingerprints leave out a few things, such as an image's URL. But one file has one
-            # spelling, so bodies that differ within it are different requests.
-            digest = _content_digest(call, exchange)
-            bodies = self._bodies.setdefault((self.source(exchange).file, digest), {})
-            number = bodies.setdefault(xxh3_64_intdigest(call.request_body), len(bodies))
-            key = link_id(f"{digest} {number}")
-            if exchange.conversation == exchange.key:
-                exchange.conversation = key
-            exchange.key = key
+        """Gives it a key of its content where it has no id, or one that another call has too."""
+        unnamed = exchange.key == link_id(call.span_id)
+        if not (unnamed or self._id_is_reused(call, exchange)):
+            return
+        # Fingerprints leave out a few things, such as an image's URL. But one file has one
+        # spelling, so bodies that differ within it are different requests. Where ids were
+        # scrubbed, even equal entries of a file were each paid for.
+        digest = _content_digest(call, exchange)
+        scrubbed = unnamed and any(map(call.response_headers.get, _ID_HEADERS))
+        spelling = call.span_id.encode() if scrubbed else call.request_body
+        bodies = self._bodies.setdefault((self.source(exchange).file, digest), {})
+        number = bodies.setdefault(xxh3_64_intdigest(spelling), len(bodies))
+        key = link_id(f"{digest} {number}")
+        if exchange.conversation == exchange.key:
+            exchange.conversation = key
+        exchange.key = key
+
+    def _id_is_reused(self, call: Call, exchange: Exchange) -> bool:
+        """A mock or a scrubber may give every response one id, but a request has only one reply."""
+        message_id = _message_id(call)
+        first_id = self._message_ids.setdefault(exchange.key, message_id)
+        first = self._first.get(exchange.key)
+        if not first or first.behind_gateway != exchange.behind_gateway:
+            return False
+        if first_id and message_id and first_id != message_id:
+            return True
+        answered = bool(first.reply and exchange.reply)
+        differs = first.reply != exchange.reply and (
+            answered or first.messages != exchange.messages
+        )
+        return differs and set(first.reply_links).isdisjoint(exchange.reply_links)
 
     def _add(self, exchange: Exchange) -> None:
         first = self._first.setdefault(exchange.key, exchange)
@@ -133,21 +164,9 @@ def _sighting(exchange: Exchange) -> tuple[int, int, bool]:
     return exchange.key, exchange.bound_digest, exchange.behind_gateway
 
 
-def _problem(call: Call, exchange: Exchange) -> str:
-    if exchange.error_type:
-        return ""  # perhaps for the very reason that the request cannot be read
-    if not call.request_body:
-        return "the request's body was not captured"
-    if not exchange.messages and not exchange.continues_thread:
-        return "the request's body is cut off, is not JSON or has no `messages`"
-    return ""
-
-
-def _response_is_unreadable(call: Call, exchange: Exchange) -> bool:
-    if exchange.status != 200 or exchange.reply or exchange.input_tokens or exchange.error_type:
-        return False
-    body = bytes(call.response_body).strip()
-    return bool(body) and b"data:" not in body and body[0] != 0 and parse(body) is None
+def _message_id(call: Call) -> bytes:
+    found = _MESSAGE_ID.search(call.response_body)
+    return bytes(found[1]) if found else b""
 
 
 def _content_digest(call: Call, exchange: Exchange) -> str:
@@ -155,8 +174,8 @@ def _content_digest(call: Call, exchange: Exchange) -> str:
     # Left out: what depends on the call's place in a file, or on how finely a format tells time.
     said = replace(exchange, key=0, span_id="", conversation=0, time_ns=exchange.time_ns // 10**6)
     digest = xxh3_128(msgspec.msgpack.encode(said))
-    if ids := _MESSAGE_ID.findall(call.response_body):
-        digest.update(min(ids))
+    if message_id := _message_id(call):
+        digest.update(message_id)
     else:
         with suppress(*UNREADABLE):
             members = _members(call.request_body).items()

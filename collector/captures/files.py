@@ -13,13 +13,24 @@ from tempfile import TemporaryFile
 from typing import BinaryIO, Self
 
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.entry import read_call
-from prefixwatch.collector.captures.formats import read_entries
-from prefixwatch.collector.captures.position import BadEntry, NotACapture, Position, Unreadable
+from prefixwatch.collector.captures.formats import holds_claude_traffic, read_entries
+from prefixwatch.collector.captures.layouts.bedrock_log import LARGE_BODY
+from prefixwatch.collector.captures.layouts.known import read_call
+from prefixwatch.collector.captures.position import (
+    BadEntry,
+    NotACapture,
+    NoVerdict,
+    Position,
+    Unreadable,
+)
 
 STDIN = "<stdin>"
 
 _CAPTURE_NAME = re.compile(r"\.(jsonl?|ndjson|har|ya?ml)(\.\d+)?(\.gz)?$", re.IGNORECASE)
+# These are read only if Claude's traffic shows in them. CloudWatch exports files such as 000000.gz.
+_OTHER_DATA_NAME = re.compile(
+    r"(^[^.]+|\.(log|txt|out|csv|toml|mitm|flows?|dump|cassette))(\.\d+)?(\.gz)?$", re.IGNORECASE
+)
 _NUMBER = re.compile(r"(\d+)")
 _PROGRESS_EVERY = 64
 
@@ -33,7 +44,8 @@ class CaptureFiles:
         """Entries that are not calls to Claude."""
         self.other_files: list[str] = []
         """Files in a folder that hold something other than captures."""
-        self._names = list(dict.fromkeys(names))
+        self._no_verdict: dict[str, list[str]] = defaultdict(list)
+        self._names = dict.fromkeys(names)
         self._copies: dict[str, BufferedIOBase] = {}
         self._stack = ExitStack()
 
@@ -48,32 +60,47 @@ class CaptureFiles:
     ) -> Iterator[tuple[Position, Call]]:
         """`progress` is told the bytes read so far, and the bytes in all."""
         files = {name: size for given in self._names for name, size in self._find(given)}
-        done, total, named = 0, sum(files.values()), {STDIN, *self._names}
+        done, total = 0, sum(files.values())
         for name, size in files.items():
-            before, foreign, entries = len(self.problems), 0, 0
             try:
                 with self._open(name) as file:
-                    for entries, (number, data) in enumerate(read_entries(file, name), 1):
-                        if entries % _PROGRESS_EVERY == 1:
+                    for count, found in enumerate(self._read(file, name)):
+                        if count % _PROGRESS_EVERY == 0:
                             progress(done + file.tell(), total)
-                        try:
-                            if isinstance(data, BadEntry):
-                                raise data
-                            call = read_call(data)
-                        except BadEntry as error:
-                            foreign += isinstance(error, NotACapture)
-                            self.problems.append(Unreadable(Position(name, number), str(error)))
-                            continue
-                        if call:
-                            yield Position(name, number), call
-                        else:
-                            self.skipped += 1
+                        yield found
             except OSError as error:
                 self._note(name, error)
-            if foreign == entries > 0 and name not in named:
-                del self.problems[before:]
-                self.other_files.append(name)
             done += size
+        for message, (first, *others) in self._no_verdict.items():
+            also = f". Other files like it: {len(others):,}" if others else ""
+            self.problems.append(Unreadable(Position(first, 0), message + also))
+
+    def _read(self, file: BufferedIOBase, name: str) -> Iterator[tuple[Position, Call]]:
+        named = name == STDIN or name in self._names
+        if not (named or _CAPTURE_NAME.search(name) or holds_claude_traffic(file)):
+            self.other_files.append(name)
+            return
+        errors: list[tuple[int, BadEntry]] = []
+        understood = False
+        for number, call in _calls_in(file, name):
+            if isinstance(call, BadEntry):
+                errors.append((number, call))
+                continue
+            understood = True
+            if call:
+                yield Position(name, number), call
+            else:
+                self.skipped += 1
+        refusals = {str(error) for _, error in errors if isinstance(error, NoVerdict)}
+        for message in sorted(refusals):
+            self._no_verdict[message].append(name)
+        errors = [(number, error) for number, error in errors if not isinstance(error, NoVerdict)]
+        if errors and not understood and all(isinstance(e, NotACapture) for _, e in errors):
+            if not (named or refusals or holds_claude_traffic(file)):
+                self.other_files.append(name)
+                return
+            errors = [] if refusals else errors
+        self.problems += [Unreadable(Position(name, at), str(error)) for at, error in errors]
 
     def reread(self, sources: Collection[Position]) -> Iterator[tuple[Position, Call]]:
         """Leaves out any that has gone since `calls` gave it."""
@@ -86,7 +113,7 @@ class CaptureFiles:
                     for number, data in read_entries(file, name):
                         if number in lines and not isinstance(data, BadEntry):
                             lines.remove(number)
-                            if call := read_call(data):
+                            if call := read_call(data, name):
                                 yield Position(name, number), call
                         if not lines:
                             break
@@ -112,8 +139,12 @@ class CaptureFiles:
         found = []
         for folder, folders, names in os.walk(top, onerror=lambda e: self._note(e.filename, e)):
             folders[:] = [name for name in folders if not name.startswith(".")]
-            paths = [Path(folder, x) for x in names if x[0] != "." and _CAPTURE_NAME.search(x)]
-            found += [str(path) for path in paths if path.is_file()]
+            paths = [
+                Path(folder, name)
+                for name in names
+                if name[0] != "." and (_CAPTURE_NAME.search(name) or _OTHER_DATA_NAME.search(name))
+            ]
+            found += [str(x) for x in paths if x.is_file() and not LARGE_BODY.search(str(x))]
         return sorted(found, key=lambda name: _NUMBER.sub(lambda n: n[0].zfill(30), name))
 
     def _copy(self, name: str, pipe: BinaryIO) -> int:
@@ -127,3 +158,16 @@ class CaptureFiles:
 
     def _note(self, name: str, error: OSError) -> None:
         self.problems.append(Unreadable(Position(name, 0), error.strerror or str(error)))
+
+
+def _calls_in(file: BufferedIOBase, name: str) -> Iterator[tuple[int, Call | BadEntry | None]]:
+    """Each entry's number, with its call, why it cannot be read, or None if it is not Claude's."""
+    try:
+        for number, data in read_entries(file, name):
+            try:
+                yield number, data if isinstance(data, BadEntry) else read_call(data, name)
+            except BadEntry as error:
+                # A traceback would keep the entry's bytes alive for as long as the error.
+                yield number, type(error)(str(error))
+    except NoVerdict as error:
+        yield 0, error

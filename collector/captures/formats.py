@@ -12,7 +12,8 @@ from itertools import chain
 
 from prefixwatch.collector.captures.bodies import GZIP_MAGIC
 from prefixwatch.collector.captures.json_stream import CONTAINER, json_entries
-from prefixwatch.collector.captures.position import MAX_ENTRY_BYTES, TOO_LARGE, BadEntry, Entry
+from prefixwatch.collector.captures.layouts.refused import refuse_file
+from prefixwatch.collector.captures.position import MAX_ENTRY_BYTES, TOO_LARGE, BadEntry, Record
 
 _CHUNK_BYTES = 2**20
 _HEAD_BYTES = 2**16
@@ -21,16 +22,28 @@ _NOT_BLANK = re.compile(rb"\S")
 _ARRAY = re.compile(rb"\s*\[(?!(?:[^\n]*[^\s,}])[ \r]*\n\{)\s*[{\]]")
 # The first line leaves its object open, and the next one does not begin another.
 _LAID_OUT = re.compile(rb"\s*\{(?:[^\r\n]*[{\[,])?[ \t]*[\r\n]\s*[^{\s]")
-_CASSETTE = re.compile(rb"^(?:http_)?interactions:", re.MULTILINE)
+_CASSETTE = re.compile(rb"^(?:(?:http_)?interactions|requests|when):", re.MULTILINE)
 _YAML_NAME = re.compile(r"\.ya?ml(\.gz)?$", re.IGNORECASE)
+# A prompt for Claude, or a request to it whose body may be encoded. Each takes two signs.
+_SIGNS = [
+    (re.compile(rb"claude|anthropic_version", re.IGNORECASE), re.compile(rb"role\W{1,9}user")),
+    (re.compile(rb"/v1/messages|anthropic\.claude"), re.compile(rb"\bPOST\b|ModelInvocationLog")),
+]
 
 
-def read_entries(file: BufferedIOBase, name: str) -> Iterator[Entry]:
-    """`file` must be seekable. A failure to read it comes last, after all that could be read."""
+def holds_claude_traffic(file: BufferedIOBase) -> bool:
+    """A guess from the words in it, for a file whose layout is not known."""
+    chunks = _as_utf8(_chunks(file, []))
+    return any(one.search(x) and other.search(x) for x in chunks for one, other in _SIGNS)
+
+
+def read_entries(file: BufferedIOBase, name: str) -> Iterator[Record]:
+    """`file` must be seekable. A failure to read it comes last. Raises NoVerdict."""
     failures: list[Exception] = []
     chunks = _as_utf8(_chunks(file, failures))
     first = next(chunks, b"")
     head, chunks = first[:_HEAD_BYTES], chain([first], chunks)
+    refuse_file(head)
     if any(start.match(head) for start in (_ARRAY, CONTAINER, _LAID_OUT)):
         yield from json_entries(chunks)
     elif _CASSETTE.search(head) or _YAML_NAME.search(name):
@@ -65,7 +78,7 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     return map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
 
 
-def _lines(chunks: Iterable[bytes], newline: bytes) -> Iterator[Entry]:
+def _lines(chunks: Iterable[bytes], newline: bytes) -> Iterator[Record]:
     """Most lines are views of their chunk, so their bytes are never copied."""
     number = size = 0
     pieces: list[memoryview] = []

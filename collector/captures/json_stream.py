@@ -12,23 +12,23 @@ from prefixwatch.collector.captures.position import (
     MAX_ENTRY_BYTES,
     TOO_LARGE,
     BadEntry,
-    Entry,
+    Record,
 )
 
 CONTAINER = re.compile(
     rb'\s*\{\s*(?:"(?:version|recorded_with)"\s*:[^,]{1,99},\s*)?'
-    rb'"(?:log"\s*:\s*\{|(?:http_)?interactions"\s*:\s*\[)'
+    rb'"(?:log"\s*:\s*\{|(?:(?:http_)?interactions|events)"\s*:\s*\[|messageType")'
 )
-"""The start of a HAR file or a JSON cassette."""
+"""The start of a HAR file, a JSON cassette or a batch of CloudWatch's events."""
 
-_LISTS = ('"entries"', '"interactions"', '"http_interactions"')
+_LISTS = ('"entries"', '"interactions"', '"http_interactions"', '"events"', '"logEvents"')
 _GAP = re.compile(r"[ \t\r\n,:]*")
 _LOOKAHEAD = 256
 
 _scan = json.JSONDecoder(strict=False, parse_int=len, parse_float=len).raw_decode
 
 
-def json_entries(chunks: Iterator[bytes]) -> Iterator[Entry]:
+def json_entries(chunks: Iterator[bytes]) -> Iterator[Record]:
     return enumerate(_Reader(chunks).entries(), 1)
 
 

@@ -31,5 +31,9 @@ class NotACapture(BadEntry):
     """Well formed, but something else."""
 
 
-Entry = tuple[int, bytes | memoryview | BadEntry]
+class NoVerdict(BadEntry):
+    """It is about Claude's traffic, but lacks what an audit needs. It is reported only once."""
+
+
+Record = tuple[int, bytes | memoryview | BadEntry]
 """A number, and one exchange as JSON or the reason that it cannot be read."""

@@ -45,7 +45,7 @@ class _First(NamedTuple):
 
 
 def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
-    if not any(map(_lacks_response, exchanges)):
+    if not any(map(lacks_response, exchanges)):
         return []
     produced = {link for exchange in exchanges for link in exchange.reply_links}
     first: dict[int, _First] = {}
@@ -54,7 +54,7 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
     for exchange in sorted(exchanges, key=order):
         if exchange.operation != "generate" or exchange.continues_thread:
             continue
-        if _lacks_response(exchange):
+        if lacks_response(exchange):
             unanswered[exchange.bound_digest].setdefault(exchange.model, exchange)
         records, ends = _thinking(exchange)
         known = next((link for link in reversed(ends) if link in first or link in produced), None)
@@ -68,7 +68,7 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
             wanted.update(
                 link
                 for link in ends.keys() - produced - wanted
-                if _lacks_response(exchange) or _lacks_response(first[link].carrier)
+                if lacks_response(exchange) or lacks_response(first[link].carrier)
             )
 
     carried: dict[str, tuple[Exchange, set[int]]] = {}
@@ -80,7 +80,7 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
     return [made for _, pair in sorted(carried.items()) for made in _made_from(*pair, unanswered)]
 
 
-def _lacks_response(exchange: Exchange) -> bool:
+def lacks_response(exchange: Exchange) -> bool:
     return exchange.operation == "generate" and not (
         exchange.reply or exchange.stop_reason or exchange.error_type
     )

@@ -30,7 +30,7 @@ _FLAGS |= getattr(os, "O_NONBLOCK", 0)
 
 
 class CaptureWriter:
-    """A sink for calls. Threads and processes may share a file, and it may be rotated.
+    """An observer of calls. Threads and processes may share a file, and it may be rotated.
 
     Each line is one appending write to a newly opened file, so no lock is needed.
     """

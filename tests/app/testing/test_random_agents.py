@@ -3,7 +3,7 @@
 import json
 
 from prefixwatch.auditing.audit import Audit
-from prefixwatch.collector.captures.entry import read_call
+from prefixwatch.collector.captures.layouts.known import read_call
 from prefixwatch.collector.captures.position import Position
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.testing.judge import is_fatal, judge
