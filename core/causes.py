@@ -42,6 +42,18 @@ NOT_COMPARABLE: Final = "not_comparable"
 UNEXPLAINED: Final = "unexplained"
 UNATTRIBUTED: tuple[Unattributed, ...] = get_args(Unattributed)
 
+Rejection = Literal[
+    "tool_result_missing",
+    "tool_use_missing",
+    "empty_content",
+    "field_missing",
+    "too_many_breakpoints",
+    "ttl_out_of_order",
+    "prompt_too_long",
+    "history_invalid",
+]
+"""Why the API refused a request, other than for its thinking."""
+
 WarningKind = Literal[
     "latent_mismatch",
     "thinking_stripped",

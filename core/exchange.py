@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from prefixwatch.core.causes import Rejection
+
 SCOPE = "prefixwatch"
 REPORTING_BETA = "thinking-binding-controls-2026-08-01"
 DROP_BLOCK, STRIP_THINKING = "drop_block", "strip_thinking"
@@ -15,8 +17,16 @@ Operation = Literal["generate", "count_tokens", "stand_in"]
 """A `stand_in` is made up for the producer of a block whose response was not captured."""
 
 ErrorKind = Literal[
-    "", "binding", "signature_corrupted", "thinking_modified", "beta_missing", "other"
+    "",
+    "binding",
+    "signature_corrupted",
+    "thinking_modified",
+    "thinking_expected",
+    "beta_missing",
+    Rejection,
+    "other",
 ]
+"""What a 400 was for. `other` is one that the history and its breakpoints did not cause."""
 
 RESOURCE_FIELDS = {
     "service": ("service.name",),
@@ -140,9 +150,13 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     system: str = field(default="", name="prefixwatch.fingerprint.system")
     system_lines: str = field(default="", name="prefixwatch.fingerprint.system_lines")
     """For each system block, base64 of a 3-byte keyed digest a line; comma-separated."""
+    billing_line: bool = field(default=False, name="prefixwatch.fingerprint.billing_line")
+    """`system` opens with a billing line that the digests leave out. 0.2.0 kept it in them."""
     messages: str = field(default="", name="prefixwatch.fingerprint.messages")
     reply: str = field(default="", name="prefixwatch.fingerprint.reply")
     """The reply, fingerprinted as the assistant message that should come back."""
+    called_tools: str = field(default="", name="prefixwatch.fingerprint.called_tools")
+    """The name in each `tool_use` block of the reply, comma-separated."""
 
     # Digests of fingerprints, each a digest63. `head` is head_content().
     bound_digest: int = field(default=0, name="prefixwatch.digest.bound")
@@ -160,8 +174,8 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What later requests may name this reply by.
 
     Each thinking block; an on-demand compaction block; the first tool call, or else the content
-    link, which is digest63(bound_content(messages + reply)); and the message id, if the request has
-    `thread`.
+    link, which is digest63(bound_content(messages + reply)), and its `text_link` if it has one;
+    and the message id, if the request has `thread`.
     """
     previous_link: int = field(default=0, name="prefixwatch.link.previous")
     """The reply that this request continues.

@@ -61,7 +61,7 @@ class Request:
             end_user=headers.get("anthropic-user-profile-id", ""),
             model=family(body["model"]),
             behavior=(thinking.get("block_binding") or {}).get("prefix_mismatch_behavior"),
-            system=as_blocks(body.get("system")),
+            system=_without_billing_line(body.get("system")),
             tools=body.get("tools") or [],
             blocks=_place(body["messages"]),
         )
@@ -82,6 +82,14 @@ def parse_betas(headers: Mapping[str, str]) -> set[str]:
 
 def as_blocks(content: str | list[Json] | None) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def _without_billing_line(system: str | list[Json] | None) -> list[Json]:
+    """The Claude Agent SDK sends one as the first block, and the API takes it out."""
+    blocks = as_blocks(system)
+    first = blocks[0].get("text") if isinstance(system, list) and blocks else None
+    is_billing = isinstance(first, str) and first.startswith("x-anthropic-billing-header:")
+    return blocks[is_billing:]
 
 
 def is_summary(block: Json) -> bool:

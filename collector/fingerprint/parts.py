@@ -4,7 +4,8 @@ An agent resends its whole history on every turn, so only the newest messages ar
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import compress, count, repeat
 from operator import not_
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from prefixwatch.collector.fingerprint.memo import Memo
 from prefixwatch.collector.wire import converse
 from prefixwatch.collector.wire.values import as_list, as_object, as_text, dig, parse
 from prefixwatch.core.fingerprints.records import (
+    DIGEST_BYTES,
+    IGNORED,
     PLAIN_STRING,
     ROLE_NAMES,
     STARTS_MESSAGE,
@@ -29,6 +32,7 @@ from prefixwatch.core.fingerprints.records import (
     decode,
     deferred_content,
     encode,
+    has_billing_line,
     head_content,
     link_id,
     pack,
@@ -41,6 +45,8 @@ _ENTRY_BYTES = 440
 _PLAIN_FIELDS = frozenset({"role", "content"})
 _ROLES = {name: role for role, name in ROLE_NAMES.items()}
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
+# The Claude Agent SDK opens `system` with this block, and changes it on every request.
+_BILLING_LINE = "x-anthropic-billing-header:"
 
 
 Message = tuple[bytes, bytes, bytes, int, int]
@@ -59,6 +65,7 @@ class Head(NamedTuple):
     system_lines: str
     bound: bytes
     deferred: bytes
+    billing_line: bool
 
 
 class Parts:
@@ -67,17 +74,20 @@ class Parts:
         # Seeds keep apart the entries of different keys, and of different readings of one text.
         self._seed = int.from_bytes(digester.digest(b"memo")[:7])
 
-    def head(self, tools: Raw, system: Raw) -> Head:
+    def head(self, tools: Raw, system: Raw, strips_billing: bool) -> Head:
+        """The Claude API takes a billing line out of `system`. Elsewhere it is prompt."""
         tools_key = xxh3_128_digest(tools, self._seed + 2)
-        system_key = xxh3_128_digest(system, self._seed + 3)
+        system_key = xxh3_128_digest(system, self._seed + 3 + strips_billing)
         head: Head | None = _MEMO.recent.get(tools_key + system_key)
         if head is None:
             declared, names = _remembered(tools_key, tools, self._tools)
-            prompt, lines = _remembered(system_key, system, self._system)
-            blocks = decode(declared)
-            bound = head_content(blocks, decode(prompt))
-            head = Head(declared, names, prompt, lines, bound, deferred_content(blocks))
-            _MEMO.put(tools_key + system_key, head, _ENTRY_BYTES + sum(map(len, head)))
+            prompt, lines = _remembered(system_key, system, partial(self._system, strips_billing))
+            blocks, system_blocks = decode(declared), decode(prompt)
+            bound, deferred = head_content(blocks, system_blocks), deferred_content(blocks)
+            head = Head(
+                declared, names, prompt, lines, bound, deferred, has_billing_line(system_blocks)
+            )
+            _MEMO.put(tools_key + system_key, head, _ENTRY_BYTES + sum(map(len, head[:-1])))
         return head
 
     def messages(self, sources: list[Raw], from_converse: bool) -> list[Message]:
@@ -128,13 +138,24 @@ class Parts:
     def _tools(self, source: Any) -> tuple[str, str]:
         tools = [as_object(tool) for tool in as_list(source)]
         records = [self._digester.tool(Canonical(tool)) for tool in tools]
-        names = (as_text(t.get("name") or t.get("mcp_server_name") or t.get("type")) for t in tools)
-        return encode(records), ",".join(_NOT_IN_A_NAME.sub("_", name[:128]) for name in names)
+        names = (t.get("name") or t.get("mcp_server_name") or t.get("type") for t in tools)
+        return encode(records), tool_names(names)
 
-    def _system(self, source: Any) -> tuple[str, str]:
+    def _system(self, strips_billing: bool, source: Any) -> tuple[str, str]:
         records, _, _ = self._content(source, SYSTEM, 0)
         texts = [source] if type(source) is str else [dig(x, "text") for x in _items(source)]
+        if strips_billing and type(source) is list and _opens_with_billing_line(texts):
+            kind, flags, size, *_ = records[0]
+            records[0], texts[0] = (kind, flags | IGNORED, size, bytes(DIGEST_BYTES), 0, 0), ""
         return encode(records), ",".join(self._digester.lines(as_text(text)) for text in texts)
+
+
+def tool_names(names: Iterable[Any]) -> str:
+    return ",".join(_NOT_IN_A_NAME.sub("_", as_text(name)[:128]) for name in names)
+
+
+def _opens_with_billing_line(texts: list[Any]) -> bool:
+    return bool(texts) and as_text(texts[0]).startswith(_BILLING_LINE)
 
 
 def _remembered(key: bytes, source: Raw, make: Callable[[Any], tuple[str, str]]) -> tuple[str, str]:

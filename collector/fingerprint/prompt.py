@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from prefixwatch.collector.fingerprint.blocks import Digester
 from prefixwatch.collector.fingerprint.parameters import cache_parameters
-from prefixwatch.collector.fingerprint.parts import Parts
+from prefixwatch.collector.fingerprint.parts import Parts, tool_names
 from prefixwatch.collector.wire.request import ConverseRequest, Request
 from prefixwatch.collector.wire.values import Object, as_list, as_text, dig
 from prefixwatch.core.exchange import Exchange
@@ -19,11 +19,12 @@ from prefixwatch.core.fingerprints.records import (
     FORMAT,
     RECORD,
     THINKING_KINDS,
-    TOOL_CALL_KINDS,
     as_attribute,
     digest63,
     link_id,
+    message_links,
     summary_link,
+    text_link,
     unpack,
 )
 
@@ -48,7 +49,7 @@ class Fingerprinter:
         self._key_id = int.from_bytes(self._digester.digest(b"key id")[:4]) or 1
 
     def record_request(self, exchange: Exchange, request: Request) -> Prompt:
-        head = self._parts.head(request.tools, request.system)
+        head = self._parts.head(request.tools, request.system, exchange.provider == "anthropic")
         messages = self._parts.messages(request.messages, type(request) is ConverseRequest)
         packed, bound, chain, roles, traits = zip(*messages, strict=True) if messages else [()] * 5
         whole_head = head.bound + head.deferred
@@ -60,6 +61,7 @@ class Fingerprinter:
         exchange.format, exchange.key_id = FORMAT, self._key_id
         exchange.tools, exchange.tool_names = head.tools, head.tool_names
         exchange.system, exchange.system_lines = head.system, head.system_lines
+        exchange.billing_line = head.billing_line
         exchange.messages = as_attribute(b"".join(packed))
         exchange.length = len(head.tools) + len(head.system) + len(exchange.messages)
         exchange.bound_digest = digest63(head.bound + prompt.bound)
@@ -95,6 +97,11 @@ class Fingerprinter:
             links, first_call = _links(packed)
             if dig(content[0], "type") == "compaction" and dig(content[0], "signature"):
                 links.append(summary_link(next(unpack(packed))))
+            if first_call:
+                calls = (block for block in content if dig(block, "type") == "tool_use")
+                exchange.called_tools = tool_names(dig(call, "name") for call in calls)
+            elif said := text_link(RECORD.iter_unpack(packed)):
+                links.append(said)
             links.append(first_call or digest63(bound))
             exchange.conversation = exchange.conversation or links[-1]
         if prompt.threaded and (message_id := as_text(reply.get("id"))):
@@ -107,14 +114,7 @@ class Fingerprinter:
 
 
 def _links(packed: bytes) -> tuple[list[int], int]:
-    """Of one message's thinking blocks, and of its first tool call."""
-    thinking, first_call = [], 0
-    for kind, _, _, _, _, link in RECORD.iter_unpack(packed):
-        if link and kind in THINKING_KINDS:
-            thinking.append(link)
-        elif kind in TOOL_CALL_KINDS:
-            first_call = first_call or link
-    return thinking, first_call
+    return message_links(RECORD.iter_unpack(packed))
 
 
 def _thinking(packed: bytes) -> list[tuple[int, int]]:

@@ -91,13 +91,16 @@ def _from_converse(body: Body) -> ConverseRequest:
     source = _decode_converse(body)
     extra = as_object(source.additional_model_request_fields)
     tools = converse.blocks(dig(source.tool_config, "tools")) + as_list(extra.get("tools"))
+    output = as_object(extra.get("output_config"))
+    if effort := dig(source.output_config, "effort"):
+        output = output | {"effort": effort}
     return ConverseRequest(
         messages=source.messages,
         system=Raw(msgspec.json.encode(converse.blocks(source.system))),
         tools=Raw(msgspec.json.encode(tools)),
         anthropic_beta=extra.get("anthropic_beta"),
         cache_control=extra.get("cache_control"),
-        output_config=extra.get("output_config"),
+        output_config=output or None,
         output_format=dig(source.output_config, "textFormat"),
         speed=extra.get("speed"),
         thinking=extra.get("thinking"),

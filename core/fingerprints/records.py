@@ -23,6 +23,8 @@ DIGEST_BYTES = 5
 LINE_DIGEST_BYTES = 3
 BOUND_BYTES = 1 + DIGEST_BYTES
 """What `bound_content` gives for each block that it compares: its role and its digest."""
+UNIQUE_TEXT_BYTES = 64
+"""A reply with this much text is unlikely to be said word for word in another conversation."""
 
 
 class Kind(IntEnum):
@@ -56,7 +58,8 @@ USER, ASSISTANT, SYSTEM, ROLE = 1, 2, 3, 3
 STARTS_MESSAGE = 4
 BREAKPOINT = 8
 ONE_HOUR = 16  # of the breakpoint
-IGNORED = 32  # not compared: blank text, a failed compaction, a reference, an empty message
+# Not compared: blank text, a billing line, a failed compaction, a reference or an empty message.
+IGNORED = 32
 URL_SOURCE = 64  # the API compares fetched bytes, which no client sees
 PLAIN_STRING = 128  # `system` or `content` was a string, not a list
 
@@ -135,6 +138,27 @@ def summary_link(compaction: Block) -> int:
     return digest63(compaction.digest)
 
 
+def text_link(message: Iterable[Record]) -> int:
+    """Names a reply by its text alone, so no edit before it breaks the link. 0 if it is short."""
+    size, digests = 0, []
+    for kind, flags, length, digest, _, masked in message:
+        if kind == Kind.TEXT and not flags & IGNORED:
+            size += length
+            digests += digest, masked.to_bytes(8)
+    return digest63(b"".join(digests)) if size >= UNIQUE_TEXT_BYTES else 0
+
+
+def message_links(message: Iterable[Record]) -> tuple[list[int], int]:
+    """The links of one message's thinking blocks, and that of its first tool call or 0."""
+    thinking, first_call = [], 0
+    for kind, _, _, _, _, link in message:
+        if link and kind in THINKING_KINDS:
+            thinking.append(link)
+        elif kind in TOOL_CALL_KINDS:
+            first_call = first_call or link
+    return thinking, first_call
+
+
 def bound_content(blocks: Iterable[Record]) -> bytes:
     """What binding compares of these blocks. The results for consecutive runs can be joined.
 
@@ -161,6 +185,12 @@ def chain_content(message: Sequence[Record]) -> bytes:
         for _, _, _, digest, _, _ in message:
             chain.append(digest)
     return b"".join(chain)
+
+
+def has_billing_line(system: Iterable[Block]) -> bool:
+    """Whether it opens with the Claude Agent SDK's billing line, which the Claude API takes out."""
+    first = next(iter(system), None)
+    return bool(first and first.flags & IGNORED and first.size)
 
 
 def deferred_content(tools: Iterable[Block]) -> bytes:

@@ -114,6 +114,15 @@ def test_kinds_of_400(response, kind, diagnosis):
     assert (exchange.reply, exchange.full_digest, exchange.reply_links) == ("", 0, ())
 
 
+def test_converse_has_its_own_field_for_effort():
+    def parameters(**fields):
+        url = "https://bedrock.test/model/anthropic.claude-fable-5-2/converse"
+        return build({"messages": [], **fields}, url=url).parameters
+
+    passed_through = parameters(additionalModelRequestFields={"output_config": {"effort": "low"}})
+    assert parameters(outputConfig={"effort": "low"}) == passed_through != parameters()
+
+
 def test_the_beta_is_not_missing_when_it_was_sent():
     response = refusal("thinking.disabled.block_binding: Extra inputs are not permitted")
     headers = {"anthropic-beta": f"a, {REPORTING_BETA}"}

@@ -18,12 +18,15 @@ from prefixwatch.processors.analysis.lookup.origins import Origin, produced_hist
 def edited_blocks(request: History, origins: dict[int, Origin], links: Links) -> Step[set[int]]:
     """The positions, among those in `origins`, of the blocks that follow an edit."""
     edited = set(origins) - _same_digest(request, origins)
-    # Threads and compaction change what is sent without being edits. Where they are in use, a
-    # digest that differs proves nothing, and the two histories must be compared block by block.
+    # Threads and compaction change what is sent without being edits, and two versions of the hook
+    # may disagree about a billing line. A digest that differs then proves nothing, so the two
+    # histories must be compared block by block.
     undecided = {
         at: origins[at]
         for at in sorted(edited)
-        if request.compactions or origins[at].producer.continues_thread
+        if request.compactions
+        or origins[at].producer.continues_thread
+        or origins[at].producer.billing_line != request.exchange.billing_line
     }
     while undecided:
         for at, differs in (yield from _compare_newest(request, undecided, links)).items():

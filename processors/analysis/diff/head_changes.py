@@ -7,11 +7,19 @@ from rapidfuzz.distance import Prefix
 
 from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.columns import positions
-from prefixwatch.core.fingerprints.records import IGNORED, PLAIN_STRING, Block, Kind, link_id
+from prefixwatch.core.fingerprints.records import (
+    IGNORED,
+    PLAIN_STRING,
+    Block,
+    Kind,
+    has_billing_line,
+    link_id,
+)
 from prefixwatch.processors.analysis.diff.alignment import describe_edit, pairs
 from prefixwatch.processors.analysis.lookup.history import History
 
 _LINE_CHARS = 4  # base64 of one line's digest
+_BILLING_SLACK = 16  # bytes
 
 
 def tool_changes(old: History, new: History, loaded: set[int]) -> Iterator[Change]:
@@ -69,7 +77,7 @@ def system_changes(old: History, new: History) -> Iterator[Change]:
     """
     if old.exchange.system == new.exchange.system:
         return
-    before, after = _compared(old), _compared(new)
+    before, after = _compared(old, new), _compared(new, old)
     old_ids, new_ids = old.system.digests_with_roles(), new.system.digests_with_roles()
     index = 0
     for old_at, new_at in pairs([old_ids[at] for at in before], [new_ids[at] for at in after]):
@@ -96,8 +104,16 @@ def line_count(history: History, index: int) -> int:
     return len(_lines(history, index)) // _LINE_CHARS
 
 
-def _compared(history: History) -> list[int]:
-    return positions(history.system.flagged(IGNORED, 0))
+def _compared(history: History, other: History) -> list[int]:
+    """The indexes of the blocks of `system` that count.
+
+    The hook of 0.2.0 recorded a billing line as ordinary text. Beside a span that marks one, a
+    first block of one line and of about the same size is taken to be that line too.
+    """
+    indexes = positions(history.system.flagged(IGNORED, 0))
+    if indexes[:1] == [0] and has_billing_line(other.system) and line_count(history, 0) == 1:
+        return indexes[abs(history.system[0].size - other.system[0].size) <= _BILLING_SLACK :]
+    return indexes
 
 
 def _describe(old: History, old_index: int | None, new: History, new_index: int) -> str:

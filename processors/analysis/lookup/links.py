@@ -10,6 +10,14 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange, order
+from prefixwatch.core.fingerprints.columns import Blocks
+from prefixwatch.core.fingerprints.records import (
+    ASSISTANT,
+    ROLE,
+    STARTS_MESSAGE,
+    message_links,
+    text_link,
+)
 from prefixwatch.processors.analysis.lookup.history import History, comparable
 from prefixwatch.processors.analysis.lookup.pool import MAX_MATCHES, By
 
@@ -65,10 +73,11 @@ class Links:
         exchange, link = self.exchange, self.exchange.previous_link
         if not link:
             return None
-        # Awaited even when found: a second "OK" to the same opening makes the link ambiguous.
-        self.awaits.add((By.REPLY, link))
-        found = yield Lookup(By.REPLY, [link])
-        requests = self._requests(found.get(link, ()))
+        matches = yield from self._replies(link)
+        # Plain chat links by all the messages so far, so an edit leaves only the reply's own text.
+        if not matches and (link := _last_text_link(exchange)):
+            matches = yield from self._replies(link)
+        requests = self._requests(matches)
         if len(requests) > 1:
             requests = [
                 request
@@ -132,9 +141,15 @@ class Links:
             tool_names=turn.tool_names,
             system=turn.system,
             system_lines=turn.system_lines,
+            billing_line=turn.billing_line,
             messages=messages,
             length=sum(map(len, (turn.tools, turn.system, messages, exchange.reply))),
         )
+
+    def _replies(self, link: int) -> Step[Sequence[Exchange]]:
+        # Awaited even when found: a second "OK" to the same opening makes the link ambiguous.
+        self.awaits.add((By.REPLY, link))
+        return (yield Lookup(By.REPLY, [link])).get(link, ())
 
     def _requests(self, matches: Sequence[Exchange]) -> Sequence[Exchange]:
         """One sighting of each request: the one most like our own."""
@@ -155,6 +170,17 @@ class Links:
             and producer.behind_gateway == self.exchange.behind_gateway
             and comparable(producer, self.exchange)
         )
+
+
+def _last_text_link(exchange: Exchange) -> int:
+    """The `text_link` of the last assistant message, if that has no link of a surer kind."""
+    if exchange.continues_thread or not exchange.intact:
+        return 0
+    blocks = Blocks.of(exchange.messages)
+    stop = blocks.flagged(ROLE, ASSISTANT).rfind(1) + 1
+    start = blocks.flagged(STARTS_MESSAGE, STARTS_MESSAGE).rfind(1, 0, stop)
+    reply = list(blocks.between(max(start, 0), stop))
+    return 0 if any(message_links(reply)) else text_link(reply)
 
 
 def _by_reply_link(exchanges: Iterable[Exchange]) -> dict[int, Exchange]:
