@@ -44,7 +44,7 @@ def can_read(reader: str, producer: str) -> bool:
 
 
 def default_effort(model: str) -> str:
-    return "medium" if model in ("opus-5-5", "haiku-5-5") else "high"
+    return "medium" if model in ("opus-5-5", "opus-5-6", "sonnet-5-6", "haiku-5-5") else "high"
 
 
 def minimum_cached_tokens(model: str) -> int:
