@@ -103,7 +103,12 @@ class CacheMiss(Finding, kw_only=True):
     detail: str = ""
     also: str | None = None
     """For `ttl_expired`, a cause that would have made it miss all the same."""
+    dropped_for: str = ""
+    """For `thinking_removed`, the API's reason if it was the API that dropped the block."""
     api_diagnosis: str = ""
+    producer_service: str = ""
+    """Of the predecessor, as is `producer_version`."""
+    producer_version: str = ""
     # Of the whole request
     cost_usd: float = 0.0
     prompt_tokens: int = 0

@@ -41,7 +41,7 @@ def report_frames(
         server, data, clickhouse = map(environment, ("SERVER", "DATA", "CLICKHOUSE"))
     storage = Storage(Path(data) if data else None, clickhouse, database or environment("DATABASE"))
     report = fetch_report(
-        Source(storage, server, environment("TOKEN")),
+        Source(storage, server),
         compare,
         since=since,
         until=until,

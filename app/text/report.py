@@ -1,6 +1,5 @@
 """A report for a terminal."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
@@ -8,6 +7,7 @@ from prefixwatch.core.money import usd
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.reports.model import Comparison, Fix, Measures, Report
 from prefixwatch.text.findings import counted, labelled, one_line, printable
+from prefixwatch.text.table import table
 
 _MOST_GROUPS, _MOST_ITEMS = 50, 10
 _MEASURES = ["requests", "spend", "wasted", "hit rate", "reachable"]
@@ -30,7 +30,7 @@ def _summary(report: Report) -> Iterator[str]:
     labels = report.by or [""]
     rows = [[*g.group.values(), *_measures(g)] for g in report.groups[:_MOST_GROUPS]]
     total = ["total", *[""] * (len(labels) - 1), *_measures(report.totals)]
-    yield from _table([*labels, *_MEASURES], [*rows, total], len(labels))
+    yield from table([[*labels, *_MEASURES], *rows, total], len(labels))
     if (more := len(report.groups) - _MOST_GROUPS) > 0 or report.truncated:
         count = "More" if report.truncated else f"{more:,} more"
         yield f"{count} groups are in the total. --format csv lists as many as --limit."
@@ -59,7 +59,7 @@ def _measures(row: Measures) -> list[str]:
 def _comparisons(report: Report) -> Iterator[str]:
     for at, pair in enumerate(report.comparison):
         yield "\n" * bool(at) + f"Per request: {one_line(pair.service)}\n"
-        yield from _table(["", pair.before.version, pair.after.version, "change"], _rows(pair), 1)
+        yield from table([["", pair.before.version, pair.after.version, "change"], *_rows(pair)], 1)
 
 
 def _rows(pair: Comparison) -> list[list[str]]:
@@ -134,7 +134,7 @@ def _ttl(report: Report) -> Iterator[str]:
         for each in report.ttl[:_MOST_GROUPS]
     ]
     header = ["service", "uses", "cheaper", "by", "at 5m", "at 1h", "gaps of 5-60 min"]
-    yield from _table(header, rows, 3)
+    yield from table([header, *rows], 3)
     yield from _more(report.ttl, _MOST_GROUPS)
 
 
@@ -146,18 +146,3 @@ def _sampled(report: Report) -> str:
 def _more(items: Sequence[object], shown: int = _MOST_ITEMS) -> Iterator[str]:
     if len(items) > shown:
         yield f"\n{len(items) - shown} more are in --format json."
-
-
-def _table(header: list[str], rows: list[list[str]], labels: int) -> Iterator[str]:
-    """The first `labels` columns are text, and the rest numbers."""
-    cells = [[one_line(cell) for cell in row] for row in [header, *rows]]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padding = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = [c + padding[at] if at < labels else padding[at] + c for at, c in enumerate(row)]
-        yield "  ".join(padded).rstrip()
-
-
-def _width(text: str) -> int:
-    wide = sum(unicodedata.east_asian_width(each) in "WF" for each in text)
-    return len(text) + wide - sum(unicodedata.combining(each) > 0 for each in text)

@@ -1,11 +1,16 @@
 """What to do about each cause of a cache miss."""
 
+from prefixwatch.core.causes import UNEXPLAINED, MissCause
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES
 
-MISS_FIXES = {
+MISS_FIXES: dict[MissCause, str] = {
     "ttl_expired": (
         'Set `"ttl": "1h"` in `cache_control`, if `prefixwatch report` says that it is cheaper for '
         "this service."
+    ),
+    "ttl_downgraded": (
+        'Have the gateway pass `"ttl": "1h"` on: the request asks for an hour, and the API bills '
+        "five minutes."
     ),
     "model_switched": "Pin the model per conversation: each model has a cache of its own.",
     "workspace_switched": (
@@ -31,12 +36,18 @@ MISS_FIXES = {
         "Keep a breakpoint where the last turn had its own, as well as the one at the end."
     ),
     "concurrent_write": "Wait for the first response to begin before sending what builds on it.",
-    "unexplained": (
+    UNEXPLAINED: (
         "Send `diagnostics` to have the API name the section, and run `prefixwatch proxy` behind "
         "any gateway."
     ),
 }
 
 
+_UNKNOWN = "A newer prefixwatch stored this cause. Upgrade this one to see its fix."
+_FOR_EDIT: dict[str, str] = {str(edit): fix for edit, fix in CAUSE_FIXES.items()}
+_FOR_CAUSE: dict[str, str] = {str(cause): fix for cause, fix in MISS_FIXES.items()}
+
+
 def fix_for(cause: str, edit: str | None = None) -> str:
-    return CAUSE_FIXES.get(edit or "") or MISS_FIXES[cause]
+    """Takes any text, because the names may come from storage."""
+    return _FOR_EDIT.get(edit or "") or _FOR_CAUSE.get(cause, _UNKNOWN)

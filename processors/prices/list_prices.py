@@ -4,11 +4,11 @@ from datetime import UTC, date, datetime, time
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from prefixwatch.core.models import priced_as
+
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-# Models that genai-prices lacks, and the listed model that costs the same.
-_PRICED_AS = {"claude-mythos-5": "claude-fable-5", "claude-mythos-5-1": "claude-fable-5-1"}
 _FIELDS = (
     "input_mtok",
     "output_mtok",
@@ -52,7 +52,7 @@ def lacks_fast_mode(model: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _find(model: str) -> "ModelInfo | None":
-    return _anthropic().find_model(_PRICED_AS.get(model, model))
+    return _anthropic().find_model(priced_as(model))
 
 
 @cache

@@ -2,11 +2,12 @@
 
 import os
 import sys
+from collections.abc import Callable
 from datetime import date
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,7 +18,14 @@ from prefixwatch.core.models import model_name
 VARIABLE = "PREFIXWATCH_PRICES"
 
 Usd = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
-Provider = Literal["anthropic", "anthropic.aws", "aws.bedrock", "azure.ai.foundry", "gcp.vertex_ai"]
+Provider = Literal[
+    "anthropic",
+    "anthropic.aws",
+    "anthropic.gcp",
+    "aws.bedrock",
+    "azure.ai.foundry",
+    "gcp.vertex_ai",
+]
 
 
 class Scope(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -55,11 +63,36 @@ class PriceFile(Struct, forbid_unknown_fields=True):
     discounts: list[Discount] = []
 
 
-@cache
+F = TypeVar("F", bound=Callable[..., object])
+
+_chosen: PriceFile | None = None
+_caches: list[Any] = []
+
+
+def cached_until_prices_change(function: F) -> F:
+    """For a function whose result depends on `price_file`."""
+    _caches.append(lru_cache(maxsize=16384)(function))
+    return cast(F, _caches[-1])
+
+
+def use_prices(file: PriceFile | None) -> None:
+    """Puts these prices in force in this process. None goes back to those of the environment."""
+    global _chosen
+    _chosen = file
+    for cached in _caches:
+        cached.cache_clear()
+
+
+@cached_until_prices_change
 def price_file() -> PriceFile:
-    """Raises SetupError."""
+    """The prices in force. Raises SetupError."""
+    return _chosen or from_environment() or PriceFile()
+
+
+def from_environment() -> PriceFile | None:
+    """Reads the file afresh. None if the variable is unset. Raises SetupError."""
     if not (path := os.environ.get(VARIABLE)):
-        return PriceFile()
+        return None
     try:
         file = msgspec.toml.decode(Path(path).read_text("utf-8-sig"), type=PriceFile)
     except (OSError, ValueError, msgspec.DecodeError) as error:

@@ -2,10 +2,10 @@
 
 import re
 from datetime import date
-from functools import lru_cache
 from operator import mul
 from typing import NamedTuple
 
+from prefixwatch.core.models import is_listed
 from prefixwatch.processors.prices.list_prices import (
     WEB_SEARCH_USD_PER_THOUSAND,
     Prices,
@@ -13,10 +13,14 @@ from prefixwatch.processors.prices.list_prices import (
     list_prices,
 )
 from prefixwatch.processors.prices.passes import LONG_CONTEXT_STEP, PriceClass, Tokens
-from prefixwatch.processors.prices.price_file import OwnPrices, price_file, real_model
+from prefixwatch.processors.prices.price_file import (
+    OwnPrices,
+    cached_until_prices_change,
+    price_file,
+    real_model,
+)
 
 _BATCH, _FAST, _HELD_TO_A_REGION = 0.5, 2, 1.1
-_BEFORE_REGIONAL_PRICES = re.compile(r"claude-(?:[23]|v\d|instant|\w+-4(?:-[01])?$)")
 _REGIONAL_BEDROCK_ID = re.compile(r"(?!.*global\.).*anthropic\.claude")
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 _REFUSALS_BILLED_SINCE = date(2026, 9, 24)
@@ -38,7 +42,7 @@ class Rates(NamedTuple):
         return float(sum(map(mul, self, tokens)))
 
 
-@lru_cache(maxsize=16384)
+@cached_until_prices_change
 def rates_for(kind: PriceClass, day: date) -> Rates | None:
     """None for a model with no price."""
     file, model = price_file(), real_model(kind.model)
@@ -69,7 +73,8 @@ def _modifiers(kind: PriceClass, model: str) -> float:
     if kind.inference_geo == "us":
         factor *= _HELD_TO_A_REGION
     named_regional = _REGIONAL_BEDROCK_ID.match(price_file().names.get(kind.model, ""))
-    if (kind.regional or named_regional) and not _BEFORE_REGIONAL_PRICES.match(model):
+    same_price = is_listed(model, lambda rules: rules.same_price_in_regions)
+    if (kind.regional or named_regional) and not same_price:
         factor *= _HELD_TO_A_REGION
     return factor
 

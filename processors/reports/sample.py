@@ -10,7 +10,8 @@ from string import Template
 from msgspec import Struct
 
 from prefixwatch.core.fingerprints.records import BREAKPOINT, RECORD_CHARS, Kind
-from prefixwatch.processors.prices.price_file import price_file, real_model
+from prefixwatch.core.models import minimum_cached_tokens
+from prefixwatch.processors.prices.price_file import real_model
 from prefixwatch.processors.reports.deploys import Key
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store.database import Database
@@ -18,15 +19,6 @@ from prefixwatch.processors.store.database import Database
 SAMPLE_REQUESTS = 5000
 _MOST_SCANNED = 50_000
 """Bounds a report whose filter leaves few of many requests."""
-
-_USUAL_MINIMUM = 512
-_MINIMUMS = {
-    1024: "3-opus 3-5-sonnet 3-7-sonnet opus-4 opus-4-0 opus-4-1 opus-4-8 "
-    "sonnet-4 sonnet-4-0 sonnet-4-5 sonnet-4-6 sonnet-5",
-    2048: "3-haiku 3-5-haiku opus-4-7",
-    4096: "opus-4-5 opus-4-6 haiku-4-5",
-}
-"""The fewest tokens that each model caches."""
 
 
 class Sample(Struct):
@@ -60,10 +52,8 @@ def sample(database: Database, query: Query, requests: int) -> tuple[dict[Key, S
         f"SELECT count() FROM exchanges WHERE toDate(received) >= {first_day}"
     )
     share = min(1.0, SAMPLE_REQUESTS / max(requests, 1), _MOST_SCANNED / max(stored, 1))
-    minimums = {f"claude-{m}": size for size, names in _MINIMUMS.items() for m in names.split()}
-    minimums |= {
-        name: minimums.get(real_model(name), _USUAL_MINIMUM) for name in price_file().names
-    }
+    models = [model for (model,) in database.tuples("SELECT DISTINCT model FROM rates")]
+    minimums = {model: minimum_cached_tokens(real_model(model)) for model in models}
     sql = Template((files(__package__) / "sample.sql").read_text("utf-8")).substitute(
         where=query.where,
         first_day=first_day,
@@ -74,7 +64,7 @@ def sample(database: Database, query: Query, requests: int) -> tuple[dict[Key, S
         record_rest=RECORD_CHARS - 8,
         breakpoint=BREAKPOINT,
         deferred_tool=Kind.DEFERRED_TOOL.value,
-        usual_minimum=_USUAL_MINIMUM,
+        usual_minimum=minimum_cached_tokens(""),
     )
     rows = database.rows(
         sql, models=list(minimums), minimums=list(minimums.values()), **query.parameters

@@ -4,9 +4,7 @@ from itertools import count
 
 import pytest
 
-from prefixwatch.processors.analysis.lookup import model_rules
-from prefixwatch.processors.prices.price_file import VARIABLE, price_file
-from prefixwatch.processors.prices.rates import rates_for
+from prefixwatch.processors.prices.price_file import VARIABLE, use_prices
 from prefixwatch.simulator import Simulator
 from tests.support.simulated import Chat, Clock, tool
 
@@ -70,15 +68,10 @@ class Traffic:
 def own_prices(tmp_path, monkeypatch):
     """Call it with the text of a price file, to have that in force."""
 
-    def forget():
-        rules = model_rules.runs_check, model_rules.can_read, model_rules.is_account_bound
-        for cached in (price_file, rates_for, *rules):
-            cached.cache_clear()
-
     def use(text, encoding="utf-8"):
         (tmp_path / "prices.toml").write_text(text, encoding)
         monkeypatch.setenv(VARIABLE, str(tmp_path / "prices.toml"))
-        forget()
+        use_prices(None)
 
     yield use
-    forget()
+    use_prices(None)

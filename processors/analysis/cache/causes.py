@@ -1,12 +1,13 @@
 """Why a request missed the cache. The first cause that applies is the one named."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from prefixwatch.core.causes import UNEXPLAINED, Edit, MissCause
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.core.fingerprints.records import ROLE, THINKING_KINDS, URL_SOURCE, USER, Kind
+from prefixwatch.core.models import forgets_thinking
 from prefixwatch.processors.analysis.cache.prompts import Pair
 from prefixwatch.processors.analysis.lookup.history import comparable
 from prefixwatch.processors.prices.passes import top_level
@@ -16,16 +17,16 @@ LOOKBACK = 20
 
 # Where a capture does not say how long a response took, none is taken to be faster than this.
 _FASTEST_RESPONSE_SECONDS = 1
-_FORGETS_THINKING = re.compile(r"claude-(?:3-|haiku-4|sonnet-4(?:-[05])?$|opus-4(?:-[01])?$)")
 
 
 class Why(NamedTuple):
-    cause: str
+    cause: MissCause
     detail: str = ""
     first_changed: str | None = None
-    edit: str | None = None
+    edit: Edit | None = None
     parameter: str | None = None
     also: str | None = None
+    dropped_for: str = ""
 
 
 def seconds_between(earlier: Exchange, later: Exchange) -> float | None:
@@ -38,7 +39,7 @@ def explain(new: Exchange, old: Exchange, pair: Pair | None) -> Why:
     why, gap = next(_causes(new, old, pair)), seconds_between(old, new)
     if gap is None or gap <= FIVE_MINUTES or _ttl(new, old, pair) != "5m":
         return why
-    also = None if why.cause in ("unexplained", "concurrent_write") else why.edit or why.cause
+    also = None if why.cause in (UNEXPLAINED, "concurrent_write") else why.edit or why.cause
     return Why("ttl_expired", f"{gap / 60:.1f} minutes after a turn cached for 5", also=also)
 
 
@@ -68,7 +69,7 @@ def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
     took = old.duration_ns / 1e9 or _FASTEST_RESPONSE_SECONDS
     if gap is not None and gap < took and new.cache_read_tokens == old.cache_read_tokens:
         yield Why("concurrent_write", "it began before the last turn's write could be read")
-    yield Why("unexplained", _suspects(new, old, pair))
+    yield Why(UNEXPLAINED, _suspects(new, old, pair))
 
 
 def _ttl(new: Exchange, old: Exchange, pair: Pair | None) -> str:
@@ -106,8 +107,9 @@ def _removed_thinking(new: Exchange, old: Exchange, pair: Pair | None) -> Iterat
             yield Why(
                 "prefix_edited", f"the API reports an edit before {path}; fingerprints do not"
             )
-        yield Why("thinking_removed", f"the API dropped a thinking block: {reason}", path)
-    if pair and _FORGETS_THINKING.match(new.model):
+        detail = f"the API dropped a thinking block: {reason}"
+        yield Why("thinking_removed", detail, path, dropped_for=reason)
+    if pair and forgets_thinking(new.model):
         last = pair.new.history.blocks[-1]
         is_question = last.flags & ROLE == USER and last.kind == Kind.TEXT
         if is_question and any(pair.old.cached.of_kind(THINKING_KINDS)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from prefixwatch.core.causes import MissCause
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, CacheMiss, Mismatch
 from prefixwatch.core.fingerprints.columns import Blocks
@@ -24,7 +25,7 @@ from prefixwatch.processors.prices.rates import rates_for
 from prefixwatch.processors.prices.totals import bill, dollars
 
 _CLOCK_SKEW_SECONDS = 60
-_REASONS = {
+_REASONS: dict[MissCause, str] = {
     "prefix_edited": PREFIX_MISMATCH,
     "model_switched": "model_binding_mismatch",
     "workspace_switched": "organization_binding_mismatch",
@@ -70,7 +71,8 @@ def mismatch_behind(miss: CacheMiss, mismatches: Sequence[Mismatch]) -> Mismatch
     for mismatch in mismatches:
         broke_chain = mismatch.cause == "predecessor_missing"
         if mismatch.reason == _REASONS.get(miss.cause) or (
-            miss.cause == "thinking_removed" and (broke_chain or mismatch.reason in miss.detail)
+            miss.cause == "thinking_removed"
+            and (broke_chain or mismatch.reason == miss.dropped_for)
         ):
             return mismatch
     return None
