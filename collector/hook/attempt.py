@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from opentelemetry import trace
 
@@ -16,7 +17,7 @@ Observer = Callable[[Call], None]
 MAX_RESPONSE_BYTES = 256_000_000
 
 # Only these are kept, so no observer ever sees a credential.
-_REQUEST_HEADERS = ("anthropic-beta", "anthropic-version")
+_REQUEST_HEADERS = ("anthropic-beta", "anthropic-version", "user-agent")
 _LAST_EVENT = b"event: message_stop\n"
 
 observers: list[Observer] = []
@@ -56,6 +57,15 @@ class Attempt:
         """The body will come through `received`, as the caller reads it."""
         self._decompress = decompress
         _streaming.add(self)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """An error in reading the body ends the attempt."""
+        try:
+            yield
+        except Exception as error:
+            self.finish(error=error)
+            raise
 
     def received(self, chunk: bytes) -> None:
         if len(self._received) < MAX_RESPONSE_BYTES:

@@ -1,104 +1,93 @@
-"""Watches boto3's `bedrock-runtime` clients, without importing botocore for those who have none."""
+"""Watches the `bedrock-runtime` clients of botocore and aiobotocore, and so of boto3 and aioboto3."""
 
-import json
-from collections.abc import Iterator
-from contextvars import ContextVar
+import sys
+from collections.abc import AsyncIterator, Iterator, Mapping
+from copy import copy
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from prefixwatch.collector.hook.attempt import Attempt, observers
+from prefixwatch.collector.hook.attempt import Attempt
+from prefixwatch.collector.hook.httpx_clients import Httpx
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.hook.patch import Method, Patches
+from prefixwatch.collector.hook.sending import Outgoing, watch_async, watch_sync
 from prefixwatch.collector.log import contained
-from prefixwatch.collector.rewrite import beta
-from prefixwatch.collector.rewrite.recovery import Amended, Recoverable
-from prefixwatch.collector.wire.routes import Route, find_route
-
-# The caller's own body, and what recovery sends in its place.
-_replaced: ContextVar[tuple[bytes, Amended] | None] = ContextVar("prefixwatch.boto", default=None)
+from prefixwatch.collector.rewrite.signing import note_signer
+from prefixwatch.collector.wire.routes import find_route
 
 
-def patch(patches: Patches, endpoint_module: ModuleType) -> None:
-    # The first runs once for a call, before signing; the second for each attempt.
-    patches.wrap(endpoint_module.Endpoint, "make_request", lambda make: _add_beta(_recover(make)))
-    patches.wrap(endpoint_module.Endpoint, "_send", _watch_send)
+def patch(patches: Patches, endpoint: ModuleType) -> None:
+    patches.wrap(endpoint.Endpoint, "_send", partial(watch_sync, _Botocore()))
 
 
-def _route(endpoint: Any, method: str, url: str) -> Route | None:
-    if observers and endpoint._endpoint_prefix == "bedrock-runtime":
-        return find_route(method, url)
-    return None
+def patch_async(patches: Patches, endpoint: ModuleType) -> None:
+    patches.wrap(endpoint.AioEndpoint, "_send", partial(watch_async, _Aiobotocore()))
 
 
-def _add_beta(make_request: Method) -> Method:
-    def wrapper(endpoint: Any, operation_model: Any, request_dict: dict[str, Any]) -> Any:
-        with contained:
-            route = options.add_beta and _route(
-                endpoint, request_dict["method"], request_dict["url"]
-            )
-            if route and beta.takes_beta(route, ""):
-                body = beta.body_with_beta(route, json.loads(_bytes(request_dict["body"])))
-                request_dict = {**request_dict, "body": json.dumps(body).encode()}
-        return make_request(endpoint, operation_model, request_dict)
-
-    return wrapper
+def patch_signer(patches: Patches, auth: ModuleType) -> None:
+    """botocore has a second signer, in a module of its own, where awscrt is installed."""
+    signer_class = getattr(auth, "CrtSigV4Auth", None) or auth.SigV4Auth
+    patches.wrap(signer_class, "add_auth", _note_signer)
 
 
-def _recover(make_request: Method) -> Method:
-    def wrapper(endpoint: Any, operation_model: Any, request_dict: dict[str, Any]) -> Any:
-        recoverable = None
-        with contained:
-            recovery = options.recovery
-            if recovery and (
-                route := _route(endpoint, request_dict["method"], request_dict["url"])
-            ):
-                recoverable = Recoverable(recovery, route, _bytes(request_dict["body"]))
-        if recoverable is None:
-            return make_request(endpoint, operation_model, request_dict)
-
-        def send(amended: Amended | None) -> Any:
-            body = amended.body if amended else request_dict["body"]
-            token = _replaced.set(amended and (recoverable.body, amended))
-            try:
-                return make_request(endpoint, operation_model, {**request_dict, "body": body})
-            finally:
-                _replaced.reset(token)
-
-        result = send(recoverable.kept)
-        if result[0].status_code == 400 and (retry := recoverable.retry(result[0].content)):
-            return send(retry)
+def _note_signer(add_auth: Method) -> Method:
+    def wrapper(signer: Any, request: Any) -> Any:
+        result = add_auth(signer, request)
+        if options.add_beta or options.recovery:
+            with contained:
+                note_signer(signer, request)
         return result
 
     return wrapper
 
 
-def _watch_send(send: Method) -> Method:
-    def wrapper(endpoint: Any, request: Any) -> Any:
-        attempt = None
-        with contained:
-            if _route(endpoint, request.method, request.url):
-                url = request.url.partition("?")[0]
-                attempt = Attempt(request.method, url, {}, _bytes(request.body))
-                if replaced := _replaced.get():
-                    attempt.call.request_body, amended = replaced
-                    amended.record(attempt.call)
-        if attempt is None:
-            return send(endpoint, request)
-        try:
-            response = send(endpoint, request)
-        except BaseException as error:
-            attempt.finish(error=error)
-            raise
-        with contained:
-            attempt.responded(response.status_code, response.headers.items())
-            if request.stream_output:
-                attempt.expect_stream()
-                response.raw = _Tee(response.raw, attempt)
-            else:
-                attempt.finish(response.content)
-        return response
+class _Botocore:
+    def recognise(self, sender: Any, request: Any) -> Outgoing | None:
+        if sender._endpoint_prefix != "bedrock-runtime":
+            return None
+        url = request.url.partition("?")[0]
+        if not (route := find_route(request.method, url)):
+            return None
+        headers = {name.lower(): _bytes(value).decode() for name, value in request.headers.items()}
+        return Outgoing(route, request.method, url, headers, _bytes(request.body))
 
-    return wrapper
+    def changed(self, request: Any, headers: Mapping[str, str], body: bytes) -> Any:
+        changed = copy(request)
+        changed.headers, changed.body = request.headers.copy(), body
+        changed.headers.update(headers)
+        return changed
+
+    def watch(self, attempt: Attempt, request: Any, response: Any) -> None:
+        attempt.responded(response.status_code, response.headers.items())
+        if request.stream_output:
+            attempt.expect_stream()
+            response.raw = _Urllib3Tee(response.raw, attempt)
+        else:
+            attempt.finish(response.content)
+
+    def read(self, response: Any) -> bytes:
+        return bytes(response.content)
+
+    async def read_async(self, response: Any) -> bytes:
+        return bytes(await response.content)
+
+
+class _Aiobotocore(_Botocore):
+    """It sends through aiohttp, or on request through httpx."""
+
+    def watch(self, attempt: Attempt, request: Any, response: Any) -> None:
+        raw = response.raw
+        if hasattr(raw, "aread"):
+            httpx = sys.modules[type(raw).__module__.partition(".")[0]]
+            Httpx(httpx).watch(attempt, request, raw)
+            return
+        attempt.responded(response.status_code, response.headers.items())
+        if request.stream_output:
+            attempt.expect_stream()
+            raw.content = _AiohttpTee(raw.content, attempt)
+        else:
+            attempt.finish(response._content)
 
 
 def _bytes(body: Any) -> bytes:
@@ -111,7 +100,7 @@ def _bytes(body: Any) -> bytes:
     return body.encode() if isinstance(body, str) else bytes(body or b"")
 
 
-class _Tee:
+class _Urllib3Tee:
     """Stands in for a urllib3 response, and copies what is read from it."""
 
     def __init__(self, raw: Any, attempt: Attempt) -> None:
@@ -156,13 +145,42 @@ class _Tee:
         self._attempt.finish()
 
     def _reading(self, read: Method, *args: Any, **kwargs: Any) -> Any:
-        try:
+        with self._attempt.reading():
             return read(*args, **kwargs)
-        except Exception as error:
-            self._attempt.finish(error=error)
-            raise
 
     def _copy(self, data: bytes) -> None:
         self._attempt.received(data)
         if getattr(self._raw, "closed", False):
+            self._attempt.finish()
+
+
+class _AiohttpTee:
+    """Stands in for the `content` of an aiohttp response, in the ways that aiobotocore reads it."""
+
+    def __init__(self, content: Any, attempt: Attempt) -> None:
+        self._content = content
+        self._attempt = attempt
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_content"), name)
+
+    async def read(self, *args: Any, **kwargs: Any) -> bytes:
+        with self._attempt.reading():
+            data: bytes = await self._content.read(*args, **kwargs)
+        self._copy(data)
+        return data
+
+    async def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
+        with self._attempt.reading():
+            async for data, ends_chunk in self._content.iter_chunks():
+                self._copy(data)
+                yield data, ends_chunk
+        self._attempt.finish()
+
+    def __del__(self) -> None:
+        self._attempt.finish()
+
+    def _copy(self, data: bytes) -> None:
+        self._attempt.received(data)
+        if self._content.at_eof():
             self._attempt.finish()

@@ -1,18 +1,33 @@
-"""Keeps the libraries patched for as long as some observer wants their calls."""
+"""Keeps the libraries patched for as long as some observer wants their calls.
 
+A library is patched when the application imports it, so watching imports none of them.
+"""
+
+import sys
 import threading
-from functools import cache
-from importlib.util import find_spec
+from collections.abc import Callable
+from functools import cache, partial
 from types import ModuleType
 
 from wrapt import register_post_import_hook
 
-from prefixwatch.collector.hook import boto
+from prefixwatch.collector.hook import anthropic_sdk, boto, call_sites, httpx_clients
 from prefixwatch.collector.hook.attempt import Observer, observers
 from prefixwatch.collector.hook.patch import Patches
 from prefixwatch.collector.log import log
 
-SUPPORTED_MAJORS = ("1", "2")
+_PATCHERS: dict[str, Callable[[Patches, ModuleType], None]] = {
+    "httpx": httpx_clients.patch,
+    "httpx2": httpx_clients.patch,
+    "botocore.endpoint": boto.patch,
+    "aiobotocore.endpoint": boto.patch_async,
+    "botocore.auth": boto.patch_signer,
+    "botocore.crt.auth": boto.patch_signer,
+    "anthropic._base_client": anthropic_sdk.patch,
+    "asyncio.base_events": call_sites.patch_asyncio,
+    "uvloop": call_sites.patch_uvloop,
+    "concurrent.futures.thread": call_sites.patch_thread_pool,
+}
 
 _patches = Patches()
 _lock = threading.RLock()
@@ -23,8 +38,9 @@ def attach(observer: Observer) -> None:
     with _lock:
         observers.append(observer)
         if len(observers) == 1:
-            _patch_anthropic()
-            register_post_import_hook(_patch_boto, "botocore.endpoint")
+            _await_imports()
+            for name in _PATCHERS.keys() & sys.modules.keys():
+                _patch(name, sys.modules[name])
 
 
 def detach(observer: Observer) -> None:
@@ -34,35 +50,20 @@ def detach(observer: Observer) -> None:
             _patches.undo()
 
 
-def _patch_boto(module: ModuleType) -> None:
-    if observers:
-        boto.patch(_patches, module)
-
-
-def _patch_anthropic() -> None:
-    if find_spec("anthropic") is None:
-        _note_missing_sdk()
-        return
-    import anthropic
-
-    version = getattr(anthropic, "__version__", "unknown")
-    if version.partition(".")[0] in SUPPORTED_MAJORS:
-        try:
-            from prefixwatch.collector.hook import anthropic_sdk
-
-            anthropic_sdk.patch(_patches)
-        except (ImportError, AttributeError):
-            pass
-        else:
-            return
-    log.warning(
-        "prefixwatch does not support anthropic %s, so its calls are not watched. It supports "
-        "1.x and 2.x: install one of those, upgrade prefixwatch, or use `prefixwatch proxy`.",
-        version,
-    )
-
-
 @cache
-def _note_missing_sdk() -> None:
-    if find_spec("botocore") is None:
-        log.warning("prefixwatch has nothing to watch: neither anthropic nor boto3 is installed.")
+def _await_imports() -> None:
+    for name in _PATCHERS.keys() - sys.modules.keys():
+        register_post_import_hook(partial(_patch, name), name)
+
+
+def _patch(name: str, module: ModuleType | None) -> None:
+    if not observers or module is None:
+        return
+    try:
+        _PATCHERS[name](_patches, module)
+    except AttributeError:
+        log.warning(
+            "prefixwatch does not know this version of %s, and may miss its calls. "
+            "`prefixwatch doctor` says which clients are watched.",
+            name.partition(".")[0],
+        )

@@ -1,10 +1,12 @@
 """Adds the beta that makes the API report dropped thinking, in each surface's own way."""
 
+import json
 import re
 from typing import Any
 
+from prefixwatch.collector.wire.request import read_request
 from prefixwatch.collector.wire.routes import BEDROCK, FOUNDRY, VERTEX, Route
-from prefixwatch.collector.wire.values import Object, as_list, as_object
+from prefixwatch.collector.wire.values import Object, as_list, as_object, as_text
 from prefixwatch.core.exchange import REPORTING_BETA
 from prefixwatch.core.models import model_name
 
@@ -26,6 +28,16 @@ def takes_beta(route: Route, model_id: str) -> bool:
         return True
     version = _VERSION.match(model_name(model_id))
     return version is not None and tuple(map(int, version.groups("0"))) >= _FIRST_BOUND_VERSION
+
+
+def request_with_beta(route: Route, body: bytes) -> tuple[bytes, bool]:
+    """The body to send, and whether the beta goes in the header. A bad body may raise."""
+    read = None if route.model else read_request(route, body)
+    if not takes_beta(route, as_text(read and read.model)):
+        return body, False
+    if not route.betas_in_body:
+        return body, True
+    return json.dumps(body_with_beta(route, json.loads(body))).encode(), False
 
 
 def header_with_beta(header: str) -> str:

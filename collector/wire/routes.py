@@ -9,6 +9,7 @@ Action = Literal["generate", "count_tokens", "create_batch", "batch_results"]
 
 BEDROCK = "aws.bedrock"
 CLAUDE_ON_AWS = "anthropic.aws"
+CLAUDE_ON_GOOGLE = "anthropic.gcp"
 FOUNDRY = "azure.ai.foundry"
 VERTEX = "gcp.vertex_ai"
 
@@ -25,6 +26,7 @@ _MAY_BE_CLAUDE = re.compile(r"claude|:application-inference-profile/|:provisione
 _HOSTS = {
     "bedrock-mantle": BEDROCK,
     "aws-external-anthropic": CLAUDE_ON_AWS,
+    "claude.googleapis.com": CLAUDE_ON_GOOGLE,
     ".azure.com": FOUNDRY,
 }
 

@@ -118,7 +118,7 @@ def test_each_retry_is_a_span(hooked):
 
     mock_client(flaky, max_retries=2).messages.create(**ASK)
     assert [(x.status, x.error_type) for x in hooked.exchanges()] == [
-        (0, "APIConnectionError"),
+        (0, "ConnectError"),
         (529, "overloaded_error"),
         (200, ""),
     ]
@@ -244,7 +244,8 @@ def test_no_secret_leaves_the_process(hooked, caplog):
 @pytest.mark.parametrize(
     "broken",
     [
-        "hook.anthropic_sdk.find_route",
+        "hook.httpx_clients.find_route",
+        "hook.call_sites._notable",
         "hook.attempt.Attempt.responded",
         "hook.attempt.Attempt._streamed_body",
         "builder.Builder.build_each",
@@ -298,17 +299,11 @@ def test_other_endpoints_give_no_span(hooked):
 
 
 def test_a_sink_gets_calls_without_credentials_or_export(span_catcher):
-    original, calls = anthropic.Anthropic._attempt_request, []
+    original, calls = httpx2.Client.send, []
     watching.attach(calls.append)
     mock_client(answer).messages.create(**ASK)
     watching.detach(calls.append)
     assert [json.loads(call.response_body) for call in calls] == [MESSAGE]
     assert API_KEY not in repr(calls)
-    assert anthropic.Anthropic._attempt_request is original
+    assert httpx2.Client.send is original
     assert not span_catcher.posts
-
-
-def test_an_unsupported_sdk_says_so(span_catcher, monkeypatch, caplog):
-    monkeypatch.setattr(anthropic, "__version__", "0.75.0")
-    prefixwatch.instrument()
-    assert "does not support anthropic 0.75.0" in caplog.text

@@ -54,9 +54,9 @@ def sse(events):
     return "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode()
 
 
-def aws_frame(name, payload, kind="event"):
+def aws_frame(name, payload, kind="event", more_headers=b""):
     fields = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
-    headers = b"".join(
+    headers = more_headers + b"".join(
         bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
         for key, value in fields.items()
     )
