@@ -34,9 +34,13 @@ FRAMEWORKS = (
     Framework("vercel-ai", user_agent="ai"),
 )
 
-# These are adapters, whose version is not the framework's.
-_ADAPTERS = {"langchain-anthropic/": "langchain", "ai-sdk/": "vercel-ai"}
-_VERSION = r"(?:[/ ](\d[\w.+-]{0,30}))?(?!\S)"
+# These give no version, or that of an adapter.
+_WITHOUT_VERSION = {
+    "langchain-anthropic/": "langchain",
+    "ai-sdk/": "vercel-ai",
+    " strands-agents": "strands-agents",
+}
+_VERSION = r"[/ ](\d[\w.+-]{0,30})(?!\S)"
 _MAX_USER_AGENT = 1000
 
 
@@ -50,5 +54,5 @@ def _framework_of(user_agent: str) -> str:
     for framework in FRAMEWORKS:
         pattern = rf"(?<!\S){re.escape(framework.user_agent)}{_VERSION}"
         if framework.user_agent and (match := re.search(pattern, user_agent)):
-            return f"{framework.name} {match[1] or ''}".strip()
-    return next((name for mark, name in _ADAPTERS.items() if mark in user_agent), "")
+            return f"{framework.name} {match[1]}"
+    return next((name for mark, name in _WITHOUT_VERSION.items() if mark in user_agent), "")

@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 
 from opentelemetry import trace
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.hook.tags import labels
+from prefixwatch.collector.hook.waiting import wait_for_spans, wait_for_spans_async
 from prefixwatch.collector.log import contained, log
 
 Observer = Callable[[Call], None]
@@ -46,7 +46,7 @@ class Attempt:
         self._process = os.getpid()
         self._received = bytearray()
         self._decompress: Callable[[str, bytes], bytes] | None = None
-        self._finished = False
+        self.finished = False
 
     def responded(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
         self.call.status = status
@@ -58,27 +58,28 @@ class Attempt:
         self._decompress = decompress
         _streaming.add(self)
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """An error in reading the body ends the attempt."""
-        try:
-            yield
-        except Exception as error:
+    def end(self, error: Exception | None = None) -> None:
+        """Finishes, and holds the caller on a host that would otherwise lose the span."""
+        if not self.finished:
             self.finish(error=error)
-            raise
+            wait_for_spans()
 
-    def received(self, chunk: bytes) -> None:
-        if len(self._received) < MAX_RESPONSE_BYTES:
+    async def end_async(self, error: Exception | None = None) -> None:
+        if not self.finished:
+            self.finish(error=error)
+            await wait_for_spans_async()
+
+    def received(self, chunk: bytes) -> bool:
+        """True at the last event, where a caller may stop and never close the stream."""
+        if len(self._received) < MAX_RESPONSE_BYTES and not self.finished:
             self._received += chunk
-        # A caller may stop at the last event and leave the stream to the garbage collector.
-        if _LAST_EVENT in chunk:
-            self.finish()
+        return _LAST_EVENT in chunk
 
     def finish(self, body: bytes | None = None, error: BaseException | None = None) -> None:
         """Only the first call counts. It never raises."""
-        if self._finished:
+        if self.finished:
             return
-        self._finished = True
+        self.finished = True
         with contained:
             _streaming.discard(self)
             if self._process != os.getpid():

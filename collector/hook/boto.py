@@ -1,4 +1,4 @@
-"""Watches the `bedrock-runtime` clients of botocore and aiobotocore, and so of boto3 and aioboto3."""
+"""Watches the `bedrock-runtime` clients of botocore and aiobotocore."""
 
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -132,7 +132,7 @@ class _Urllib3Tee:
         return iter(self.readlines())
 
     def close(self) -> None:
-        self._attempt.finish()
+        self._attempt.end()
         self._raw.close()
 
     def __del__(self) -> None:
@@ -142,16 +142,19 @@ class _Urllib3Tee:
         while (chunk := self._reading(next, chunks, None)) is not None:
             self._copy(chunk)
             yield chunk
-        self._attempt.finish()
+        self._attempt.end()
 
     def _reading(self, read: Method, *args: Any, **kwargs: Any) -> Any:
-        with self._attempt.reading():
+        try:
             return read(*args, **kwargs)
+        except Exception as error:
+            self._attempt.end(error)
+            raise
 
     def _copy(self, data: bytes) -> None:
         self._attempt.received(data)
         if getattr(self._raw, "closed", False):
-            self._attempt.finish()
+            self._attempt.end()
 
 
 class _AiohttpTee:
@@ -165,22 +168,28 @@ class _AiohttpTee:
         return getattr(object.__getattribute__(self, "_content"), name)
 
     async def read(self, *args: Any, **kwargs: Any) -> bytes:
-        with self._attempt.reading():
+        try:
             data: bytes = await self._content.read(*args, **kwargs)
-        self._copy(data)
+        except Exception as error:
+            await self._attempt.end_async(error)
+            raise
+        await self._copy(data)
         return data
 
     async def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
-        with self._attempt.reading():
+        try:
             async for data, ends_chunk in self._content.iter_chunks():
-                self._copy(data)
+                await self._copy(data)
                 yield data, ends_chunk
-        self._attempt.finish()
+        except Exception as error:
+            await self._attempt.end_async(error)
+            raise
+        await self._attempt.end_async()
 
     def __del__(self) -> None:
         self._attempt.finish()
 
-    def _copy(self, data: bytes) -> None:
+    async def _copy(self, data: bytes) -> None:
         self._attempt.received(data)
         if self._content.at_eof():
-            self._attempt.finish()
+            await self._attempt.end_async()

@@ -98,24 +98,38 @@ class _Tee:
         return getattr(object.__getattribute__(self, "_stream"), name)
 
     def __iter__(self) -> Iterator[bytes]:
-        with self._attempt.reading():
+        try:
             for chunk in self._stream:
-                self._attempt.received(chunk)
+                if self._attempt.received(chunk):
+                    self._attempt.end()
                 yield chunk
+        except Exception as error:
+            self._attempt.end(error)
+            raise
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with self._attempt.reading():
+        try:
             async for chunk in self._stream:
-                self._attempt.received(chunk)
+                if self._attempt.received(chunk):
+                    await self._attempt.end_async()
                 yield chunk
+        except Exception as error:
+            await self._attempt.end_async(error)
+            raise
 
     def close(self) -> None:
-        self._attempt.finish()
-        self._stream.close()
+        try:
+            self._stream.close()
+        finally:
+            self._attempt.end()
 
     async def aclose(self) -> None:
-        self._attempt.finish()
-        await self._stream.aclose()
+        try:
+            await self._stream.aclose()
+        except BaseException:
+            self._attempt.finish()
+            raise
+        await self._attempt.end_async()
 
     def __del__(self) -> None:
         self._attempt.finish()

@@ -15,6 +15,7 @@ from prefixwatch.collector.hook import anthropic_sdk, call_sites
 from prefixwatch.collector.hook.attempt import Attempt, observers
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.hook.patch import Method
+from prefixwatch.collector.hook.waiting import wait_for_spans, wait_for_spans_async
 from prefixwatch.collector.keys import client_key
 from prefixwatch.collector.log import contained, log
 from prefixwatch.collector.rewrite import beta
@@ -67,6 +68,11 @@ class _Sending:
             options.recovery, original.route, self._wanted.body
         )
         self._amended = self._recoverable.kept if self._recoverable else None
+
+    @property
+    def finished(self) -> bool:
+        """False while the caller has yet to read the body."""
+        return self._attempt is not None and self._attempt.finished
 
     @contextmanager
     def attempt(self) -> Iterator[Any]:
@@ -125,12 +131,18 @@ def watch_sync(library: Library, send: Method) -> Method:
     def wrapper(sender: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         if not (sending := _start(library, sender, request)):
             return send(sender, request, *args, **kwargs)
-        with sending.attempt() as first:
-            response = send(sender, first, *args, **kwargs)
-        if sending.responded(response) and sending.retries(library.read(response)):
-            with sending.attempt() as second:
-                response = send(sender, second, *args, **kwargs)
-            sending.responded(response)
+        try:
+            with sending.attempt() as first:
+                response = send(sender, first, *args, **kwargs)
+            if sending.responded(response) and sending.retries(library.read(response)):
+                with sending.attempt() as second:
+                    response = send(sender, second, *args, **kwargs)
+                sending.responded(response)
+        except Exception:
+            wait_for_spans()
+            raise
+        if sending.finished:
+            wait_for_spans()
         return response
 
     return wrapper
@@ -140,12 +152,18 @@ def watch_async(library: Library, send: Method) -> Method:
     async def wrapper(sender: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         if not (sending := _start(library, sender, request)):
             return await send(sender, request, *args, **kwargs)
-        with sending.attempt() as first:
-            response = await send(sender, first, *args, **kwargs)
-        if sending.responded(response) and sending.retries(await library.read_async(response)):
-            with sending.attempt() as second:
-                response = await send(sender, second, *args, **kwargs)
-            sending.responded(response)
+        try:
+            with sending.attempt() as first:
+                response = await send(sender, first, *args, **kwargs)
+            if sending.responded(response) and sending.retries(await library.read_async(response)):
+                with sending.attempt() as second:
+                    response = await send(sender, second, *args, **kwargs)
+                sending.responded(response)
+        except Exception:
+            await wait_for_spans_async()
+            raise
+        if sending.finished:
+            await wait_for_spans_async()
         return response
 
     return wrapper

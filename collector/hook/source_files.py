@@ -4,7 +4,7 @@ import csv
 import os
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -91,21 +91,29 @@ def _named_packages() -> list[str]:
 
 @cache
 def _installed(root: Path) -> frozenset[str]:
-    return _top_level_names(root, "*.dist-info/RECORD")
+    return _top_level_names(root.glob("*.dist-info"))
 
 
 @cache
 def _installed_from_source(root: Path) -> frozenset[str]:
     """An installer leaves this file for what came from a folder, a file or Git, not an index."""
-    names = _top_level_names(root, "*.dist-info/direct_url.json")
+    records = (marker.parent for marker in root.glob("*.dist-info/direct_url.json"))
+    names = _top_level_names(record for record in records if not _is_from_conda(record))
     return frozenset(name for name in names if not _framework(f"{name}/"))
 
 
-def _top_level_names(root: Path, pattern: str) -> frozenset[str]:
+def _is_from_conda(dist_info: Path) -> bool:
+    """conda builds each of its packages from a folder, and leaves that mark in place."""
+    with suppress(OSError):
+        return (dist_info / "INSTALLER").read_bytes().startswith(b"conda")
+    return False
+
+
+def _top_level_names(dist_infos: Iterable[Path]) -> frozenset[str]:
     names: set[str] = set()
     with suppress(OSError):
-        for marker in root.glob(pattern):
-            with suppress(OSError), marker.with_name("RECORD").open(errors="replace") as record:
+        for dist_info in dist_infos:
+            with suppress(OSError), (dist_info / "RECORD").open(errors="replace") as record:
                 rows = filter(None, csv.reader(record))
                 names.update(row[0].partition("/")[0].removesuffix(".py") for row in rows)
     return frozenset(names)

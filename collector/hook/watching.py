@@ -30,6 +30,7 @@ _PATCHERS: dict[str, Callable[[Patches, ModuleType], None]] = {
 }
 
 _patches = Patches()
+_patched: set[str] = set()
 _lock = threading.RLock()
 
 
@@ -48,6 +49,11 @@ def detach(observer: Observer) -> None:
         observers.remove(observer)
         if not observers:
             _patches.undo()
+            _patched.clear()
+
+
+def is_patched(module: str) -> bool:
+    return module in _patched
 
 
 @cache
@@ -61,6 +67,7 @@ def _patch(name: str, module: ModuleType | None) -> None:
         return
     try:
         _PATCHERS[name](_patches, module)
+        _patched.add(name)
     except AttributeError:
         log.warning(
             "prefixwatch does not know this version of %s, and may miss its calls. "

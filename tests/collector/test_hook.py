@@ -21,7 +21,7 @@ from prefixwatch.core.exchange import REPORTING_BETA, SCOPE
 from prefixwatch.core.fingerprints.records import decode
 from tests.support.hooked import attributes_of
 from tests.support.simulated import API_KEY, DROP_BLOCK, MODEL
-from tests.support.wire import ASK, MESSAGE, Chunks, mock_client, sse, stream_events
+from tests.support.wire import ASK, MESSAGE, Chunks, mock_client, mock_http, sse, stream_events
 
 THINK = ASK | {"model": MODEL, "extra_body": {"thinking": {"type": "adaptive"}}}
 
@@ -307,3 +307,26 @@ def test_a_sink_gets_calls_without_credentials_or_export(span_catcher):
     assert API_KEY not in repr(calls)
     assert httpx2.Client.send is original
     assert not span_catcher.posts
+
+
+@pytest.mark.parametrize("url", ["https://chat.invalid/channels/1/messages", "https://a.invalid/"])
+def test_other_traffic_is_neither_watched_nor_changed(span_catcher, url):
+    prefixwatch.instrument(add_beta=True, recover=True)
+    response = mock_http(answer).post(url, json=ASK)
+    assert "anthropic-beta" not in response.request.headers
+    assert span_catcher.exchanges() == []
+
+
+def test_a_client_that_sends_through_another_counts_once(hooked):
+    mock_client(mock_http(answer).send).messages.create(**ASK)
+    assert len(hooked.exchanges()) == 1
+
+
+def test_a_body_that_is_an_iterator_is_sent_whole_and_counted(span_catcher):
+    prefixwatch.instrument(add_beta=True, recover=True)
+    body, headers = json.dumps(ASK).encode(), {"anthropic-version": "2023-06-01"}
+    url = "https://a.invalid/v1/messages"
+    response = mock_http(answer).post(url, content=iter([body]), headers=headers)
+    assert response.request.read() == body
+    assert response.request.headers["anthropic-beta"] == REPORTING_BETA
+    assert [(x.output_tokens, x.intact) for x in span_catcher.exchanges()] == [(5, False)]

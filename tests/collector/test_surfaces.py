@@ -38,6 +38,11 @@ SURFACES = {
         {"access_token": "fake", "project_id": "p", "region": "global"},
         "claude-opus-5-5@20260901",
     ),
+    "google": (
+        anthropic.AnthropicGoogleCloud,
+        {"token_provider": lambda: "fake", "project": "p", "workspace_id": "wrkspc_1"},
+        "claude-opus-5-5",
+    ),
     "foundry": (
         anthropic.AnthropicFoundry,
         {"api_key": "fake", "base_url": "https://gateway.invalid/anthropic"},
@@ -98,6 +103,7 @@ def platform(name, seen):
         ("bedrock", "aws.bedrock", True),
         ("mantle", "aws.bedrock", True),
         ("vertex", "gcp.vertex_ai", False),
+        ("google", "anthropic.gcp", False),
         ("foundry", "azure.ai.foundry", False),
     ],
 )
@@ -127,6 +133,7 @@ def test_a_platform_gives_the_same_fingerprints(
         ("mantle", "anthropic.claude-opus-5-5", "header"),
         ("vertex", "claude-fable-5-1", "header"),
         ("vertex", "claude-opus-5", None),
+        ("google", "claude-opus-5-5", "header"),
         ("foundry", "claude-opus-5-5", None),
     ],
 )
