@@ -6,6 +6,7 @@ HAR and the VCR family differ from our own captures only in a few names, so one 
 from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from http import HTTPMethod
 from typing import Any
 
 import msgspec
@@ -89,6 +90,8 @@ def as_call(entry: Entry) -> Call | None:
     url = request.url or request.uri or ""
     method = request.method or ("GET" if url.endswith("/results") else "POST")
     if not find_route(method, url):
+        if method.upper() not in HTTPMethod.__members__ and find_route("POST", url):
+            raise BadEntry(f"its method, {method[:20]!r}, is not one of HTTP's")
         return None
     labels = msgspec.structs.asdict(entry.prefixwatch) if entry.prefixwatch else {}
     call = Call(method=method, url=url, **labels)

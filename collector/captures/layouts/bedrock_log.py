@@ -56,7 +56,7 @@ class _Record(Struct, rename="camel"):
 
 
 def entry(data: bytes | memoryview, file: str) -> Entry | None:
-    record = msgspec.json.decode(data, type=_Record)
+    record = msgspec.json.decode(data, type=_Record, strict=False)
     url = f"/model/{quote(record.model_id, safe='')}/{_PATHS.get(record.operation)}"
     if not find_route("POST", url):
         return None

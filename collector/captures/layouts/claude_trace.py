@@ -24,7 +24,7 @@ class _Record(Struct):
 
 
 def entry(data: bytes | memoryview, file: str) -> Entry:
-    record = msgspec.json.decode(data, type=_Record)
+    record = msgspec.json.decode(data, type=_Record, strict=False)
     request, response, labels = record.request, record.response, Labels()
     if response:
         response.body = response.body_raw or response.body

@@ -32,7 +32,7 @@ class _Record(Struct):
 
 
 def entry(data: bytes | memoryview, file: str) -> Entry:
-    record = msgspec.json.decode(data, type=_Record)
+    record = msgspec.json.decode(data, type=_Record, strict=False)
     when, then = record.when, record.then
     return Entry(
         Request(when.method, when.path, **when.message), Response(then.status, **then.message)

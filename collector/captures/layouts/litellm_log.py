@@ -9,7 +9,7 @@ from prefixwatch.collector.captures.entry import Entry, Labels, Request, Respons
 from prefixwatch.collector.captures.layouts import openai_shape
 from prefixwatch.collector.captures.position import BadEntry, NoVerdict
 from prefixwatch.collector.wire.routes import BEDROCK, FOUNDRY, VERTEX
-from prefixwatch.collector.wire.values import Object, as_list, as_object, as_text, dig
+from prefixwatch.collector.wire.values import Object, as_list, as_object, as_text, dig, parse
 
 NAME = "LiteLLM"
 MARKS = {"call_type", "startTime", "model"}
@@ -39,7 +39,7 @@ class _Record(Struct):
 
 
 def entry(data: bytes | memoryview, file: str) -> Entry | None:
-    record = msgspec.json.decode(data, type=_Record)
+    record = msgspec.convert(parse(bytes(data)), _Record, strict=False)
     is_claude = "claude" in f"{record.model} {dig(record.response, 'model')}".lower()
     if not is_claude or record.cache_hit:  # LiteLLM answers a hit from its own cache, for nothing.
         return None

@@ -27,7 +27,7 @@ class _Record(Struct, rename="camel"):
 
 
 def entry(data: bytes | memoryview, file: str) -> Entry:
-    record = msgspec.json.decode(data, type=_Record)
+    record = msgspec.json.decode(data, type=_Record, strict=False)
     headers = record.raw_headers
     if isinstance(headers, list):  # Names and values take turns, as in Node's `rawHeaders`.
         headers = list(zip(headers[::2], headers[1::2], strict=False))
