@@ -6,22 +6,34 @@ from typing import Any
 
 import msgspec
 
+from prefixwatch.core import dimensions
 from prefixwatch.core.findings import Mismatch
 from prefixwatch.processors.analysis.gateway import nearest
 from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.analysis.side_by_side import Row, side_by_side
-from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.queries.problem_model import BadRequest
+from prefixwatch.processors.queries.scope import Scope, microseconds
+from prefixwatch.processors.store.database import Database, integers
 from prefixwatch.processors.store.pool import StoredPool
 
 PAGE = 100
-FILTERS = ("service", "version", "model", "reason", "outcome", "cause", "incident")
+FILTERS = (
+    *dimensions.NAMES,
+    *("conversation", "reason", "outcome", "cause", "place", "incident", "problem"),
+)
 
 Record = dict[str, Any]
 
-_COLUMNS = """
-    finding, time, ingested, key, service, version, model, trace_id, request_id, conversation_id,
-    place, missed_tokens, wasted_usd
+_COLUMNS = f"""
+    finding, time, ingested, key, problem, problem_key, own, {", ".join(dimensions.NAMES)},
+    trace_id, request_id, conversation, conversation_id, place, missed_tokens, wasted_usd
 """
+# With the conversation's name as reports and the page show it.
+_MISMATCHES = """(
+    SELECT * REPLACE (
+        if(conversation_id != '', conversation_id, lower(hex(m.conversation))) AS conversation
+    ) FROM mismatches AS m
+)"""
 
 
 def list_mismatches(
@@ -30,20 +42,25 @@ def list_mismatches(
     since: datetime | None = None,
     after: str | None = None,
     limit: int = PAGE,
+    until: datetime | None = None,
 ) -> tuple[list[Record], str | None]:
-    """A page of mismatches, newest first, and the `after` of the next page if there is one."""
-    values: dict[str, Any] = dict(filters or {})
-    conditions = [f"{name} = {{{name}:String}}" for name in FILTERS if name in values]
-    if since:
-        conditions.append(f"time >= fromUnixTimestamp64Micro({_microseconds(since)})")
+    """A page of mismatches, newest first, and the `after` of the next page if there is one.
+
+    The names of `filters` must be among FILTERS.
+    """
+    values = dict(filters or {})
+    conditions = [Scope(since, until, values).where]
     if after:
-        time, key, values["after"] = after.split(".", 2)
-        last = f"fromUnixTimestamp64Micro({int(time)})"
+        try:
+            time, key, values["after"] = after.split(".", 2)
+            last, number = f"fromUnixTimestamp64Micro({int(time[:18])})", int(key[:20])
+        except ValueError as error:
+            raise BadRequest("after should be a page's `next`.") from error
         conditions.append(f"time <= {last}")
-        conditions.append(f"(time, key, reason) < ({last}, {int(key)}, {{after:String}})")
+        conditions.append(f"(time, key, reason) < ({last}, {number}, {{after:String}})")
     rows = database.rows(
         f"""
-        SELECT {_COLUMNS}, reason FROM mismatches WHERE {" AND ".join(conditions) or "true"}
+        SELECT {_COLUMNS}, reason FROM {_MISMATCHES} WHERE {" AND ".join(conditions)}
         ORDER BY time DESC, key DESC, reason DESC LIMIT {limit + 1}
         """,
         **values,
@@ -51,7 +68,7 @@ def list_mismatches(
     more = None
     if len(rows) > limit:
         row = rows[limit - 1]
-        more = f"{_microseconds(row['time'])}.{row['key']}.{row['reason']}"
+        more = f"{microseconds(row['time'])}.{row['key']}.{row['reason']}"
     return _records(database, rows[:limit]), more
 
 
@@ -68,15 +85,27 @@ def find_incidents(database: Database, name: str) -> list[str]:
     return []
 
 
-def describe_incident(database: Database, incident: str) -> tuple[Record, list[Row]] | None:
-    """Its first mismatch with the incident's totals, and the outline of that request."""
+def describe_incident(
+    database: Database, incident: str, request_id: str = ""
+) -> tuple[Record, list[Row]] | None:
+    """One of its mismatches with the incident's totals, and the outline of that request.
+
+    It is the one with this request or trace id, or else the first. A later one may be about
+    another edit, so `problems` lists all that the incident has.
+    """
     rows = database.rows(
         f"""
-        SELECT {_COLUMNS}, count() OVER () AS requests, max(time) OVER () AS last_seen,
-            sum(wasted_usd) OVER () AS total_wasted_usd
-        FROM mismatches WHERE incident = {{incident:String}} ORDER BY time, key LIMIT 1
+        SELECT {_COLUMNS}, count() OVER () AS requests,
+            min(time) OVER () AS began, max(time) OVER () AS last_seen,
+            sum(wasted_usd) OVER () AS total_wasted_usd,
+            arraySort(groupUniqArray(problem) OVER ()) AS problems
+        FROM {_MISMATCHES} WHERE incident = {{incident:String}}
+        ORDER BY {{wanted:String}} != '' AND has([request_id, trace_id], {{wanted:String}}) DESC,
+            time, key
+        LIMIT 1
         """,
         incident=incident,
+        wanted=request_id,
     )
     if not rows:
         return None
@@ -90,23 +119,16 @@ def describe_incident(database: Database, incident: str) -> tuple[Record, list[R
 
 
 def _records(database: Database, rows: Sequence[Record]) -> list[Record]:
-    """Adds when, and in which deploy, the service first had that cause at that place."""
+    """Adds when, and in which deploy, each one's problem was first seen."""
     records = [msgspec.json.decode(row.pop("finding")) | row for row in rows]
-    firsts = records and database.tuples(
-        """
-        SELECT service, reason, cause, place, min(time), argMin(version, time) FROM mismatches
-        WHERE cause IN {causes:Array(String)} GROUP BY service, reason, cause, place
-        """,
-        causes=sorted({record["cause"] for record in records}),
-    )
-    first = {tuple(row[:4]): row[4:] for row in firsts}
+    firsts = records and database.tuples(f"""
+        SELECT problem_key, min(time), argMin(version, time) FROM mismatches
+        WHERE problem_key IN {integers({record["problem_key"] for record in records})}
+        GROUP BY problem_key
+    """)
+    first = {row[0]: row[1:] for row in firsts}
     for record in records:
-        group = record["service"], record["reason"], record["cause"], record["place"]
         own = record["time"], record["version"]
-        record["first_seen"], record["first_seen_version"] = first.get(group, own)
-        del record["key"], record["producer_key"]
+        record["first_seen"], record["first_seen_version"] = first.get(record["problem_key"], own)
+        del record["key"], record["producer_key"], record["problem_key"]
     return records
-
-
-def _microseconds(time: datetime) -> int:
-    return round(time.timestamp() * 1e6)

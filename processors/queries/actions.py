@@ -1,0 +1,73 @@
+"""Resolving, reopening and snoozing. Each takes a problem's whole id, and raises BadRequest."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+import msgspec
+
+from prefixwatch.processors.queries.problem_model import BadRequest
+from prefixwatch.processors.queries.problems import problem_state
+from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.findings import timestamp
+
+MAX_VERSION = 1000
+
+
+class Snooze(msgspec.Struct):
+    labels: dict[str, str]
+    until: datetime
+
+    def covers(self, labels: Mapping[str, str]) -> bool:
+        return self.labels.items() <= labels.items()
+
+    @property
+    def ends_if_worse(self) -> bool:
+        """True of a snooze of one problem. The view `problems` says whether it still holds."""
+        return self.labels.keys() == {"problem"}
+
+
+def resolve(database: Database, problem: str, version: str = "") -> None:
+    """`version` is the deploy that has the fix. It need not have been seen yet."""
+    if len(version) > MAX_VERSION:
+        raise BadRequest(f"A version has at most {MAX_VERSION} characters.")
+    _decide(database, problem, version=version.strip())
+
+
+def reopen(database: Database, problem: str) -> None:
+    _decide(database, problem, reopened=True)
+
+
+def snooze(database: Database, problem: str, until: datetime) -> None:
+    """A time that has passed ends the snooze."""
+    now = problem_state(database, problem)
+    badness = {"was_rejecting": now["rejecting"], "was_peak": now["peak"]}
+    save_snooze(database, Snooze({"problem": problem}, until), **badness)
+
+
+def save_snooze(database: Database, snooze: Snooze, **columns: object) -> None:
+    """Replaces any snooze of the same labels."""
+    if not 2000 < snooze.until.year < 2200:
+        raise BadRequest("The year of a snooze should be between 2000 and 2200.")
+    row = {
+        "labels": msgspec.json.encode(snooze.labels, order="sorted").decode(),
+        "until": snooze.until.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "milliseconds"),
+        "as_of": timestamp(database.now()),
+    }
+    database.insert("snoozes", [row | columns])
+
+
+def active_snoozes(database: Database) -> list[Snooze]:
+    """Without those of problems that have since got worse or been resolved."""
+    rows = database.tuples(
+        "SELECT labels, until FROM snoozes FINAL WHERE until > now64(3) ORDER BY until"
+    )
+    snoozes = [Snooze(msgspec.json.decode(labels), until) for labels, until in rows]
+    if not any(each.ends_if_worse for each in snoozes):
+        return snoozes
+    holding = {row[0] for row in database.tuples("SELECT problem FROM problems WHERE snooze_holds")}
+    return [s for s in snoozes if not s.ends_if_worse or s.labels["problem"] in holding]
+
+
+def _decide(database: Database, problem: str, **decision: object) -> None:
+    row = {"problem_key": problem_state(database, problem)["problem_key"], **decision}
+    database.insert("resolutions", [row | {"as_of": timestamp(database.now())}])

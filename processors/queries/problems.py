@@ -1,0 +1,171 @@
+"""Lists problems. Figures are of the range and filters asked for, and states are of all time."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, get_args
+
+import msgspec
+
+from prefixwatch.processors.queries.latent import latent_shares
+from prefixwatch.processors.queries.problem_model import (
+    BadRequest,
+    Problem,
+    ProblemList,
+    Severity,
+    State,
+)
+from prefixwatch.processors.queries.scope import Scope, number
+from prefixwatch.processors.queries.versions import version_figures
+from prefixwatch.processors.store.database import Database, integers
+
+PAGE, MAX_PAGE = 50, 1000
+STATES: tuple[State, ...] = get_args(State)
+
+Row = dict[str, Any]
+
+SORTS: dict[str, Callable[[Row], Any]] = {
+    "priority": lambda row: (
+        max(STATES.index(row["state"]), STATES.index("open")),
+        get_args(Severity).index(row["severity"]),
+        STATES.index(row["state"]),
+        -row["rejected"],
+        -(row["wasted_usd"] or 0),
+        -row["requests"],
+    ),
+    "last_seen": lambda row: -row["last_seen"].timestamp(),
+    "first_seen": lambda row: -row["first_seen"].timestamp(),
+    "requests": lambda row: -row["requests"],
+    "incidents": lambda row: -row["incidents"],
+    "wasted_usd": lambda row: -(row["wasted_usd"] or 0),
+}
+
+
+@dataclass(frozen=True)
+class ProblemQuery:
+    scope: Scope = field(default_factory=Scope)
+    states: tuple[str, ...] = STATES
+    sort: str = "priority"
+    limit: int = PAGE
+    after: int = 0
+
+    @classmethod
+    def parse(cls, given: Mapping[str, str]) -> Self:
+        """From the parameters of /api/problems. Raises BadRequest."""
+        scope = Scope.parse(given, "state", "sort", "limit", "after")
+        wanted = given.get("state", "all")
+        states = STATES if wanted == "all" else tuple(wanted.split(","))
+        if not set(states) <= set(STATES):
+            raise BadRequest(f"state should be all, or some of {','.join(STATES)}.")
+        if (sort := given.get("sort", "priority")) not in SORTS:
+            raise BadRequest(f"Cannot sort by {sort!r}. Use {', '.join(SORTS)}.")
+        limit = number(given, "limit", PAGE, range(1, MAX_PAGE + 1))
+        return cls(scope, states, sort, limit, number(given, "after", 0, range(10**9)))
+
+
+def list_problems(database: Database, query: ProblemQuery) -> ProblemList:
+    """Those that had a failure within the range and filters."""
+    scope, end = query.scope, query.after + query.limit
+    everything = problem_rows(database, scope)
+    counts = Counter(row["state"] for row in everything)
+    rows = [row for row in everything if row["state"] in query.states]
+    rows.sort(key=lambda row: (SORTS[query.sort](row), row["id"]))
+    latent = latent_shares(database, scope, rows)
+    priced = [row["wasted_usd"] for row in rows if row["wasted_usd"] is not None]
+    return ProblemList(
+        problems=complete(database, scope, rows[query.after : end]),
+        next=str(end) if end < len(rows) else None,
+        total=len(rows),
+        states={state: counts[state] for state in STATES},
+        wasted_usd=sum(priced) if priced or not rows else None,
+        unpriced_requests=sum(row["unpriced_requests"] for row in rows),
+        latent=latent,
+        since=scope.since,
+        until=scope.until,
+        filters=dict(scope.filters),
+        sort=query.sort,
+    )
+
+
+def find_problems(database: Database, text: str) -> list[str]:
+    """A few of the problems whose id begins like this."""
+    if not (found := re.fullmatch("p([0-9a-f]{1,12})", text.lower())):
+        return []
+    low, high = (int(found[1].ljust(12, digit), 16) for digit in "0f")
+    rows = database.tuples(
+        f"SELECT DISTINCT problem FROM failures WHERE problem_key BETWEEN {low} AND {high} LIMIT 5"
+    )
+    return sorted(problem for (problem,) in rows)
+
+
+def problem_key(problem: str) -> int:
+    """The number that a whole id stands for, or -1 if the text is no id."""
+    return int(problem[1:], 16) if re.fullmatch("p[0-9a-f]{12}", problem) else -1
+
+
+def problem_state(database: Database, problem: str) -> Row:
+    """Its row in the view `problems`. Raises BadRequest if there is none."""
+    for row in database.rows(f"SELECT * FROM problems WHERE problem_key = {problem_key(problem)}"):
+        return row
+    raise BadRequest(f"No problem {problem!r}. `prefixwatch problems` lists them.")
+
+
+def problem_rows(database: Database, scope: Scope, only: str = "true") -> list[Row]:
+    """Each problem's state and figures. `only` is a condition on `problem_key`."""
+    figures = database.rows(
+        f"""
+        SELECT problem_key, sum(failed) AS requests, sumIf(failed, result = 'rejected') AS rejected,
+            uniqExactMerge(incident_set) AS incidents,
+            uniqExactMerge(conversation_set) AS conversations,
+            uniqExactMerge(tenant_set) AS tenants,
+            sum(unpriced) AS unpriced_requests,
+            if(unpriced_requests > 0 AND ifNull(sum(usd), 0) = 0, NULL, sum(usd)) AS wasted_usd,
+            groupArray((deploy, own, result, failed)) AS by_version,
+            argMax(latest, (own, latest)) AS example
+        FROM (
+            SELECT problem_key, version AS deploy, own, outcome AS result, uniqExact(key) AS failed,
+                uniqExactStateIf(cityHash64(incident), incident != '') AS incident_set,
+                uniqExactState(cityHash64(conversation)) AS conversation_set,
+                uniqExactStateIf(cityHash64(tenant), tenant != '') AS tenant_set,
+                countIf(wasted_usd IS NULL) AS unpriced, sum(wasted_usd) AS usd,
+                (toUnixTimestamp64Micro(max(time)), argMax(key, time)) AS latest
+            FROM failures WHERE {scope.where} AND {only}
+            GROUP BY problem_key, version, own, outcome
+        )
+        GROUP BY problem_key
+        """,
+        **scope.filters,
+    )
+    if not figures:
+        return []
+    states = database.rows(f"SELECT *, problem AS id FROM problems WHERE {only}")
+    by_key = {row["problem_key"]: row for row in states}
+    # A new analysis may have taken a problem away between the two queries.
+    return [by_key[row["problem_key"]] | row for row in figures if row["problem_key"] in by_key]
+
+
+def complete(database: Database, scope: Scope, rows: Sequence[Row]) -> list[Problem]:
+    """Adds what is read only for the problems that are shown."""
+    if not rows:
+        return []
+    examples, versions = _examples(database, rows), version_figures(database, scope, rows)
+    problems = []
+    for row, its_versions in zip(rows, versions, strict=True):
+        if example := examples.get(row["problem_key"]):
+            fix = row["rollout_advice"] + example["fix"]
+            fields = example | row | {"example": example, "versions": its_versions, "fix": fix}
+            problems.append(msgspec.convert(fields, Problem))
+    return problems
+
+
+def _examples(database: Database, rows: Iterable[Row]) -> dict[int, Row]:
+    wanted = {(row["problem_key"], row["example"][1]): row["example"][0] for row in rows}
+    times = ", ".join(f"fromUnixTimestamp64Micro({time})" for time in set(wanted.values()))
+    found = database.rows(f"""
+        SELECT problem_key, key, time, version, model, outcome, own, request_id, trace_id, incident,
+            tenant, conversation, first_changed, detail, fix,
+            call_site, producer_call_site, framework, made_by
+        FROM failures WHERE time IN ({times}) AND key IN {integers(key for _, key in wanted)}
+    """)
+    return {row["problem_key"]: row for row in found if (row["problem_key"], row["key"]) in wanted}
