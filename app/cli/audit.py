@@ -5,7 +5,7 @@ import json
 import click
 
 from prefixwatch.auditing.annotations import annotations
-from prefixwatch.auditing.audit import Audit
+from prefixwatch.auditing.audit import KEY, Audit
 from prefixwatch.cli.reading import files_argument, input_problems, progress, report_input
 from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.core.errors import SetupError
@@ -30,7 +30,7 @@ def command(ctx: click.Context, files: tuple[str, ...], as_json: bool, github: b
     inputs = ctx.with_resource(CaptureFiles(files))
     try:
         with progress() as show:
-            audit = Audit.of(inputs.calls(show))
+            audit = Audit.of(inputs.calls(show, KEY))
         problems = input_problems(inputs, audit.captured)
         if as_json:
             errors = [source._asdict() | {"message": message} for source, message in problems]

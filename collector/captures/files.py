@@ -13,6 +13,7 @@ from tempfile import TemporaryFile
 from typing import BinaryIO, Self
 
 from prefixwatch.collector.call import Call
+from prefixwatch.collector.captures.built import Built
 from prefixwatch.collector.captures.formats import holds_claude_traffic, read_entries
 from prefixwatch.collector.captures.layouts.bedrock_log import LARGE_BODY
 from prefixwatch.collector.captures.layouts.known import read_call
@@ -23,6 +24,7 @@ from prefixwatch.collector.captures.position import (
     Position,
     Unreadable,
 )
+from prefixwatch.collector.captures.shares import Numbered, build_at_once, calls_in, processes_for
 
 STDIN = "<stdin>"
 
@@ -56,16 +58,24 @@ class CaptureFiles:
         self._stack.close()
 
     def calls(
-        self, progress: Callable[[int, int], None] = lambda done, total: None
-    ) -> Iterator[tuple[Position, Call]]:
-        """`progress` is told the bytes read so far, and the bytes in all."""
-        files = {name: size for given in self._names for name, size in self._find(given)}
-        done, total = 0, sum(files.values())
-        for name, size in files.items():
+        self,
+        progress: Callable[[int, int], None] = lambda done, total: None,
+        key: bytes | str | None = None,
+    ) -> Iterator[tuple[Position, Call | Built]]:
+        """`progress` is told the bytes read so far, and the bytes in all.
+
+        Given the key of the fingerprints, it builds a large input on several cores.
+        """
+        sizes = {name: size for given in self._names for name, size in self._find(given)}
+        done, total, built = 0, sum(sizes.values()), {}
+        if key is not None and not self._copies and (shares := processes_for(total)) > 1:
+            built = build_at_once(sizes, key, shares, lambda done: progress(done, total))
+        for name, size in sizes.items():
             try:
                 with self._open(name) as file:
-                    for count, found in enumerate(self._read(file, name)):
-                        if count % _PROGRESS_EVERY == 0:
+                    entries = built.pop(name) if name in built else calls_in(file, name)
+                    for count, found in enumerate(self._sort_out(entries, file, name)):
+                        if count % _PROGRESS_EVERY == 0 and isinstance(found[1], Call):
                             progress(done + file.tell(), total)
                         yield found
             except OSError as error:
@@ -75,14 +85,14 @@ class CaptureFiles:
             also = f". Other files like it: {len(others):,}" if others else ""
             self.problems.append(Unreadable(Position(first, 0), message + also))
 
-    def _read(self, file: BufferedIOBase, name: str) -> Iterator[tuple[Position, Call]]:
+    def _sort_out(
+        self, entries: Iterable[Numbered], file: BufferedIOBase, name: str
+    ) -> Iterator[tuple[Position, Call | Built]]:
+        """Gives the calls, and records the rest."""
         named = name == STDIN or name in self._names
-        if not (named or _CAPTURE_NAME.search(name) or holds_claude_traffic(file)):
-            self.other_files.append(name)
-            return
         errors: list[tuple[int, BadEntry]] = []
         understood = False
-        for number, call in _calls_in(file, name):
+        for number, call in entries:
             if isinstance(call, BadEntry):
                 errors.append((number, call))
                 continue
@@ -126,6 +136,8 @@ class CaptureFiles:
             try:
                 if name == "-":
                     yield STDIN, self._copy(STDIN, sys.stdin.buffer)
+                elif name != given and not _may_hold_captures(name):
+                    self.other_files.append(name)
                 elif Path(name).is_file():
                     yield name, Path(name).stat().st_size
                 else:
@@ -160,14 +172,8 @@ class CaptureFiles:
         self.problems.append(Unreadable(Position(name, 0), error.strerror or str(error)))
 
 
-def _calls_in(file: BufferedIOBase, name: str) -> Iterator[tuple[int, Call | BadEntry | None]]:
-    """Each entry's number, with its call, why it cannot be read, or None if it is not Claude's."""
-    try:
-        for number, data in read_entries(file, name):
-            try:
-                yield number, data if isinstance(data, BadEntry) else read_call(data, name)
-            except BadEntry as error:
-                # A traceback would keep the entry's bytes alive for as long as the error.
-                yield number, type(error)(str(error))
-    except NoVerdict as error:
-        yield 0, error
+def _may_hold_captures(name: str) -> bool:
+    if _CAPTURE_NAME.search(name):
+        return True
+    with Path(name).open("rb") as file:
+        return holds_claude_traffic(file)

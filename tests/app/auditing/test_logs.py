@@ -7,6 +7,7 @@ import json
 
 import pytest
 
+from prefixwatch.collector.captures import files, shares
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
 from tests.support.findings import audit_files, run_audit
@@ -39,8 +40,8 @@ def gist(found):
 
 
 def read(*paths):
-    with CaptureFiles(map(str, paths)) as files:
-        return Captured(files.calls(), "key")
+    with CaptureFiles(map(str, paths)) as inputs:
+        return Captured(inputs.calls(), "key")
 
 
 def messages(found):
@@ -259,3 +260,14 @@ def test_a_converse_stream_and_its_saved_images(captures, save):
     first, second = read(save(lines([record(0, []), record(1, later)]))).exchanges
     assert (first.input_tokens, first.output_tokens) == (7, 3)
     assert second.prefix_digest == first.full_digest
+
+
+def test_several_processes_give_what_one_does(recordings, save, monkeypatch):
+    small = sorted(recordings.glob("*.jsonl"))
+    text = b"".join(path.read_bytes() for path in small[::2])
+    given = [save(text + b"{cut\n" + text), *small[1::2], save(b"1:4:type;", "flows")]
+    assert given[0].stat().st_size > shares.SHARED_FILE_BYTES
+    alone = audit_files(*given)
+    assert len(alone.errors) == 2
+    monkeypatch.setattr(files, "processes_for", lambda size: 3)
+    assert audit_files(*given) == alone
