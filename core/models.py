@@ -13,6 +13,12 @@ import msgspec
 from prefixwatch.core.errors import SetupError
 
 _NAME = re.compile(r"(claude-[a-z0-9-]+?)(?:-latest|[-@]\d{8})?(?:-v\d+(?::\w+)*)?(?:@\w+)?$")
+# Aggregators write a version with a dot, put it before or after the family, and add a variant.
+_FAMILY = "opus|sonnet|haiku|fable|mythos"
+_AGGREGATED = re.compile(
+    rf"claude-(?:(?P<before>{_FAMILY})-)?(?P<major>\d)(?:[.-](?P<minor>\d))?"
+    rf"(?(before)|-(?P<after>{_FAMILY}))(?:-latest|-\d{{8}})?(?::[a-z]+|\[1m\])?$"
+)
 _ARN = re.compile(r"arn:[\w-]*:[\w-]*:[\w-]*:\d*:")
 
 
@@ -41,6 +47,11 @@ R = TypeVar("R", bound=Rules)
 @lru_cache(maxsize=1024)
 def model_name(model_id: str) -> str:
     """Drops platform prefixes, dates and versions. An id that hides its model is kept."""
+    if match := _AGGREGATED.search(model_id.lower()):
+        version = "-".join(filter(None, match.group("major", "minor")))
+        if match["after"] and match["major"] < "4":
+            return f"claude-{version}-{match['after']}"
+        return f"claude-{match['before'] or match['after']}-{version}"
     match = _NAME.search(model_id)
     return match[1] if match else without_account(model_id)
 

@@ -46,7 +46,7 @@ class Audit:
 
     @cached_property
     def totals(self) -> Totals:
-        misses = (f.cache_miss for f in self.findings if f.cache_miss)
+        misses = [f.cache_miss for f in self.findings if f.cache_miss]
         return totals_of(self.captured.exchanges, misses)
 
     def source(self, findings: Findings) -> Position:
@@ -72,6 +72,7 @@ class Audit:
             "warnings": [self._record(f, w) for f in found for w in f.warnings],
             "cache_misses": [self._record(f, f.cache_miss) for f in found if f.cache_miss],
             "totals": msgspec.to_builtins(self.totals),
+            "unanswered_requests": self.captured.unanswered,
         }
 
     def _record(self, findings: Findings, finding: msgspec.Struct) -> dict[str, Any]:

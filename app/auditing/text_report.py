@@ -14,7 +14,7 @@ def text_report(audit: Audit, reread: Reread) -> str:
     found = audit.findings
     misses = [(str(audit.source(f)), f.cache_miss) for f in found if f.cache_miss]
     counts = (
-        f"requests: {audit.totals.requests}, "
+        f"requests: {audit.totals.requests}, with no response: {audit.captured.unanswered}, "
         f"mismatches: {sum(len(f.mismatches) for f in found)}, "
         f"warnings: {sum(len(f.warnings) for f in found)}, cache misses: {len(misses)}"
     )

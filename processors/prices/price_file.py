@@ -103,5 +103,5 @@ def from_environment() -> PriceFile | None:
 
 def real_model(model: str) -> str:
     """The model behind a name that the user has explained, else the name itself."""
-    model_id = price_file().names.get(model)
-    return model_name(model_id) if model_id else model
+    name = model_name(model)  # An older version stored aggregators' ids as they were sent.
+    return model_name(price_file().names.get(name, name))

@@ -1,6 +1,6 @@
 """The totals of requests at hand. A report gets the same from ClickHouse."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
@@ -17,8 +17,24 @@ class Totals(Struct, kw_only=True):
     cost_usd: float = 0.0
     """Leaves out the tokens of models with no price."""
     wasted_usd: float = 0.0
+    avoidable_usd: float = 0.0
+    """Waste and opportunities, with no token counted twice."""
     unpriced_requests: int = 0
+    unpriced_misses: int = 0
+    """Their waste is not known, and is left out of `wasted_usd`."""
     cache_hit_rate: float = 0.0
+    reachable_hit_rate: float = 0.0
+    """The hit rate with every miss ended and every opportunity taken."""
+
+    @property
+    def unpriced(self) -> bool:
+        """Nothing here has a price, so its dollars are unknown rather than zero."""
+        return self.unpriced_requests > 0 and not self.cost_usd
+
+    @property
+    def waste_unpriced(self) -> bool:
+        """No miss here has a price, so the waste is unknown rather than zero."""
+        return self.unpriced or (self.unpriced_misses > 0 and not self.wasted_usd)
 
 
 def dollars(amount: float) -> float:
@@ -30,20 +46,34 @@ def share(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
-def totals_of(exchanges: Iterable[Exchange], misses: Iterable[CacheMiss]) -> Totals:
-    """Outlines will do. Of several sightings of a request, the one nearest the API counts."""
+def totals_of(
+    exchanges: Iterable[Exchange],
+    misses: Sequence[CacheMiss],
+    further_usd: float = 0.0,
+    further_tokens: float = 0.0,
+) -> Totals:
+    """Of several sightings of a request, the one nearest the API counts.
+
+    `further_usd` and `further_tokens` are what opportunities save and read beyond the misses.
+    """
     counted: dict[int, Bill] = {}
     for exchange in exchanges:
         if exchange.operation == "generate":
             request = bill(exchange)
             counted[exchange.key] = max(request, counted.get(exchange.key, request))
     requests = counted.values()
+    read, prompt = sum(r.read for r in requests), sum(r.prompt for r in requests)
+    wasted = fsum(miss.wasted_usd or 0 for miss in misses)
+    reachable = read + sum(miss.missed_tokens for miss in misses) + round(further_tokens)
     return Totals(
         requests=len(requests),
         cost_usd=dollars(fsum(request.cost for request in requests)),
-        wasted_usd=dollars(fsum(miss.wasted_usd or 0 for miss in misses)),
+        wasted_usd=dollars(wasted),
+        avoidable_usd=dollars(wasted + further_usd),
         unpriced_requests=sum(request.unpriced for request in requests),
-        cache_hit_rate=share(sum(r.read for r in requests), sum(r.prompt for r in requests)),
+        unpriced_misses=sum(miss.wasted_usd is None for miss in misses),
+        cache_hit_rate=share(read, prompt),
+        reachable_hit_rate=share(min(reachable, prompt), prompt),
     )
 
 

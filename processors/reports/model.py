@@ -5,14 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from prefixwatch.processors.analysis.cache.savings import DroppedThinking, Saving
 from prefixwatch.processors.prices.totals import Totals, share
 
 OpportunityKind = Literal["no_breakpoint", "under_minimum", "system_varies", "writes_never_read"]
 
 
 class Measures(Totals, kw_only=True):
-    reachable_hit_rate: float = 0.0
-    """The hit rate if every missed token had been read."""
     cache_misses: int = 0
     missed_tokens: int = 0
     prompt_tokens: int = 0
@@ -22,11 +21,6 @@ class Measures(Totals, kw_only=True):
         read, prompt = self.cache_read_tokens, self.prompt_tokens
         self.cache_hit_rate = share(read, prompt)
         self.reachable_hit_rate = share(min(read + self.missed_tokens, prompt), prompt)
-
-    @property
-    def unpriced(self) -> bool:
-        """Nothing here has a price, so its dollars are unknown rather than zero."""
-        return self.unpriced_requests > 0 and not self.cost_usd
 
 
 class Group(Measures, kw_only=True):
@@ -44,6 +38,7 @@ class Cause(Struct, kw_only=True):
     missed_tokens: int
     wasted_usd: float | None
     """None where none of the misses has a price."""
+    unpriced_misses: int = 0
 
 
 class Fix(Cause, kw_only=True):
@@ -100,6 +95,11 @@ class PerRequest(Struct, kw_only=True):
     prompt_tokens: float
     cache_hit_rate: float
     reachable_hit_rate: float
+    avoidable_usd: float | None = None
+    own_failures: int = 0
+    """Requests with a mismatch on a block that this version produced. A count, not a rate."""
+    inherited_failures: int = 0
+    """The same, where the conversation began on another deploy."""
 
 
 class Comparison(Struct, kw_only=True):
@@ -121,6 +121,8 @@ class Report(Struct, kw_only=True):
     step_seconds: int = 86400
     timeline: list[Period] = []
     """Oldest first. Periods with no request are left out."""
+    savings: list[Saving] = []
+    """Misses and opportunities in one list, the most dollars a month first."""
     causes: list[Cause] = []
     fixes: list[Fix] = []
     """The most waste first."""
@@ -128,5 +130,8 @@ class Report(Struct, kw_only=True):
     ttl: list[TtlAdvice] = []
     sampled_share: float = 1.0
     """Of conversations, from which opportunities and gaps were estimated."""
+    replayed_share: float = 1.0
+    """Of prompt tokens, those that the search for opportunities has covered."""
+    dropped_thinking: list[DroppedThinking] = []
     comparison: list[Comparison] = []
     unpriced_models: list[str] = []

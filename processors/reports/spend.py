@@ -23,12 +23,14 @@ _SPENT = {
 }
 _WASTED = {
     "cache_misses": "1",
+    "unpriced_misses": "wasted_usd IS NULL",
     "missed_tokens": "missed_tokens",
+    "avoidable_usd": "ifNull(wasted_usd, 0)",
     "wasted_usd": "ifNull(wasted_usd, 0)",
 }
 _NAMES = [*_SPENT, *_WASTED]
 _FINE = {*LABELS, "tag"} - {*COARSE}
-_DOLLARS = ("cost_usd", "wasted_usd")
+_DOLLARS = ("cost_usd", "wasted_usd", "avoidable_usd")
 
 
 def usage_view(database: Database, query: Query, dimensions: Collection[str] = ()) -> str:

@@ -6,6 +6,7 @@ import sys
 import pytest
 from genai_prices.data import providers
 
+from prefixwatch.core.models import model_name
 from prefixwatch.processors.prices.totals import totals_of
 from tests.support.findings import audit_files, run_audit, write_captures
 from tests.support.money import Traffic, billed, usage
@@ -253,3 +254,23 @@ def test_the_hook_and_the_analysis_load_no_price_data():
         "sys.exit('genai_prices' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("model_id", "name"),
+    [
+        ("anthropic/claude-fable-5.1", "claude-fable-5-1"),
+        ("openrouter/anthropic/claude-3.5-sonnet:beta", "claude-3-5-sonnet"),
+        ("anthropic/claude-4.5-sonnet-20250929", "claude-sonnet-4-5"),
+        ("anthropic--claude-4-opus", "claude-opus-4"),
+        ("databricks-claude-sonnet-4-5", "claude-sonnet-4-5"),
+        ("Claude-Sonnet-4.5", "claude-sonnet-4-5"),
+        ("claude-opus-4-6[1m]", "claude-opus-4-6"),
+    ],
+)
+def test_an_aggregators_id_has_its_models_price(model_id, name):
+    assert model_name(model_id) == name
+    [stored_as_sent] = exchanges_of([mix(model_id)])
+    stored_as_sent.model = model_id
+    listed = totals_of(exchanges_of([mix(name)]), []).cost_usd
+    assert totals_of([stored_as_sent], []).cost_usd == listed > 0
