@@ -11,6 +11,7 @@ from xxhash import xxh3_128
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.fingerprint.memo import Memo
 from prefixwatch.collector.fingerprint.prompt import Fingerprinter, Prompt
+from prefixwatch.collector.frameworks import framework_of
 from prefixwatch.collector.wire import litellm
 from prefixwatch.collector.wire.batches import batch_requests, batch_results
 from prefixwatch.collector.wire.outcome import record_outcome
@@ -145,7 +146,7 @@ def _describe(call: Call, route: Route, request: Request) -> Exchange:
         version=call.version,
         environment=call.environment,
         call_site=call.call_site,
-        framework=call.framework,
+        framework=call.framework or framework_of(str(call.request_headers.get("user-agent", ""))),
         frames=call.frames,
         operation="count_tokens" if route.action == "count_tokens" else "generate",
         behind_gateway=call.behind_gateway or litellm.sent_by_litellm(call),

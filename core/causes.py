@@ -10,6 +10,7 @@ Edit = Literal[
     "tool_schema_changed",
     "system_rerendered",
     "system_message_hoisted",
+    "agent_switched",
     "first_message_rewritten",
     "message_edited",
     "rolling_truncation",
@@ -52,7 +53,7 @@ Rejection = Literal[
     "prompt_too_long",
     "history_invalid",
 ]
-"""Why the API refused a request, other than for its thinking."""
+"""The cause of a `request_rejected` warning."""
 
 WarningKind = Literal[
     "latent_mismatch",
@@ -60,6 +61,8 @@ WarningKind = Literal[
     "signature_corrupted",
     "thinking_modified",
     "beta_missing",
+    "request_rejected",
+    "not_comparable",
 ]
 
 MissCause = Literal[

@@ -201,6 +201,11 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
         return self.status == 200 and not self.error_type
 
     @property
+    def reported(self) -> bool:
+        """The API refused it for its history, or did not read all of its thinking."""
+        return self.transformations > 0 or self.error_kind not in ("", "other")
+
+    @property
     def intact(self) -> bool:
         """Whether the fingerprints arrived whole. Not meaningful for an outline."""
         parts = (self.tools, self.system, self.messages, self.reply)

@@ -1,15 +1,17 @@
 """What the analysis finds. Field names are the JSON that users get."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 from msgspec import Struct, field
 
+from prefixwatch.core.exchange import Exchange
+
 if TYPE_CHECKING:
-    from prefixwatch.core.causes import Cause, Edit, MissCause, WarningKind
+    from prefixwatch.core.causes import Cause, Edit, MissCause, Rejection, WarningKind
 else:
     # A newer version may have stored or served a name that this one does not know. It must still be
     # shown, so only the type checker holds findings to the vocabulary, and decoding takes any text.
-    Cause = Edit = MissCause = WarningKind = str
+    Cause = Edit = MissCause = Rejection = WarningKind = str
 
 PREFIX_MISMATCH = "prefix_binding_mismatch"
 
@@ -43,6 +45,20 @@ class Finding(Struct, kw_only=True):
     """The framework's component that causes this, or the function that most likely does."""
     edit_site: str = ""
     """In tests only: the line that made the changed text."""
+    for_now: str = ""
+    """What keeps requests working until the fix is deployed."""
+    producer_key: int = 0
+    producer_request_id: str = ""
+    producer_service: str = ""
+    producer_version: str = ""
+
+    def name_producer(self, producer: Exchange | None) -> Self:
+        """Records the earlier request that this one was compared with, if it was seen."""
+        if producer:
+            self.producer_key, self.producer_request_id = producer.key, producer.request_id
+            self.producer_service, self.producer_version = producer.service, producer.version
+            self.producer_call_site = producer.call_site
+        return self
 
 
 class Mismatch(Finding, kw_only=True):
@@ -70,10 +86,6 @@ class Mismatch(Finding, kw_only=True):
     """Known where the call was seen on both sides of a gateway."""
     recovery: str = ""
     """What prefixwatch changed so that this request would pass."""
-    producer_key: int = 0
-    producer_request_id: str = ""
-    producer_service: str = ""
-    producer_version: str = ""
 
 
 class RequestWarning(Finding, kw_only=True):
@@ -83,8 +95,8 @@ class RequestWarning(Finding, kw_only=True):
     path: str | None = None
     detail: str = ""
     fix: str
-    cause: Cause | None = None
-    """For a `latent_mismatch`, the edit that will break."""
+    cause: Cause | Rejection | None = None
+    """The edit, switch or fault that is behind it, where one is known."""
     first_changed: str | None = None
 
 
@@ -106,9 +118,6 @@ class CacheMiss(Finding, kw_only=True):
     dropped_for: str = ""
     """For `thinking_removed`, the API's reason if it was the API that dropped the block."""
     api_diagnosis: str = ""
-    producer_service: str = ""
-    """Of the predecessor, as is `producer_version`."""
-    producer_version: str = ""
     # Of the whole request
     cost_usd: float = 0.0
     prompt_tokens: int = 0

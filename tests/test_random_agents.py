@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import pytest
 
+from prefixwatch.core.causes import NOT_COMPARABLE, PRODUCER_UNSEEN
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES, WARNING_FIXES
 from tests.support.agents.agreement import disagreements, exchange_of
 from tests.support.agents.traffic import traffic
@@ -37,11 +38,12 @@ VIEWS = ("mismatches", "warnings", "cache_misses")
 def test_the_agents_make_every_mistake():
     sent = traffic(range(300))
     mismatches = [mismatch for request in sent for mismatch in request.mismatches.values()]
-    # Those two are faults of the instrumentation, not of an agent.
-    assert {m.cause for m in mismatches} >= set(CAUSE_FIXES) - {"producer_unseen", "not_comparable"}
+    # Two are faults of the instrumentation, and each conversation has only one agent.
+    absent = {PRODUCER_UNSEEN, NOT_COMPARABLE, "agent_switched"}
+    assert {m.cause for m in mismatches} >= set(CAUSE_FIXES) - absent
     assert {m.outcome for m in mismatches} == {"dropped", "rejected", "allowed", "unreported"}
     assert set().union(*(request.warnings for request in sent)) == {
-        *WARNING_FIXES,
+        *WARNING_FIXES.keys() - absent,
         "latent_mismatch",
     }
 

@@ -7,6 +7,7 @@ from tests.support.findings import audit_files, run_audit
 OUTCOMES = {"thinking_dropped": "dropped", "binding_400": "rejected"}
 UNENFORCED = "pydantic-ai--binding-fable-5-1-unenforced.jsonl"
 NOT_BOUND = "pydantic-ai--binding-opus-5-not-bound.jsonl"
+REFUSED = "anthropic-sdk-python--runner-400.jsonl"
 
 
 def expected(recordings):
@@ -14,7 +15,7 @@ def expected(recordings):
 
 
 def healthy(recordings):
-    broken = {entry["file"] for entry in expected(recordings)} | {UNENFORCED, NOT_BOUND}
+    broken = {entry["file"] for entry in expected(recordings)} | {UNENFORCED, NOT_BOUND, REFUSED}
     return [path for path in sorted(recordings.glob("*.jsonl")) if path.name not in broken]
 
 
@@ -44,6 +45,11 @@ def test_an_edit_on_a_model_that_does_not_bind(recordings):
     found = audit_files(recordings / NOT_BOUND)
     assert (found.mismatches, found.exit_code) == ([], 0)
     assert [warning["kind"] for warning in found.warnings] == ["latent_mismatch"]
+
+
+def test_a_tool_result_sent_without_its_call(recordings):
+    [warning] = audit_files(recordings / REFUSED).warnings
+    assert (warning["kind"], warning["cause"]) == ("request_rejected", "tool_use_missing")
 
 
 def test_healthy_traffic_alone_and_pooled(recordings):

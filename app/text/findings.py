@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from prefixwatch.core.findings import Mismatch, RequestWarning
+from prefixwatch.core.findings import Finding, Mismatch, RequestWarning
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MAX_CHANGES = 8
@@ -46,6 +46,24 @@ def labelled(rows: Iterable[tuple[str, str | None]]) -> list[str]:
     ]
 
 
+def code_rows(finding: Finding) -> list[tuple[str, str]]:
+    """Rows for `labelled` that say whose code it was."""
+    framework = f" ({finding.framework})" if finding.framework else ""
+    if finding.made_by:
+        called = f", called from {finding.call_site}" if finding.call_site else ""
+        whose = "made by", f"{finding.made_by}{framework}{called}"
+    elif finding.call_site:
+        whose = "called from", f"{finding.call_site}{framework}"
+    else:
+        whose = "framework", finding.framework
+    elsewhere = finding.producer_call_site != finding.call_site
+    return [
+        whose,
+        ("produced by", finding.producer_call_site if elsewhere else ""),
+        ("edited at", finding.edit_site),
+    ]
+
+
 def mismatch_lines(mismatch: Mismatch) -> list[str]:
     blocks = counted(mismatch.blocks, "thinking block")
     outcome = _OUTCOMES[mismatch.outcome].format(blocks=blocks)
@@ -56,12 +74,14 @@ def mismatch_lines(mismatch: Mismatch) -> list[str]:
         [
             ("outcome", f"{outcome}, from {mismatch.block_path}"),
             ("first changed", mismatch.first_changed),
-            ("cause", " - ".join(filter(None, (mismatch.cause, mismatch.detail)))),
+            ("cause", ": ".join(filter(None, (mismatch.cause, mismatch.detail)))),
+            *code_rows(mismatch),
             ("edited by", mismatch.edited_by),
             ("recovered by", mismatch.recovery),
             ("also changed", ", ".join(others)),
             ("the API says", mismatch.api_diagnosis),
             ("fix", mismatch.fix),
+            ("for now", mismatch.for_now),
         ]
     )
 
@@ -71,7 +91,9 @@ def warning_lines(warning: RequestWarning) -> list[str]:
         [
             ("block", warning.path),
             ("first changed", warning.first_changed),
-            ("cause", " - ".join(filter(None, (warning.cause, warning.detail)))),
+            ("cause", ": ".join(filter(None, (warning.cause, warning.detail)))),
+            *code_rows(warning),
             ("fix", warning.fix),
+            ("for now", warning.for_now),
         ]
     )

@@ -16,13 +16,17 @@ from prefixwatch.collector.wire.values import (
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.models import model_name
 
-_REQUEST_ID_HEADERS = ("request-id", "x-amzn-requestid", "apim-request-id")
+REQUEST_ID_HEADERS = ("request-id", "x-amzn-requestid", "apim-request-id")
 # A recorder's stand-in for an id would make every request it touched count as one.
-_PLACEHOLDER = re.compile(r"redacted|filtered|scrubbed|placeholder|request_id|^[0x-]+$", re.I)
+_PLACEHOLDER = re.compile(
+    r"redacted|filtered|scrubbed|placeholder|request.?id|^[0x-]+$|[-_]x{3,}$"
+    r"|^(req_)?(test|mock|fake|dummy)\b",
+    re.I,
+)
 
 
 def record_outcome(exchange: Exchange, headers: Mapping[str, str], reply: Object) -> None:
-    for value in (*map(headers.get, _REQUEST_ID_HEADERS), reply.get("request_id")):
+    for value in (*map(headers.get, REQUEST_ID_HEADERS), reply.get("request_id")):
         if (request_id := as_label(value)) and not _PLACEHOLDER.search(request_id):
             exchange.request_id = request_id
             break

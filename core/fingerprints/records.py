@@ -140,7 +140,8 @@ def summary_link(compaction: Block) -> int:
 
 def text_link(message: Iterable[Record]) -> int:
     """Names a reply by its text alone, so no edit before it breaks the link. 0 if it is short."""
-    size, digests = 0, []
+    size = 0
+    digests: list[bytes] = []
     for kind, flags, length, digest, _, masked in message:
         if kind == Kind.TEXT and not flags & IGNORED:
             size += length

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from prefixwatch.core.dimensions import LABELS
 from prefixwatch.core.exchange import RESOURCE_FIELDS, Exchange, order
-from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
+from prefixwatch.core.findings import PREFIX_MISMATCH, Finding, Mismatch
 from prefixwatch.processors.analysis.binding.check import failing_blocks
 from prefixwatch.processors.analysis.lookup.history import History, comparable
 from prefixwatch.processors.analysis.lookup.links import Links, Lookup, Step, is_live
@@ -68,7 +68,7 @@ def join_caller(findings: Findings, sightings: Sequence[Exchange]) -> Step[None]
     exchange = findings.exchange
     if caller := caller_of(sightings):
         callers = [caller]
-    elif exchange.behind_gateway and findings.mismatches and not exchange.succeeded:
+    elif exchange.behind_gateway and findings.all and not exchange.succeeded:
         callers = yield from _calls_under_way(findings)
     else:
         return
@@ -76,8 +76,10 @@ def join_caller(findings: Findings, sightings: Sequence[Exchange]) -> Step[None]
         return
     trace_id = callers[0].trace_id or exchange.trace_id
     findings.exchange = replace(exchange, trace_id=trace_id, **caller_labels(exchange, callers[0]))
-    for mismatch in findings.mismatches:
-        yield from _name_side(mismatch, exchange, callers, findings.awaits)
+    for finding in findings.all:
+        producer = yield from _name_producers_caller(finding, findings.awaits)
+        if producer and isinstance(finding, Mismatch):
+            yield from _name_side(finding, exchange, callers, producer, findings.awaits)
 
 
 def _calls_under_way(findings: Findings) -> Step[list[Exchange]]:
@@ -105,16 +107,25 @@ def _calls_under_way(findings: Findings) -> Step[list[Exchange]]:
     return []
 
 
-def _name_side(
-    mismatch: Mismatch, exchange: Exchange, callers: list[Exchange], awaits: set[tuple[By, int]]
-) -> Step[None]:
-    if not (key := mismatch.producer_key):
-        return
+def _name_producers_caller(finding: Finding, awaits: set[tuple[By, int]]) -> Step[Exchange | None]:
+    """Puts the producer under its caller's name too, and returns that caller's sighting."""
+    if not (key := finding.producer_key):
+        return None
     awaits.add((By.KEY, key))
-    if not (producer := caller_of((yield Lookup(By.KEY, [key]))[key])):
-        return
-    if producer.service:
-        mismatch.producer_service, mismatch.producer_version = producer.service, producer.version
+    if producer := caller_of((yield Lookup(By.KEY, [key]))[key]):
+        finding.producer_call_site = producer.call_site
+        if producer.service:
+            finding.producer_service, finding.producer_version = producer.service, producer.version
+    return producer
+
+
+def _name_side(
+    mismatch: Mismatch,
+    exchange: Exchange,
+    callers: list[Exchange],
+    producer: Exchange,
+    awaits: set[tuple[By, int]],
+) -> Step[None]:
     sides = set()
     for caller in callers:
         # Callers may know the model only by the gateway's alias, and the check needs its name.
@@ -140,7 +151,8 @@ def _side(mismatch: Mismatch, producer: Exchange, links: Links) -> Step[Editor]:
         return ""
     if not (whole := (yield from links.unthreaded(caller))):
         return ""
-    return "caller" if (yield from failing_blocks(History(whole), links)) else "gateway"
+    failing = yield from failing_blocks(History(whole), links)
+    return "caller" if PREFIX_MISMATCH in failing else "gateway"
 
 
 class _CallerLinks(Links):

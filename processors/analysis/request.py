@@ -1,10 +1,11 @@
 """The analysis of one request. Its result depends only on what is in the pool."""
 
+from prefixwatch.core.causes import NOT_COMPARABLE
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.processors.analysis import gateway
 from prefixwatch.processors.analysis.binding import warnings
 from prefixwatch.processors.analysis.binding.mismatches import attribute
+from prefixwatch.processors.analysis.binding.refusals import refusal
 from prefixwatch.processors.analysis.binding.verdicts import generated, verdicts
 from prefixwatch.processors.analysis.cache.misses import cache_miss
 from prefixwatch.processors.analysis.lookup.history import History
@@ -24,13 +25,16 @@ def analyse_request(sighting: Exchange, histories: dict[int, History]) -> Step[F
     sightings = (yield Lookup(By.KEY, [sighting.key])).get(sighting.key) or [sighting]
     findings = yield from _analyse(Links(gateway.nearest(sightings), histories))
     yield from gateway.join_caller(findings, sightings)
+    caller = findings.exchange
+    for finding in findings.all:
+        finding.call_site, finding.framework = caller.call_site, caller.framework
     return findings
 
 
 def _analyse(links: Links) -> Step[Findings]:
     exchange = links.exchange
     links.awaits.add((By.KEY, exchange.key))
-    findings = Findings(exchange, warnings=warnings.refused(exchange), awaits=links.awaits)
+    findings = Findings(exchange, awaits=links.awaits)
     if exchange.operation == "stand_in":
         return findings
 
@@ -38,13 +42,22 @@ def _analyse(links: Links) -> Step[Findings]:
     if not (yield from _can_be_judged(exchange, predecessor, links)):
         return findings
     request = yield from readable(exchange, links)
+    if refused := (yield from refusal(request, predecessor, links)):
+        findings.warnings.append(refused)
+    appends = bool(predecessor and appends_to(exchange, predecessor))
     for verdict in (yield from verdicts(exchange, request, links)):
-        findings.mismatches.append((yield from attribute(verdict, request, predecessor, links)))
-        findings.stale |= verdict.reason == PREFIX_MISMATCH and verdict.outcome != "rejected"
-    if request and generated(exchange) and not (predecessor and appends_to(exchange, predecessor)):
-        findings.warnings += yield from warnings.inferred(request, predecessor, links)
-    if predecessor:
-        findings.cache_miss = yield from cache_miss(exchange, request, predecessor, links)
+        findings.mismatches.append((yield from attribute(verdict, request, appends, links)))
+        findings.stale |= verdict.outcome != "rejected"
+    if generated(exchange) and not appends:
+        already_said = any(mismatch.cause == NOT_COMPARABLE for mismatch in findings.mismatches)
+        if not already_said and (
+            unseen := (yield from warnings.not_comparable(predecessor, links))
+        ):
+            findings.warnings.append(unseen)
+        if request:
+            findings.warnings += yield from warnings.inferred(request, predecessor, links)
+    if predecessor and (miss := (yield from cache_miss(exchange, request, predecessor, links))):
+        findings.cache_miss = miss.name_producer(predecessor)
     return findings
 
 
@@ -65,7 +78,7 @@ def readable(exchange: Exchange, links: Links) -> Step[History | None]:
 
 def _can_be_judged(exchange: Exchange, predecessor: Exchange | None, links: Links) -> Step[bool]:
     """False for a request that the API said nothing of and that links to nothing seen so far."""
-    if predecessor or exchange.transformations > 0 or exchange.error_kind == "binding":
+    if predecessor or exchange.reported:
         return True
     link = exchange.last_thinking_link
     return bool(link and (yield from links.producers([link], outline=True)))

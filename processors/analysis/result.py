@@ -20,3 +20,7 @@ class Findings:
     """It has failing blocks that its successors will resend, so those must be analysed too."""
     awaits: set[tuple[By, int]] = field(default_factory=set)
     """Analyse the request again when another exchange arrives that matches one of these."""
+
+    @property
+    def all(self) -> list[Mismatch | RequestWarning | CacheMiss]:
+        return [*self.mismatches, *self.warnings, *([self.cache_miss] if self.cache_miss else [])]

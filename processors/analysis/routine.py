@@ -8,7 +8,7 @@ from prefixwatch.processors.prices.passes import iterations
 
 def is_routine(exchange: Exchange, pool: Pool) -> bool:
     """The API reported nothing, and it only appended to its predecessor and read its cache."""
-    if exchange.transformations > 0 or exchange.error_kind not in ("", "other"):
+    if exchange.reported:
         return False
     link = exchange.previous_link
     if not link:
@@ -17,6 +17,8 @@ def is_routine(exchange: Exchange, pool: Pool) -> bool:
     if len(matches) != 1 or not appends_to(exchange, matches[0]):
         return False
     before = matches[0]
+    if exchange.organization != before.organization:
+        return False
     left = before.cache_read_tokens + before.cache_write_5m_tokens + before.cache_write_1h_tokens
     # A later pass reads what the first had to write, so their sum can hide a miss.
     read = iterations(exchange)[0].tokens.cache_read if exchange.iterations else left

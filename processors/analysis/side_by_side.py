@@ -51,8 +51,12 @@ def _rows(exchange: Exchange, mismatch: Mismatch) -> Step[list[Row]]:
     new = yield from readable(exchange, links)
     if not new or (at := new.thinking_at(mismatch.block_path)) is None:
         return []
+    # Where a new edit was named in a broken conversation, its producer made a later block.
+    producers = yield from links.producers(new.thinking_links, outline=True)
+    named = (link for link, producer in producers.items() if producer.key == mismatch.producer_key)
+    at = next((later for link in named if (later := new.thinking_links[link]) >= at), at)
     link = new.links[at]
-    producer = (yield from links.producers([link])).get(link)
+    producer = yield from links.producer(link)
     old = producer and (yield from produced_history(new, producer, links))
     if not old:
         return []

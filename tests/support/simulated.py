@@ -85,6 +85,11 @@ class Chat:
         return self
 
 
+def strip_thinking(chat):
+    for message in chat.messages:
+        message["content"] = [b for b in message["content"] if b["type"] != "thinking"]
+
+
 @pytest.fixture
 def simulator():
     """Records its traffic in `simulator.captures`."""

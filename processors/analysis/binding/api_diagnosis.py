@@ -11,6 +11,7 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES
 
 _PHRASES: dict[str, tuple[Cause, str]] = {
+    "tools list both differ": ("tool_set_changed", "tools"),
     "system prompt differs": ("system_rerendered", "system"),
     "tools list differs": ("tool_set_changed", "tools"),
     "block that preceded this one": ("predecessor_missing", ""),

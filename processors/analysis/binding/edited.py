@@ -60,7 +60,7 @@ def _compare_newest(
     """
     newest = max(origins)
     link = request.links[newest]
-    producer = (yield from links.producers([link])).get(link)
+    producer = yield from links.producer(link)
     produced = producer and (yield from produced_history(request, producer, links))
     if not producer or not produced or (end := produced.position_of(link)) is None:
         return {newest: False}

@@ -2,31 +2,25 @@
 
 from collections.abc import Iterator
 
-from prefixwatch.core.causes import NOT_COMPARABLE, PRODUCER_UNSEEN, UNEXPLAINED, Cause, Switch
+from prefixwatch.core.causes import NOT_COMPARABLE, PRODUCER_UNSEEN, UNEXPLAINED, Cause
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
 from prefixwatch.core.fingerprints.columns import positions
 from prefixwatch.core.fingerprints.records import URL_SOURCE, Kind, link_id
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES
 from prefixwatch.processors.analysis.binding.api_diagnosis import api_diagnosis
+from prefixwatch.processors.analysis.binding.switches import SWITCHES
 from prefixwatch.processors.analysis.binding.tracing import Trace, trace
 from prefixwatch.processors.analysis.binding.verdicts import Verdict
-from prefixwatch.processors.analysis.lookup.history import History, comparable
+from prefixwatch.processors.analysis.lookup.history import History, obstacle
 from prefixwatch.processors.analysis.lookup.links import Links, Step
-
-# For each of the API's reasons: our cause, and the field of an exchange that shows the switch.
-_SWITCHES: dict[str, tuple[Switch, str]] = {
-    "model_binding_mismatch": ("model_switched", "model"),
-    "organization_binding_mismatch": ("organization_switched", "organization"),
-    "end_user_binding_mismatch": ("end_user_switched", "provider"),
-}
 
 
 def attribute(
-    verdict: Verdict, request: History | None, predecessor: Exchange | None, links: Links
+    verdict: Verdict, request: History | None, appends: bool, links: Links
 ) -> Step[Mismatch]:
     exchange = links.exchange
-    traced = yield from trace(verdict, request, predecessor, links)
+    traced = yield from trace(verdict, request, appends, links)
     producer, diagnosis = traced.producer, api_diagnosis(exchange)
     cause, detail = _cause(traced, exchange, request)
     mismatch = Mismatch(
@@ -46,11 +40,7 @@ def attribute(
         api_place=diagnosis.path,
         recovery=exchange.recovery,
     )
-    if producer:
-        mismatch.producer_key = producer.key
-        mismatch.producer_request_id = producer.request_id
-        mismatch.producer_service = producer.service
-        mismatch.producer_version = producer.version
+    mismatch.name_producer(producer)
     if verdict.reason != PREFIX_MISMATCH:
         _name_other_reason(mismatch, exchange, producer)
     return mismatch
@@ -63,8 +53,8 @@ def _cause(traced: Trace, exchange: Exchange, request: History | None) -> tuple[
         return traced.first.cause, traced.first.detail
     if not producer:
         return PRODUCER_UNSEEN, ""
-    if not (comparable(producer, exchange) and producer.intact and exchange.intact):
-        return NOT_COMPARABLE, _obstacle(producer, exchange)
+    if detail := obstacle(producer, exchange):
+        return NOT_COMPARABLE, detail
     if request and traced.compared:
         return UNEXPLAINED, "suspects: " + "; ".join(_suspects(request, producer))
     return PRODUCER_UNSEEN, "a turn of its thread was not seen"
@@ -80,24 +70,16 @@ def _fix(cause: Cause, detail: str, api_cause: Cause | None) -> str:
 
 def _name_other_reason(mismatch: Mismatch, exchange: Exchange, producer: Exchange | None) -> None:
     """The API reports a switch in place of an edit, so any edit that we found stays listed."""
-    if mismatch.reason not in _SWITCHES:
+    if mismatch.reason not in SWITCHES:
         mismatch.cause = UNEXPLAINED
         mismatch.detail = "the API gave a reason that this version does not know"
         mismatch.fix = f"Look up `{mismatch.reason}` in the Claude API's release notes."
         return
-    mismatch.cause, field = _SWITCHES[mismatch.reason]
+    mismatch.cause, field = SWITCHES[mismatch.reason]
     mismatch.switched_from = getattr(producer, field, "")
     mismatch.switched_to = getattr(exchange, field)
     mismatch.detail = f"from {mismatch.switched_from or '?'} to {mismatch.switched_to or '?'}"
     mismatch.fix = CAUSE_FIXES[mismatch.cause]
-
-
-def _obstacle(producer: Exchange, exchange: Exchange) -> str:
-    if producer.format != exchange.format:
-        return f"fingerprint formats {producer.format} and {exchange.format}"
-    if producer.key_id != exchange.key_id:
-        return "the two requests were fingerprinted with different keys"
-    return "the fingerprints were truncated on the way"
 
 
 def _suspects(request: History, producer: Exchange) -> Iterator[str]:

@@ -32,8 +32,9 @@ def generated(exchange: Exchange) -> bool:
 
 
 def is_unobserved(exchange: Exchange) -> bool:
-    """The API ran the check and did not say what came of it."""
-    return exchange.transformations < 0 and generated(exchange) and bool(runs_check(exchange.model))
+    """The API did not say whether it read the thinking, and a rule tells what this model does."""
+    silent = exchange.transformations < 0 and generated(exchange)
+    return silent and runs_check(exchange.model) is not None
 
 
 def reported(exchange: Exchange) -> list[Verdict]:
@@ -54,14 +55,23 @@ def verdicts(exchange: Exchange, request: History | None, links: Links) -> Step[
         return [Verdict(PREFIX_MISMATCH, "rejected", paths or [exchange.error_path])]
     if request and is_unobserved(exchange):
         failing = yield from failing_blocks(request, links)
-        paths = [request.path(at) for at in failing]
-        return [Verdict(PREFIX_MISMATCH, "unreported", paths)] if paths else []
+        return [
+            Verdict(reason, "unreported", list(map(request.path, positions)))
+            for reason, positions in failing.items()
+        ]
     return reported(exchange)
 
 
 def _rejected(exchange: Exchange, request: History, links: Links) -> Step[list[str]]:
-    """The block that the 400 names, and the later ones that fail by our own comparison."""
-    failing = yield from failing_blocks(request, links)
+    """The block that the 400 names, and the later ones that fail by our own comparison.
+
+    The API and gateways number blocks in ways of their own. So if the named block passes our
+    comparison and others fail it, the number is taken to mean the first of those.
+    """
+    failing = (yield from failing_blocks(request, links)).get(PREFIX_MISMATCH, [])
     if (named := find_thinking(request.blocks, exchange.error_path)) is not None:
-        failing = [named, *(at for at in failing if at > named)]
-    return [request.path(at) for at in failing]
+        link = request.links[named]
+        producer = yield from links.producer(link, outline=True)
+        if named in failing or not (failing and (producer or failing[0] < named)):
+            failing = [named, *(at for at in failing if at > named)]
+    return list(map(request.path, failing))

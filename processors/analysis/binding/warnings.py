@@ -1,34 +1,53 @@
-"""Warnings: what is wrong with a request but is not a mismatch."""
+"""Warnings about a request that the API answered. refusals.py has those about a 400."""
 
-from collections.abc import Iterator
-
-from prefixwatch.core.causes import WarningKind
+from prefixwatch.core.causes import Edit, WarningKind
 from prefixwatch.core.exchange import Exchange, order
-from prefixwatch.core.findings import RequestWarning
+from prefixwatch.core.findings import Change, RequestWarning
 from prefixwatch.core.fingerprints.records import (
-    ASSISTANT,
-    ROLE,
+    RECORD_CHARS,
     THINKING_KINDS,
     Kind,
     decode,
     head_content,
 )
-from prefixwatch.processors.advice.fixes import CAUSE_FIXES, WARNING_FIXES
+from prefixwatch.processors.advice.fixes import CAUSE_FIXES, THEN_KEEP_THINKING, WARNING_FIXES
+from prefixwatch.processors.analysis.binding.switches import any_switch
+from prefixwatch.processors.analysis.binding.tracing import with_tool_named
 from prefixwatch.processors.analysis.diff.alignment import DISTINCTIVE_BYTES
-from prefixwatch.processors.analysis.diff.changes import block_changes
-from prefixwatch.processors.analysis.lookup.history import History, comparable
+from prefixwatch.processors.analysis.diff.changes import block_changes, changes_since
+from prefixwatch.processors.analysis.lookup.history import History, obstacle
 from prefixwatch.processors.analysis.lookup.links import Links, Step
 from prefixwatch.processors.analysis.lookup.model_rules import can_read, runs_check
 from prefixwatch.processors.analysis.lookup.origins import produced_history
 
+# After these edits the old thinking can never be valid again, so it is right to strip it.
+_FRESH_STARTS: set[Edit] = {"tail_kept", "rolling_truncation", "messages_removed", "agent_switched"}
 
-def refused(exchange: Exchange) -> list[RequestWarning]:
-    """The fault that a 400 names, or would have named, if it is one of ours."""
-    kind = exchange.error_kind
-    if kind != "signature_corrupted" and kind != "thinking_modified" and kind != "beta_missing":
-        return []
-    detail = f"the API {'rejected' if exchange.status == 400 else 'would reject'} the request"
-    return [_warning(kind, exchange.error_path or None, detail)]
+
+def warning(kind: WarningKind, path: str | None, detail: str) -> RequestWarning:
+    return RequestWarning(kind=kind, path=path, detail=detail, fix=WARNING_FIXES[kind])
+
+
+def blame(
+    found: RequestWarning, change: Change, request: History, links: Links
+) -> Step[RequestWarning]:
+    """Names an edit as the warning's cause, and gives it that edit's fix."""
+    change = yield from with_tool_named(change, request, links)
+    found.cause, found.first_changed = change.cause, change.path
+    found.detail, found.fix = f"{change.detail}; {found.detail}", CAUSE_FIXES[change.cause]
+    return found
+
+
+def not_comparable(predecessor: Exchange | None, links: Links) -> Step[RequestWarning | None]:
+    """For a generation that is not known to have only appended. Silence would look healthy."""
+    exchange, earlier = links.exchange, predecessor
+    if not earlier and (link := exchange.last_thinking_link):
+        earlier = yield from links.producer(link)
+    if exchange.continues_thread or not earlier or not (why := obstacle(earlier, exchange)):
+        return None
+    return warning("not_comparable", None, f"{why}, so an edit would go unseen").name_producer(
+        earlier
+    )
 
 
 def inferred(
@@ -36,47 +55,29 @@ def inferred(
 ) -> Step[list[RequestWarning]]:
     """For a generation that did not simply append to its predecessor."""
     found = []
-    if predecessor and predecessor.intact:
-        found += yield from _stripped(request, predecessor, links)
-        found += _modified(request, predecessor, links)
+    if predecessor and not obstacle(predecessor, request.exchange):
+        found.append((yield from _stripped(request, predecessor, links)))
+        if (at := modified_text(links.history_with_reply(predecessor), request)) is not None:
+            modified = warning("thinking_modified", request.path(at), "its text was changed")
+            found.append(modified.name_producer(predecessor))
     if request.thinking and runs_check(request.exchange.model) is False:
-        found += yield from _latent(request, links)
-    return found
+        found.append((yield from _latent(request, links)))
+    return [each for each in found if each]
 
 
-def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[list[RequestWarning]]:
+def owed_thinking(producer: Exchange) -> list[int]:
+    """The links of the thinking in its reply that later requests should send back."""
     owed: list[int] = []
-    for block in decode(predecessor.reply):
+    for block in decode(producer.reply[: len(producer.reply) // RECORD_CHARS * RECORD_CHARS]):
         if block.kind in THINKING_KINDS and block.extra:
             owed.append(block.extra)
         elif block.kind in (Kind.FALLBACK, Kind.COMPACTION):
-            owed.clear()  # what precedes these is not meant to come back
-    missing = {link for link in owed if link not in request.thinking_links}
-    if not missing or request.exchange.recovery:
-        return []
-    if len(missing) == len(owed) and _may_be_a_lookalike(request, predecessor):
-        return []
-    if (yield from links.carried_earlier(predecessor, owed)):
-        return []
-    message = request.layout.message(request.blocks.flagged(ROLE, ASSISTANT).rindex(1))
-    detail = f"the reply came back without {len(missing)} of its {len(owed)} thinking blocks"
-    return [_warning("thinking_stripped", f"messages.{message}", detail)]
+            owed.clear()  # What precedes these is not meant to come back.
+    return owed
 
 
-def _may_be_a_lookalike(request: History, predecessor: Exchange) -> bool:
-    """Only a few words tie the request to it, and its model, `tools` or `system` is another."""
-    earlier = History(predecessor, reply=True)
-    heads = {(x.exchange.model, head_content(x.tools, x.system)) for x in (earlier, request)}
-    if len(heads) == 1:
-        return False
-    said = sum(block.size for block in earlier.blocks if block.kind not in THINKING_KINDS)
-    return said < DISTINCTIVE_BYTES
-
-
-def _modified(request: History, predecessor: Exchange, links: Links) -> Iterator[RequestWarning]:
-    if not comparable(predecessor, request.exchange):
-        return
-    earlier = links.history_with_reply(predecessor)
+def modified_text(earlier: History, request: History) -> int | None:
+    """The position of the first thinking block whose text is not what `earlier` has for it."""
     before, after = earlier.digests, request.digests
     for at in request.thinking:
         there = earlier.thinking_links.get(request.links[at])
@@ -85,16 +86,47 @@ def _modified(request: History, predecessor: Exchange, links: Links) -> Iterator
             and before[there] != after[at]
             and earlier.blocks[there].digest != request.blocks[at].digest  # not just its role
         ):
-            yield _warning("thinking_modified", request.path(at), "its text was changed")
-            return
+            return at
+    return None
 
 
-def _latent(request: History, links: Links) -> Step[list[RequestWarning]]:
+def _stripped(request: History, predecessor: Exchange, links: Links) -> Step[RequestWarning | None]:
+    owed = owed_thinking(predecessor)
+    missing = {link for link in owed if link not in request.thinking_links}
+    if not missing or request.exchange.recovery or any_switch(predecessor, request.exchange):
+        return None
+    if len(missing) == len(owed) and _may_be_a_lookalike(request, predecessor):
+        return None
+    earlier = yield from produced_history(request, predecessor, links)
+    changes = changes_since(earlier, request) if earlier else []
+    if any(change.cause in _FRESH_STARTS for change in changes):
+        return None
+    if (yield from links.carried_earlier(predecessor, owed)):
+        return None
+    path = f"messages.{request.layout.message(request.replied - 1)}"
+    detail = f"the reply came back without {len(missing)} of its {len(owed)} thinking blocks"
+    found = warning("thinking_stripped", path, detail).name_producer(predecessor)
+    if changes:  # Sending the thinking back after this edit would only make it a mismatch.
+        yield from blame(found, changes[0], request, links)
+        found.fix += f" {THEN_KEEP_THINKING}"
+    return found
+
+
+def _may_be_a_lookalike(request: History, predecessor: Exchange) -> bool:
+    """Only a few words tie the request to it, and its `tools` or `system` is another."""
+    earlier = History(predecessor, reply=True)
+    if head_content(earlier.tools, earlier.system) == head_content(request.tools, request.system):
+        return False
+    said = sum(block.size for block in earlier.blocks if block.kind not in THINKING_KINDS)
+    return said < DISTINCTIVE_BYTES
+
+
+def _latent(request: History, links: Links) -> Step[RequestWarning | None]:
     """Judged by the newest block, so that each edit warns once and not on every later turn."""
     model = request.exchange.model
     for at in reversed(request.thinking):
         link = request.links[at]
-        producer = (yield from links.producers([link])).get(link)
+        producer = yield from links.producer(link)
         if not (producer and _is_own_stand_in(producer, request.exchange)):
             break
     if (
@@ -102,25 +134,14 @@ def _latent(request: History, links: Links) -> Step[list[RequestWarning]]:
         or not can_read(model, producer.model)
         or at < request.start(len(request.blocks))
     ):
-        return []
+        return None
     produced = yield from produced_history(request, producer, links)
-    changes = block_changes(produced, request, at) if produced else []
-    return [
-        RequestWarning(
-            kind="latent_mismatch",
-            path=request.path(at),
-            detail=f"{change.detail}; {model} does not check yet, so it will break on upgrade",
-            fix=CAUSE_FIXES[change.cause],
-            cause=change.cause,
-            first_changed=change.path,
-        )
-        for change in changes[:1]
-    ]
+    if not produced or not (changes := block_changes(produced, request, at)):
+        return None
+    detail = f"{model} does not check yet, so it will break on upgrade"
+    found = RequestWarning(kind="latent_mismatch", path=request.path(at), detail=detail, fix="")
+    return (yield from blame(found.name_producer(producer), changes[0], request, links))
 
 
 def _is_own_stand_in(producer: Exchange, exchange: Exchange) -> bool:
     return producer.operation == "stand_in" and order(producer) == order(exchange)
-
-
-def _warning(kind: WarningKind, path: str | None, detail: str) -> RequestWarning:
-    return RequestWarning(kind=kind, path=path, detail=detail, fix=WARNING_FIXES[kind])

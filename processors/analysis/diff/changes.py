@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from prefixwatch.core.findings import Change
+from prefixwatch.processors.analysis.diff.agents import mark_agent_switch
 from prefixwatch.processors.analysis.diff.chain_changes import (
     chain_change,
     misplaced,
@@ -31,7 +32,7 @@ def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Cha
     system = list(system_changes(old, new))
     messages = message_changes(old, old_end, new, new_end)
     changes = merge([*tool_changes(old, new, loaded), *system, *messages])
-    return mark_hoisted(changes, old, new) if system else changes
+    return mark_agent_switch(mark_hoisted(changes, old, new), old, new) if system else changes
 
 
 def block_changes(produced: History, request: History, position: int) -> list[Change]:
@@ -48,6 +49,11 @@ def block_changes(produced: History, request: History, position: int) -> list[Ch
         return [moved] if in_messages and (moved := misplaced(*points)) else changes
     change = chain_change(*points)
     return [change] if change else []
+
+
+def changes_since(predecessor: History, request: History) -> list[Change]:
+    """What a request changed in the prompt and the reply that it continues, thinking aside."""
+    return content_changes(predecessor, len(predecessor.blocks), request, request.replied)
 
 
 def merge(changes: Iterable[Change]) -> list[Change]:

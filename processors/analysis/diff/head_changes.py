@@ -100,6 +100,11 @@ def system_path(history: History, index: int) -> str:
     return f"system.{index}" if is_list else "system"
 
 
+def line_digests(history: History, index: int) -> list[str]:
+    lines = _lines(history, index)
+    return [lines[at : at + _LINE_CHARS] for at in range(0, len(lines), _LINE_CHARS)]
+
+
 def line_count(history: History, index: int) -> int:
     return len(_lines(history, index)) // _LINE_CHARS
 

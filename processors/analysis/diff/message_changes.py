@@ -132,7 +132,16 @@ class _Diff:
         # Reminders come back in every turn, but they have no reply and nothing replaces them.
         is_turn = any(part.whole and part.role == ASSISTANT for part in old)
         is_swap = len(old) == len(new) == 1 and old[0].whole and new[0].whole
-        return (is_turn or is_swap) and self._comes_back(said) and _is_distinctive(old)
+        if not ((is_turn or is_swap) and self._comes_back(said) and _is_distinctive(old)):
+            return False
+        return not self._lost_their_thinking(old)
+
+    def _lost_their_thinking(self, parts: list[Part]) -> bool:
+        """Then they were cut, and the turns further on only say the same again."""
+        old, new = self.old.history, self.new.history
+        messages = {part.message for part in parts}
+        links = [old.links[at] for at in old.thinking if old.layout.message(at) in messages]
+        return bool(links) and new.thinking_links.keys().isdisjoint(links)
 
     def _comes_back(self, said: list[int]) -> bool:
         history, end = self.new.history, self.new.span.stop

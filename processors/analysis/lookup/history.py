@@ -15,6 +15,7 @@ from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.columns import Blocks, both, positions
 from prefixwatch.core.fingerprints.paths import Layout, block_path
 from prefixwatch.core.fingerprints.records import (
+    ASSISTANT,
     IGNORED,
     ROLE,
     THINKING_KINDS,
@@ -86,6 +87,11 @@ class History:
             return names
         return [f"#{index}" for index in range(len(self.tools))]
 
+    @property
+    def replied(self) -> int:
+        """The position just after its last assistant message, or 0 if it has none."""
+        return self.blocks.flagged(ROLE, ASSISTANT).rfind(1) + 1
+
     def item(self, at: int) -> Item:
         return Item(*self.layout.indexes(at), self.blocks[at])
 
@@ -144,6 +150,17 @@ def as_replayed(reply: Blocks) -> Blocks:
         for at, block in enumerate(reply)
     )
     return Blocks.of(encode(marked))
+
+
+def obstacle(one: Exchange, other: Exchange) -> str:
+    """Why the two cannot be compared block by block. Empty if they can."""
+    if not (one.intact and other.intact):
+        return "the fingerprints were truncated on the way"
+    if one.format != other.format:
+        return f"fingerprint formats {one.format} and {other.format}"
+    if one.key_id != other.key_id:
+        return "the two requests were fingerprinted with different keys"
+    return ""
 
 
 def comparable(one: Exchange, other: Exchange) -> bool:

@@ -15,6 +15,8 @@ from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
     ROLE,
     STARTS_MESSAGE,
+    bound_content,
+    digest63,
     message_links,
     text_link,
 )
@@ -68,6 +70,9 @@ class Links:
                 self.awaits.add((By.REPLY, link))
         return producers
 
+    def producer(self, link: int, outline: bool = False) -> Step[Exchange | None]:
+        return (yield from self.producers([link], outline)).get(link) if link else None
+
     def predecessor(self) -> Step[Exchange | None]:
         """The earlier exchange whose reply this request continues."""
         exchange, link = self.exchange, self.exchange.previous_link
@@ -85,6 +90,17 @@ class Links:
                 if (request.full_digest, request.model) == (exchange.prefix_digest, exchange.model)
             ]
         return requests[0] if len(requests) == 1 and requests[0].key != exchange.key else None
+
+    def author(self, history: History, message: int) -> Step[Exchange | None]:
+        """An outline of the exchange that wrote a message, found without using its thinking."""
+        span = history.layout.span(message)
+        blocks = list(history.blocks.between(span.start, span.stop))
+        link = (
+            message_links(blocks)[1]
+            or text_link(blocks)
+            or digest63(bound_content(history.blocks.between(0, span.stop)))
+        )
+        return (yield from self.producer(link, outline=True))
 
     def carried_earlier(self, predecessor: Exchange, thinking: Collection[int]) -> Step[bool]:
         """Whether an earlier request continued the reply with its thinking, or in its thread."""

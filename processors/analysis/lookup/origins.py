@@ -17,11 +17,7 @@ from prefixwatch.core.fingerprints.records import (
 )
 from prefixwatch.processors.analysis.lookup.history import History, as_replayed, comparable
 from prefixwatch.processors.analysis.lookup.links import Links, Step
-from prefixwatch.processors.analysis.lookup.model_rules import (
-    can_read,
-    is_account_bound,
-    runs_check,
-)
+from prefixwatch.processors.analysis.lookup.model_rules import can_read, runs_check
 
 
 class Reply(Struct, frozen=True, gc=False):
@@ -61,7 +57,7 @@ def produced_history(request: History, producer: Exchange, links: Links) -> Step
 def summarized(request: History, links: Links) -> Step[list[int]]:
     """The content that the last compaction block replaces. Empty unless it was made on demand."""
     link = summary_link(request.blocks[request.compactions[-1]])
-    producer = (yield from links.producers([link])).get(link)
+    producer = yield from links.producer(link)
     produced = (yield from produced_history(request, producer, links)) if producer else None
     if not produced or not produced.compactions:
         return []
@@ -74,9 +70,7 @@ def origin_of(request: Exchange, producer: Exchange | None, link: int) -> Origin
     if not (
         producer
         and comparable(producer, request)
-        and runs_check(producer.model)
-        and can_read(request.model, producer.model)
-        and not _changed_account(request, producer)
+        and _is_checked(request, producer)
         and len(producer.reply) % RECORD_CHARS == len(producer.tools) % RECORD_CHARS == 0
     ):
         return None
@@ -101,9 +95,11 @@ def _last_thinking(blocks: list[Block]) -> int | None:
     return next((block.extra for block in thinking), None)
 
 
-def _changed_account(request: Exchange, producer: Exchange) -> bool:
-    before, after = producer.organization, request.organization
-    return bool(before and after) and before != after and is_account_bound(producer.model)
+def _is_checked(request: Exchange, producer: Exchange) -> bool:
+    if request.error_kind == "binding":  # The check has run, even if no rule names these models.
+        return runs_check(producer.model) is not False
+    both = runs_check(request.model) and runs_check(producer.model)
+    return bool(both) and can_read(request.model, producer.model)
 
 
 def preceding_thinking(origins: dict[int, Origin], links: Links) -> Step[dict[int, Preceding]]:
@@ -125,7 +121,7 @@ def _preceding(origin: Origin, links: Links) -> Step[Preceding | None]:
         if turn.last_thinking_link or not turn.continues_thread:
             return Preceding(turn.last_thinking_link, turn.last_kept_link)
         link = turn.previous_link
-        earlier = (yield from links.producers([link], outline=True)).get(link)
+        earlier = yield from links.producer(link, outline=True)
         if not earlier or link in seen or len(earlier.reply) % RECORD_CHARS:
             return None
         seen.add(link)

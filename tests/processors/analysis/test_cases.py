@@ -2,17 +2,22 @@
 
 import copy
 import json
+import re
 
 import anthropic
+import pytest
+from msgspec.structs import replace
 
+from prefixwatch.auditing.audit import find
 from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.lookup.model_rules import can_read, load_rules, runs_check
 from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.simulator import REPORTING_BETA, text, thinking
+from prefixwatch.text.findings import mismatch_lines
 from tests.support.agents.edit_table import assistant, user
 from tests.support.findings import audited
 from tests.support.server import feed
-from tests.support.simulated import DROP_BLOCK, MODEL, Chat
+from tests.support.simulated import DROP_BLOCK, MODEL, Chat, tool
 from tests.support.spans import exchanges_of
 
 
@@ -33,6 +38,29 @@ def test_a_client_summary_is_one_incident_however_long_it_lasts(simulator):
     chat.turns(3)
     found = audited(simulator).mismatches
     assert [m["cause"] for m in found] == ["tail_kept"] * 3
+    assert len({m["incident"] for m in found}) == 1
+
+
+def test_a_window_that_stops_sliding_over_equal_turns_is_still_a_truncation(simulator):
+    chat = Chat(simulator).turns(4)
+    for _ in range(6):
+        del chat.messages[:2]
+        chat.turn()
+    chat.turn()
+    assert [m["cause"] for m in audited(simulator).mismatches] == ["rolling_truncation"] * 7
+
+
+@pytest.mark.parametrize("fields", [{}, {"model": "claude-fable-5-1", "betas": ()}])
+def test_a_new_edit_in_a_broken_conversation_is_named_on_its_turn(simulator, fields):
+    simulator.enforced = False
+    chat = Chat(simulator, **fields).turns(1)
+    chat.body["system"] = "New"
+    chat.turns(2)
+    chat.messages[4] = user("Reworded")
+    chat.turns(2)
+    found = audited(simulator).mismatches
+    old, new = ("system_rerendered", 1), ("message_edited", 3)
+    assert [(m["cause"], m["producer_line"]) for m in found] == [old, old, new, old]
     assert len({m["incident"] for m in found}) == 1
 
 
@@ -103,6 +131,58 @@ def test_replicas_with_different_keys_link_but_do_not_compare(simulator):
     [mismatch] = mismatches(exchanges_of([producer], key="a") + exchanges_of([failing], key="b"))
     assert (mismatch.cause, mismatch.first_changed) == ("not_comparable", None)
     assert mismatch.producer_request_id == producer["response"]["headers"]["request-id"]
+
+
+@pytest.mark.parametrize("tools", [[], [tool("search")]])
+def test_replicas_that_cannot_be_compared_are_never_an_all_clear(simulator, tools):
+    simulator.enforced = False
+    chat = Chat(simulator, model="claude-fable-5-1", betas=(), tools=tools).turns(1)
+    chat.body["system"] = "New"
+    chat.turns(2)
+    first, *rest = simulator.captures
+    [found] = find(exchanges_of([first], key="a") + exchanges_of(rest, key="b"))
+    assert (found.mismatches, [w.kind for w in found.warnings]) == ([], ["not_comparable"])
+
+
+def test_truncated_fingerprints_are_never_an_all_clear(simulator):
+    simulator.enforced = False
+    chat = Chat(simulator, model="claude-fable-5-1", betas=()).turns(2)
+    chat.body["system"] = "New"
+    chat.turn()
+    [found] = find([replace(e, messages=e.messages[:10]) for e in exchanges_of(simulator.captures)])
+    [warning] = found.warnings
+    assert (warning.kind, "truncated" in warning.detail) == ("not_comparable", True)
+
+
+@pytest.mark.parametrize("named", ["messages.1.content.0", "messages.5.content.0", "messages.9"])
+@pytest.mark.parametrize("model", [MODEL, "an-alias"])
+def test_a_400_that_counts_blocks_differently_still_names_the_edit(simulator, named, model):
+    chat = Chat(simulator, betas=()).turns(3)
+    chat.messages[2] = user("Reworded")
+    assert chat.turn().status == 400
+    captures = json.dumps(simulator.captures).replace("messages.3.content.0:", f"{named}:")
+    [mismatch] = mismatches(exchanges_of(json.loads(captures.replace(MODEL, model))))
+    assert (mismatch.cause, mismatch.first_changed) == ("message_edited", "messages.2.content.0")
+
+
+def test_a_finding_names_the_tool_and_the_code(simulator):
+    chat = Chat(simulator, tools=[tool("lookup")], cache_control={"type": "ephemeral"})
+    chat.body["system"] *= 200
+    chat.turns(2)
+    chat.messages[2]["content"][0]["content"] = "[cleared]"
+    chat.turn()
+    *earlier, last = simulator.captures
+    code = {"call_site": "app.py:9 in turn", "framework": "homemade 1.0"}
+    [found] = find(
+        exchanges_of(earlier, call_site="app.py:3 in begin") + exchanges_of([last], **code)
+    )
+    assert [(f.call_site, f.framework, f.producer_call_site) for f in found.all] == [
+        (*code.values(), "app.py:3 in begin")
+    ] * 2
+    found.mismatches[0].made_by = "Trimmer"
+    shown = "\n".join(mismatch_lines(found.mismatches[0]))
+    assert re.search(r"tool_results_rewritten: the result of `lookup`, \d+ -> \d+ bytes", shown)
+    assert "made by       Trimmer (homemade 1.0), called from app.py:9 in turn" in shown
 
 
 def test_a_reason_from_the_future_passes_through(simulator):

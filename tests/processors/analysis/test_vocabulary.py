@@ -6,9 +6,10 @@ from typing import get_args
 
 import msgspec
 
-from prefixwatch.core.causes import Cause, WarningKind
+from prefixwatch.core.causes import Cause, MissCause, Rejection, WarningKind
 from prefixwatch.core.findings import CacheMiss, Mismatch, RequestWarning
-from prefixwatch.processors.advice.fixes import CAUSE_FIXES, WARNING_FIXES
+from prefixwatch.processors.advice.cache_fixes import MISS_FIXES
+from prefixwatch.processors.advice.fixes import CAUSE_FIXES, REJECTION_FIXES, WARNING_FIXES
 from prefixwatch.text.findings import mismatch_lines, warning_lines
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -23,11 +24,17 @@ def documented(page):
 
 def test_every_name_has_a_fix():
     assert set(CAUSE_FIXES) == set(get_args(Cause))
-    assert {*WARNING_FIXES, "latent_mismatch"} == set(get_args(WarningKind))
+    assert {*WARNING_FIXES, "latent_mismatch", "request_rejected"} == set(get_args(WarningKind))
+    assert set(REJECTION_FIXES) == set(get_args(Rejection))
+    assert set(MISS_FIXES) == set(get_args(MissCause))
 
 
 def test_the_docs_explain_every_name_and_no_other():
-    assert documented("causes.md") == {*get_args(Cause), *get_args(WarningKind)}
+    assert documented("causes.md") == {
+        *get_args(Cause),
+        *get_args(WarningKind),
+        *get_args(Rejection),
+    }
 
 
 def test_a_name_from_a_newer_version_is_still_shown():

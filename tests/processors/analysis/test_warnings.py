@@ -2,13 +2,9 @@
 
 import pytest
 
+from prefixwatch.simulator import text
 from tests.support.findings import audited
-from tests.support.simulated import DROP_BLOCK, Chat, tool
-
-
-def strip_thinking(chat):
-    for message in chat.messages:
-        message["content"] = [b for b in message["content"] if b["type"] != "thinking"]
+from tests.support.simulated import DROP_BLOCK, Chat, strip_thinking, tool
 
 
 def kinds(simulator):
@@ -23,6 +19,26 @@ def test_a_serializer_that_drops_thinking(simulator, tools):
     chat.turn()
     assert kinds(simulator) == [("thinking_stripped", 2)]
     assert audited(simulator).mismatches == []
+
+
+@pytest.mark.parametrize("tools", [[], [tool("search")]])
+def test_following_the_fix_for_tail_kept_raises_nothing(simulator, tools):
+    chat = Chat(simulator, tools=tools).turns(3)
+    chat.messages[:4] = [{"role": "user", "content": [text("Summary")]}]
+    strip_thinking(chat)
+    chat.turns(3)
+    found = audited(simulator)
+    assert (found.mismatches, found.warnings) == ([], [])
+
+
+def test_stripping_after_another_edit_is_told_to_undo_the_edit_first(simulator):
+    chat = Chat(simulator, tools=[tool("search")]).turns(1)
+    chat.body["system"] = "Another prompt."
+    strip_thinking(chat)
+    chat.turn()
+    [warning] = audited(simulator).warnings
+    assert (warning["kind"], warning["cause"]) == ("thinking_stripped", "system_rerendered")
+    assert warning["fix"].startswith("Freeze `system`")
 
 
 def test_stripping_after_a_400_is_one_incident_and_no_warning(simulator):

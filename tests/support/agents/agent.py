@@ -3,6 +3,7 @@
 import copy
 
 from prefixwatch.simulator import Reply, text, thinking, tool_use
+from prefixwatch.simulator.models import family
 from tests.support.agents import block_edits, content, head_edits, turn_edits
 from tests.support.agents.client import COUNT_TOKENS, Client
 from tests.support.agents.expectation import PREFIX
@@ -163,6 +164,7 @@ class Driver(Client):
         assert response.status == 200, response.body
         agent.failed_before = {f.signature for f in response.failures if f.reason == PREFIX}
         agent.due_warnings = set()
+        agent.answered_by = family(response.message["model"]), agent.api_key
         for _, block in agent.history.thinking():
             block["_returned"] = True
         return response.message

@@ -54,18 +54,22 @@ def disagreements(traffic):
 
 
 def _compare(reason, expected, found):
-    names = ["outcome", "block_path", "blocks", "producer_version"]
+    names = ["outcome", "block_path", "blocks"]
     checks = [(name, getattr(expected, name), getattr(found, name)) for name in names]
-    if found.cause not in expected.cause.split(" or "):
-        checks.append(("cause", expected.cause, found.cause))
+    for name in ("cause", "producer_version"):
+        checks.append(_one_of(name, getattr(expected, name), getattr(found, name)))
     if reason != PREFIX:
         return checks
     return [
         *checks,
-        ("first_changed", expected.first_changed, _indexed(found.first_changed)),
+        _one_of("first_changed", expected.first_changed, _indexed(found.first_changed)),
         ("missing changes", set(), expected.changes - set(map(_indexed, found.changes))),
         ("unplanted causes", set(), {edit.cause for edit in found.edits} - expected.causes),
     ]
+
+
+def _one_of(name, choices, found):
+    return name, found if choices and found in choices.split(" or ") else choices, found
 
 
 def _indexed(path):

@@ -27,6 +27,8 @@ class Agent:
     deploy: int = 1
     # The reply that a thread can go on from, and how many messages the server then holds.
     thread: tuple | None = None
+    # The model and the API key of the last reply.
+    answered_by: tuple | None = None
     failed_before: set = field(default_factory=set)
     due_warnings: set = field(default_factory=set)
 
@@ -93,7 +95,11 @@ class Client:
             if not {model, family(block["_model"])} <= CHECKED and history.edits_before(block)
         ]
         tolerated = {"latent_mismatch"} if latent else set()
-        if "thinking_stripped" in agent.due_warnings and not (response.message and linkable(agent)):
+        # Stripping the thinking on a move to another model or account is no fault.
+        moved = response.message and agent.answered_by != (model, agent.api_key)
+        if "thinking_stripped" in agent.due_warnings and (
+            moved or not (response.message and linkable(agent))
+        ):
             return set(), tolerated | agent.due_warnings
         new = [b for b in latent if "_returned" not in b and content_edits(history.edits_before(b))]
         due = new and response.message and not response.failures and model not in CHECKED

@@ -1,14 +1,16 @@
 """What the analysis should find in one request: the simulator's verdict, and the planted edits."""
 
+import re
 from dataclasses import dataclass, field
 
 from tests.support.agents.history import CHAIN_CAUSES
 
 PREFIX = "prefix_binding_mismatch"
+END_USER = "end_user_binding_mismatch"
 SWITCHES = {
     "model_binding_mismatch": "model_switched",
     "organization_binding_mismatch": "organization_switched",
-    "end_user_binding_mismatch": "end_user_switched",
+    END_USER: "end_user_switched",
 }
 
 
@@ -50,8 +52,9 @@ def expected_mismatches(history, body, response, failed_before):
     blocks = {paths[block["_id"]]: block for _, block in history.thinking()}
     expected = {}
     for reason in {failure.reason for failure in response.failures}:
-        # Without the array, only an edit can be told: by a 400, or from a reply's fingerprints.
-        if not reported and (reason != PREFIX or not (inferable or response.status == 400)):
+        # Without the array, a 400 tells only of an edit, and nothing tells of another end user.
+        told = reason == PREFIX if response.status == 400 else inferable and reason != END_USER
+        if not (reported or told):
             continue
         failures = [failure for failure in response.failures if failure.reason == reason]
         first = failures[0]
@@ -71,6 +74,9 @@ def expected_mismatches(history, body, response, failed_before):
                 if failed_before is not None and f.signature not in failed_before
             ]
             found.first_changed, found.cause = _blame(edits[0])
+            if response.status != 400:
+                is_new = failed_before is not None and failures[-1].signature not in failed_before
+                _blame_newer_edit(found, edits[-1], blocks[failures[-1].path]["_version"], is_new)
             found.changes = {
                 place for place, _ in content_edits(edits[0] + (new[0] if new else []))
             }
@@ -82,6 +88,26 @@ def expected_mismatches(history, body, response, failed_before):
 
 def content_edits(edits):
     return [edit for edit in edits if edit[1] not in (*CHAIN_CAUSES, "unexplained")]
+
+
+def _blame_newer_edit(found, edits, version, is_new):
+    """In a conversation that was broken already, a new edit of another kind must be named.
+
+    On later turns either may be. `edits` are those since the last failing block was produced.
+    """
+    path, cause = _blame(edits)
+    was_broken = found.first_changed not in {None, *(each for each, _ in edits)}
+    kinds = {(found.cause, _place(found.first_changed)), (cause, _place(path))}
+    if not (path and was_broken and len(kinds) == 2):
+        return
+    # A cause with two readings may be of the old one's kind after all.
+    certain = is_new and " or " not in found.cause + cause
+    for name, value in (("first_changed", path), ("cause", cause), ("producer_version", version)):
+        setattr(found, name, value if certain else f"{getattr(found, name)} or {value}")
+
+
+def _place(path):
+    return re.sub(r"\.\d+", "", path or "")
 
 
 def _blame(edits):

@@ -1,0 +1,81 @@
+"""Recognizes a history that has passed from one agent to another."""
+
+from msgspec.structs import replace
+
+from prefixwatch.core.findings import Change
+from prefixwatch.core.fingerprints.columns import positions
+from prefixwatch.core.fingerprints.records import IGNORED, Kind
+from prefixwatch.processors.analysis.diff.head_changes import line_digests
+from prefixwatch.processors.analysis.lookup.history import History
+
+# Frameworks name the tool that hands a conversation over in one of these ways.
+_HANDOFF_PREFIXES = ("transfer_to_", "handoff_to_")
+_FEW_LINES = 3
+
+
+def mark_agent_switch(changes: list[Change], old: History, new: History) -> list[Change]:
+    """Gives the changes to `tools` and `system` this cause, if they make it another agent.
+
+    Call it only where `system` differs. Each of these is agent_switched:
+    "Triage", [lookup, transfer_to_billing] -> "Billing", [lookup]  a handoff
+    "Help the user", [search, fetch] -> "Summarize this", []        a summarizer gets the history
+    no system, [transcript] -> "Help the user", [summary]           its reply joins the history
+    """
+    before, after = _offered(old), _offered(new)
+    if not (
+        any(name.startswith(_HANDOFF_PREFIXES) for name in before - after)
+        or _both_were_replaced(old, new)
+        or _share_only_the_reply(old, new)
+    ):
+        return changes
+    detail = "the `system` is another agent's"
+    if before != after:
+        detail += f", and so are the tools: {_listed(before)} -> {_listed(after)}"
+    return [
+        change
+        if change.path.startswith("messages")
+        else replace(change, cause="agent_switched", detail=detail)
+        for change in changes
+    ]
+
+
+def _offered(history: History) -> set[str]:
+    tools = zip(history.tool_names, history.tools.kinds, strict=True)
+    return {name for name, kind in tools if kind != Kind.DEFERRED_TOOL}
+
+
+def _both_were_replaced(old: History, new: History) -> bool:
+    """Most of the tools and most of the lines of `system` are others."""
+    tools, lines = (_offered(old), _offered(new)), (_lines(old), _lines(new))
+    # `extra` leaves out digits, so a prompt of one line with a clock in it is still known.
+    before, after = ({side.system[at].extra for at in _system(side)} for side in (old, new))
+    if not (before.isdisjoint(after) and _mostly_differ(*tools) and _mostly_differ(*lines)):
+        return False
+    # An agent that only gains tools is still the same one, unless it had none and a long prompt
+    # went too. Any edit at all replaces most lines of a short prompt.
+    return bool(tools[0] - tools[1]) or (not tools[0] and max(map(len, lines)) > _FEW_LINES)
+
+
+def _share_only_the_reply(old: History, new: History) -> bool:
+    """Only one of them has `system` or has tools, and nothing that `old` was asked is in `new`."""
+    if len({(bool(_system(side)), bool(_offered(side))) for side in (old, new)}) == 1:
+        return False
+    reply = old.layout.span(old.layout.message(len(old.blocks) - 1))
+    return set(old.content(0, reply.start)).isdisjoint(new.identities)
+
+
+def _system(history: History) -> list[int]:
+    return positions(history.system.flagged(IGNORED, 0))
+
+
+def _lines(history: History) -> set[str]:
+    return {line for at in _system(history) for line in line_digests(history, at)}
+
+
+def _mostly_differ(before: set[str], after: set[str]) -> bool:
+    return 2 * len(before & after) < max(len(before), len(after))
+
+
+def _listed(names: set[str], most: int = 3) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(sorted(names)[:most]) + more or "none"
