@@ -22,13 +22,13 @@ from prefixwatch.collector.captures.unread import (
     was_billed,
 )
 from prefixwatch.collector.fingerprint.blocks import sorted_json
+from prefixwatch.collector.wire.outcome import REQUEST_ID_HEADERS
 from prefixwatch.collector.wire.routes import find_route
 from prefixwatch.collector.wire.values import UNREADABLE, parse
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.fingerprints.records import link_id
 
 _MESSAGE_ID = re.compile(rb'"id": ?"(msg_\w+)')
-_ID_HEADERS = ("request-id", "x-amzn-requestid", "apim-request-id")
 _GROUP_CALLS, _GROUP_BYTES = 64, 1_000_000
 _PROMPT = ("messages", "system", "tools")
 _NO_ID = "0"  # A call with no id of any kind is given its key by its `span_id`, which is this.
@@ -105,7 +105,7 @@ def _built(call: Call, exchange: Exchange) -> Built:
     built.message_id = bytes(found[1]) if found else b""
     built.digest = _content_digest(call, exchange, built.message_id)
     if not built.named:
-        scrubbed = any(map(call.response_headers.get, _ID_HEADERS))
+        scrubbed = any(map(call.response_headers.get, REQUEST_ID_HEADERS))
         built.spelling = None if scrubbed else xxh3_64_intdigest(call.request_body)
     return built
 
