@@ -20,11 +20,6 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# The fleet alone, on a real broker. `make test` includes it.
-.PHONY: test-kafka
-test-kafka: install
-	$(BIN)/pytest tests/fleet
-
 # The hook again, in a plain install beside the previous major version of the Anthropic SDK.
 .PHONY: test-sdk1
 test-sdk1: install
@@ -97,7 +92,7 @@ format: install
 # A suite that needs other people's software says beside its tests how to install and run it.
 include $(wildcard tests/*/suite.mk)
 
-# The files that the Compose stack mounts. A test fails when they are out of date.
+# Ready-made provisioning files for Grafana. A test fails when they are out of date.
 .PHONY: grafana
 grafana: install
 	$(BIN)/prefixwatch grafana export deploy/grafana \
