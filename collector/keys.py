@@ -8,10 +8,39 @@ from functools import cache
 from hashlib import blake2s
 from pathlib import Path
 
+from platformdirs import user_state_path
+
+from prefixwatch.collector.export.destination import Destination
 from prefixwatch.collector.log import log
 
 # Bedrock's short-term keys and OAuth tokens change within the life of a conversation.
 _SHORT_LIVED = ("bedrock-api-key-", "sk-ant-oat")
+
+
+class Keys:
+    """Prefers what all the replicas of a service must share anyway, in order to send spans."""
+
+    def __init__(self, destination: Destination | None) -> None:
+        """There is no destination if the application's own provider exports the spans."""
+        self.setting = os.environ.get("PREFIXWATCH_KEY", "").strip()
+        self.token = os.environ.get("PREFIXWATCH_TOKEN", "").strip()
+        if destination and not self.token:
+            self.token = destination.authorization.split(" ")[-1]
+        # Only this machine can send to a server without a token. But an OpenTelemetry Collector
+        # on loopback is likely to be one of many, each beside a replica.
+        self.one_machine = bool(destination and destination.is_loopback and not destination.is_otel)
+
+    def choose(self, from_api_key: bytes = b"") -> bytes | str:
+        if self.setting:
+            return self.setting
+        if self.token:
+            return blake2s(self.token.encode(errors="replace"), person=b"token").digest()
+        return from_api_key if from_api_key and not self.one_machine else machine_key()
+
+
+def shared_key() -> bytes | str:
+    """The key that a hook with this environment uses, unless that is from its API key."""
+    return Keys(Destination()).choose()
 
 
 def client_key(api_key: object) -> bytes:
@@ -24,14 +53,12 @@ def client_key(api_key: object) -> bytes:
 @cache
 def machine_key() -> str:
     """Generated once, and kept where only this user can read it."""
-    from platformdirs import user_state_path  # slow to import, and seldom needed
-
     path = user_state_path("prefixwatch") / "key"
     try:
         if not path.exists():
             _create(path)
         if key := path.read_text().strip():
-            log.info("PREFIXWATCH_KEY is not set, so digests use the key in %s", path)
+            log.info("Neither PREFIXWATCH_KEY nor a token is set, so the key is in %s", path)
             return key
         problem = "the file is empty"
     except (OSError, ValueError) as error:

@@ -22,14 +22,14 @@ class Contained:
         if not isinstance(error, Exception):
             return False
         *_, (frame, line) = traceback.walk_tb(trace)
-        place = frame.f_code.co_filename, line
-        if place not in self._reported:
-            self._reported.add(place)
+        origin = frame.f_code.co_filename, line
+        if origin not in self._reported:
+            self._reported.add(origin)
             # An exception's message may quote the prompt.
             log.warning(
                 "prefixwatch could not record a call, which went on untouched: %s at %s:%d",
                 type(error).__name__,
-                *place,
+                *origin,
             )
         return True
 

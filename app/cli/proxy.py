@@ -3,24 +3,19 @@ from contextlib import ExitStack, closing
 
 import click
 
+from prefixwatch.cli.hook_options import hook_options
 from prefixwatch.cli.options import setting, token
 from prefixwatch.cli.running import listen_option, wait_until_stopped
 from prefixwatch.core.log import log_to_stderr
-from prefixwatch.core.server.listen import Address, listen, local_url
+from prefixwatch.core.server.listen import Address, is_loopback, listen, local_url
 
 
 @click.command("proxy")
 @setting("--upstream", metavar="URL", required=True, help="Such as https://api.anthropic.com.")
 @listen_option(4319)
-@setting("--add-beta", is_flag=True, help="Have the API report the thinking that it drops.")
-@setting("--recover", is_flag=True, help="Retry a binding 400 once, without the stale thinking.")
-@setting("--recover-until", metavar="DATE", help="Recover, but only before this date (UTC).")
+@hook_options
 @setting("--behind-gateway", is_flag=True, help="The client is a gateway, such as LiteLLM.")
-@setting(
-    "--capture",
-    type=click.Path(dir_okay=False),
-    help="Also append each call, with its full text, to this file, for `audit`.",
-)
+@setting("--require-token", is_flag=True, help="Ask clients for the token on loopback too.")
 def command(
     upstream: str,
     address: str,
@@ -28,12 +23,13 @@ def command(
     recover: bool,
     recover_until: str | None,
     behind_gateway: bool,
+    require_token: bool,
     capture: str | None,
 ) -> None:
     """Pass calls through to the upstream, and export a span for each, as the hook does.
 
-    Spans go to PREFIXWATCH_ENDPOINT. With PREFIXWATCH_TOKEN set, clients must send it as
-    X-Prefixwatch-Token.
+    Spans go to PREFIXWATCH_ENDPOINT. Unless it listens on loopback, clients must send
+    PREFIXWATCH_TOKEN as X-Prefixwatch-Token.
     """
     from prefixwatch.collector.captures.writer import CaptureWriter
     from prefixwatch.collector.hook.attempt import Observer
@@ -42,13 +38,13 @@ def command(
     from prefixwatch.collector.proxy.upstream import Upstream
     from prefixwatch.collector.rewrite.recovery import Recovery
 
-    try:
-        recovery = Recovery(recover_until) if recover or recover_until else None
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--recover-until") from None
+    recovery = Recovery(recover_until) if recover or recover_until else None
     server = Upstream(upstream)
+    where, secret = Address.parse(address), token()
+    if require_token and not secret:
+        raise click.UsageError("--require-token needs PREFIXWATCH_TOKEN.")
     with ExitStack() as stack:
-        listener = stack.enter_context(listen(Address.parse(address), token()))
+        listener = stack.enter_context(listen(where, secret))
         url = local_url(listener)
         log_to_stderr()
         _tune_process()
@@ -60,7 +56,8 @@ def command(
             listener,
             server,
             observers,
-            token=token(),
+            # On loopback, the token is there for sending spans.
+            token=secret if require_token or not is_loopback(where.host) else None,
             add_beta=add_beta,
             recovery=recovery,
             behind_gateway=behind_gateway,

@@ -1,116 +1,133 @@
-"""Where spans go, and one attempt at getting them there."""
+"""Where the environment says that spans go. Neither backend is given the other's credentials."""
 
 import os
-from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from urllib.parse import SplitResult, unquote, urlsplit
 
-import urllib3
 from opentelemetry.util.re import parse_env_headers
-from urllib3.util import parse_url
+
+from prefixwatch.core.errors import SetupError
+from prefixwatch.core.tokens import SENDING, read_token
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
 
 DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 
 _PATH = "/v1/traces"
-_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-_TIMEOUT = urllib3.Timeout(connect=3, read=10)
-_RETRYABLE = (429, 502, 503, 504)
-_GRPC_PORT = 4317
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
-class ExportError(Exception):
-    def __init__(self, problem: str, *, retry: bool) -> None:
-        super().__init__(problem)
-        self.retry = retry
+class Failure(NamedTuple):
+    """Why an export was not taken whole."""
+
+    problem: str
+    """Safe to log."""
+    kind: Literal["away", "busy", "bad_spans", "refused"]
+    """`away` is no answer, and `busy` is an answer that asks for another attempt. `bad_spans`
+    blames the size or content of the export, and `refused` would be said of any export.
+    """
+    retry_after: float = 0
+    rejected: int | None = None
+    """Set if the collector kept all but this many of the spans."""
+
+
+class Interrupt(BaseException):
+    """Carries a failure out through the official exporter.
+
+    That would otherwise retry for up to a minute, and then report a failure without its reason.
+    It catches every `Exception`, so this is not one.
+    """
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Connection(Protocol):
+    def send(self, spans: Sequence["ReadableSpan"]) -> Failure | None:
+        """One attempt, which blocks until the collector answers or the time is up."""
+
+    def close(self) -> None: ...
 
 
 class Destination:
-    """Read from the environment. Neither backend is given the other's credentials."""
-
     def __init__(self) -> None:
         own = os.environ.get("PREFIXWATCH_ENDPOINT", "").strip()
-        base = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip()
         exact = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "").strip()
-        self._headers = {"content-type": "application/x-protobuf"}
-        self._tls: dict[str, str] = {}
-        self._grpc = False
-        self._pool: urllib3.PoolManager | None = None
+        base = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip()
+        self.is_otel = not own and bool(exact or base)
+        """Whether OpenTelemetry's variables name it, so that its headers and certificates apply."""
+        self.turned_off_by = "" if own else _turned_off_by()
+        self.wants_grpc = self.is_otel and otel_setting("PROTOCOL") == "grpc"
+        self.uses_grpc = self.wants_grpc and _is_installed("opentelemetry.exporter.otlp.proto.grpc")
+        self.problem = ""
+        """Why nothing can be sent with these settings."""
 
-        address = own or exact or base or DEFAULT_ENDPOINT
         try:
-            url = parse_url(address if "://" in address else f"http://{address}")
+            url = _parse(own or exact or base or DEFAULT_ENDPOINT)
         except ValueError:
-            url = parse_url("")
-        if own or not exact:
-            url = url._replace(path=(url.path or "").rstrip("/").removesuffix(_PATH) + _PATH)
-        if url.auth:
-            self._headers |= urllib3.make_headers(basic_auth=unquote(url.auth))
-        self._url = url._replace(auth=None)
-        self.name = self._url._replace(query=None).url if url.host else "the endpoint"
+            url, self.problem = urlsplit(""), "it is not an http or https URL"
+        if (own or not exact) and not self.uses_grpc:
+            url = url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
+        login, _, host = url.netloc.rpartition("@")
+        self.url = url._replace(netloc=host)
+        self.name = self.url._replace(query="").geturl() if host else "the endpoint"
         """Safe to log."""
 
-        if own:
-            if token := os.environ.get("PREFIXWATCH_TOKEN", "").strip():
-                self._headers["authorization"] = f"Bearer {token}"
-        elif exact or base:
-            self._headers |= parse_env_headers(_otel("HEADERS"), liberal=True)
-            self._grpc = _otel("PROTOCOL") == "grpc"
-            files = {
-                "ca_certs": _otel("CERTIFICATE"),
-                "cert_file": _otel("CLIENT_CERTIFICATE"),
-                "key_file": _otel("CLIENT_KEY"),
-            }
-            self._tls = {name: path for name, path in files.items() if path}
+        self.authorization = f"Basic {b64encode(unquote(login).encode()).decode()}" if login else ""
+        if self.is_otel:
+            headers = parse_env_headers(otel_setting("HEADERS"), liberal=True)
+            self.authorization = headers.get("authorization", self.authorization)
+        else:
+            try:
+                if token := read_token(SENDING):
+                    self.authorization = f"Bearer {token}"
+            except SetupError as error:
+                self.problem = str(error).rstrip(".")
 
-    def post(self, body: bytes) -> bytes:
-        """Blocks until the collector answers, and returns its answer. Raises ExportError."""
-        if not self._url.host or self._url.scheme not in ("http", "https"):
-            raise ExportError("it is not an http or https URL", retry=False)
-        try:
-            self._pool = self._pool or self._connect()
-            response = self._pool.urlopen(
-                "POST",
-                self._url.url,
-                body=body,
-                headers=self._headers,
-                timeout=_TIMEOUT,
-                retries=False,
-                redirect=False,
-            )
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            raise ExportError(self._explain(error), retry=True) from error
-        if response.status >= 300:
-            problem = f"it answered {response.status}"
-            if response.status in (401, 403):
-                problem += "; for prefixwatch, set both PREFIXWATCH_ENDPOINT and PREFIXWATCH_TOKEN"
-            raise ExportError(problem, retry=response.status in _RETRYABLE)
-        return response.data
+    @property
+    def is_loopback(self) -> bool:
+        return self.url.hostname in _LOOPBACK
 
-    def forget_connections(self) -> None:
-        """After a fork they are the parent's."""
-        self._pool = None
+    def connector(self) -> Callable[[], Connection]:
+        """Imports the exporter, which is slow and loads urllib3, so it waits for the first call.
 
-    def _connect(self) -> urllib3.PoolManager:
-        host = self._url.host or ""
-        proxy = getproxies().get(self._url.scheme or "")
-        if not proxy or host in _LOOPBACK or proxy_bypass(host):
-            return urllib3.PoolManager(1, None, **self._tls)
-        login = parse_url(proxy).auth
-        headers = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None
-        return urllib3.ProxyManager(proxy, 1, None, headers, **self._tls)  # type: ignore[arg-type]
+        If urllib3 is loaded before gevent patches `ssl`, the application's HTTPS requests fail.
+        """
+        if self.uses_grpc:
+            from prefixwatch.collector.export.over_grpc import GrpcConnection
 
-    def _explain(self, error: Exception) -> str:
-        """The error's own message may hold the URL's query or a header."""
-        if self._grpc or self._url.port == _GRPC_PORT:
-            return "it seems to be a gRPC endpoint, and prefixwatch sends OTLP/HTTP (port 4318)"
-        if isinstance(error, urllib3.exceptions.NameResolutionError):
-            return "its host name is unknown"
-        if isinstance(error, urllib3.exceptions.NewConnectionError):
-            return "nothing is listening there"
-        if isinstance(error, urllib3.exceptions.ProtocolError):
-            return "it hung up or does not speak HTTP/1.1, as with a gRPC endpoint"
-        return f"the request failed with {type(error).__name__}"
+            return GrpcConnection
+        from prefixwatch.collector.export.over_http import HttpConnection
+
+        return partial(HttpConnection, self)
 
 
-def _otel(name: str) -> str:
+def otel_setting(name: str) -> str:
     general = os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
-    return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or general
+    return (os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or general).strip()
+
+
+def _turned_off_by() -> str:
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return "OTEL_SDK_DISABLED"
+    exporters = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower()
+    return "OTEL_TRACES_EXPORTER" if exporters and "otlp" not in exporters else ""
+
+
+def _parse(address: str) -> SplitResult:
+    url = urlsplit(address if "://" in address else f"http://{address}")
+    if not url.hostname or url.port == 0 or url.scheme not in ("http", "https"):
+        raise ValueError(address)
+    return url
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False

@@ -1,158 +1,209 @@
 """Takes finished calls from any thread, and turns them into exported spans in the background."""
 
-import atexit
 import os
 import sys
 import threading
 import time
-from functools import lru_cache
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
-from queue import SimpleQueue
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from opentelemetry.trace import TracerProvider
 
-from prefixwatch.collector.builder import Builder
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.export.provider import ProviderSender
-from prefixwatch.collector.export.sender import Sender
-from prefixwatch.collector.keys import machine_key
-from prefixwatch.collector.log import contained
+from prefixwatch.collector.export.backlog import Backlog
+from prefixwatch.collector.export.destination import Destination
+from prefixwatch.collector.export.hosts import ends_without_warning
+from prefixwatch.collector.export.resource import ProcessResource
+from prefixwatch.collector.keys import Keys
+from prefixwatch.collector.log import contained, log
+from prefixwatch.core.exchange import SCOPE, Exchange
 
-BACKLOG_BYTES = 32_000_000
-GATHER_SECONDS = 0.05
-GROUP_CALLS = 16
-CLOSE_SECONDS = 0.8
-PATIENT_CLOSE_SECONDS = 5.0
+if TYPE_CHECKING:
+    from prefixwatch.collector.export.processor import Processor
+
+BUILD_SECONDS = 10.0
+"""The longest wait for calls to be built, which takes only CPU, whatever the collector does."""
+PROVIDER_SECONDS = 5.0
 
 _OPEN: WeakSet["Exporter"] = WeakSet()
 
 
 class Exporter:
-    """Configured from the environment. It survives a fork, and closes itself at exit."""
+    """Configured from the environment. It survives a fork.
+
+    Its threads, and all that they wait on, are made at each process's first call. So a server that
+    forks its workers has none, and gevent may patch the process after `instrument`.
+    """
 
     def __init__(self, tracer_provider: TracerProvider | None = None) -> None:
-        self._sender = Sender() if tracer_provider is None else ProviderSender(tracer_provider)
-        self._key = os.environ.get("PREFIXWATCH_KEY", "").strip()
-        self._builder = lru_cache(maxsize=256)(Builder)
+        self.exiting = False
+        """Once set, every call waits for its span, since no exit handler of ours will run again."""
+        self._provider = tracer_provider
+        self._destination = destination = Destination()
+        self._keys = Keys(destination if tracer_provider is None else None)
+        self._resource = ProcessResource()
+        self._is_off = tracer_provider is None and bool(destination.turned_off_by)
+        if self._is_off:
+            log.warning(
+                "prefixwatch sends no spans, because of %s. Set PREFIXWATCH_ENDPOINT to send them.",
+                destination.turned_off_by,
+            )
+        elif tracer_provider is None:
+            log.info("prefixwatch sends spans to %s", destination.name)
         self._reset()
         _OPEN.add(self)
-        # Handlers run last in, first out, so this precedes a given provider's shutdown.
-        atexit.register(self.close)
 
     def _reset(self) -> None:
-        # A SimpleQueue may be used from `__del__`, which is where abandoned streams end.
-        self._backlog: SimpleQueue[Call | threading.Event | None] = SimpleQueue()
-        self._backlog_bytes = 0
-        self._hurry = threading.Event()
-        self._started = threading.Lock()
+        self._backlogs: dict[None, Backlog] = {}  # `setdefault` picks one without a lock
+        self._processor: Processor | None = None
+        self._record: Callable[[Call, Exchange], None] | None = None
+        self._submitted = self._waited_for = self._unbuilt = self._lost_at_flush = 0
 
     def submit(self, call: Call) -> None:
-        """Never raises, and waits for the network only in a worker of `multiprocessing.Pool`."""
+        """It never raises, and never waits for the network."""
+        if self._is_off:
+            return
         with contained:
-            self.start()
-            if _in_pool_worker() and self._sender.worth_waiting_for:
-                # `with Pool()` kills its workers as soon as their tasks have returned.
-                self._build([call])
-                self._sender.flush(CLOSE_SECONDS)
-            elif self._backlog_bytes > BACKLOG_BYTES:
+            backlog = self._backlogs.get(None) or self._start()
+            if backlog.is_full and self._record:
                 # Until it is built, nobody knows whether this is a call that must not be dropped.
                 self._build([call])
             else:
-                self._backlog_bytes += _size(call)
-                self._backlog.put(call)
-
-    def start(self) -> None:
-        """Threads start with the first call, so a server that forks its workers has none."""
-        if not self._started.acquire(blocking=False):
-            return
-        threading.Thread(target=self._run, name="prefixwatch-build", daemon=True).start()
-        self._sender.start()
-        multiprocessing = sys.modules.get("multiprocessing.util")
-        if multiprocessing and multiprocessing.process.parent_process():
-            # Its children end without running `atexit`.
-            multiprocessing.Finalize(None, self.close, exitpriority=0)
+                backlog.add(call)
+            self._submitted += 1
 
     def flush(self, timeout: float) -> bool:
-        """Whether all that was submitted has been delivered. It gives up on a failed attempt."""
+        """Whether no span is left to send, and none has been lost since the last flush."""
         deadline = time.monotonic() + timeout
-        return self._built(timeout) and self._sender.flush(max(deadline - time.monotonic(), 0))
+        sent = self._built(timeout) and self._sent(max(deadline - time.monotonic(), 0))
+        lost_before = self._lost_at_flush
+        self._lost_at_flush = self._unbuilt + (self._processor.dropped if self._processor else 0)
+        return sent and self._lost_at_flush == lost_before
+
+    def call_must_wait(self) -> bool:
+        return (
+            self._waited_for < self._submitted
+            and (self.exiting or ends_without_warning())
+            # The garbage collector may end a stream on one of our threads.
+            and not threading.current_thread().name.startswith("prefixwatch-")
+        )
+
+    def wait_briefly(self) -> None:
+        """Until the spans are sent, unless the collector has been found to be down or hung."""
+        submitted = self._submitted
+        if self._built(BUILD_SECONDS) and self._processor:
+            self._processor.wait_briefly()
+        self._waited_for = max(self._waited_for, submitted)
+
+    def finish(self) -> None:
+        """For when the process is about to end. It never raises, and may be called again."""
+        with contained:
+            if not self._built(BUILD_SECONDS):
+                log.warning("prefixwatch stopped before it had built every span")
+            if self._processor:
+                self._processor.finish()
+            elif self._backlogs:
+                self._sent(PROVIDER_SECONDS)
 
     def close(self) -> None:
-        """Waits long only for a collector that is known to work."""
-        if self not in _OPEN:
-            return
-        _OPEN.discard(self)
-        atexit.unregister(self.close)
+        if self in _OPEN:
+            _OPEN.discard(self)
+            self.finish()
+            for backlog in self._backlogs.values():
+                backlog.close()
+            if self._processor:
+                self._processor.shutdown()
+
+    def _start(self) -> Backlog:
+        backlog = Backlog(self._build_groups)
+        if (first := self._backlogs.setdefault(None, backlog)) is not backlog:
+            return first
+        # On the caller's thread, since a fork in the middle of an import would hang the child.
         with contained:
-            # On a busy machine, building must not use up the time allowed for sending.
-            self._built(PATIENT_CLOSE_SECONDS)
-            if not self.flush(CLOSE_SECONDS) and self._sender.reachable:
-                self.flush(PATIENT_CLOSE_SECONDS)
-        self._backlog.put(None)
-        self._sender.close()
+            self._load()
+        # Python 3.12 starts no thread once it is exiting. Whoever flushes then does the work.
+        backlog.has_thread = _in_background(backlog.run, "build")
+        if self._processor:
+            self._processor.has_thread = _in_background(self._processor.run, "send")
+        return backlog
 
-    def _built(self, timeout: float) -> bool:
-        if not self._started.locked():
-            return True
-        built = threading.Event()
-        self._backlog.put(built)
-        self._hurry.set()
-        return built.wait(timeout)
+    def _load(self) -> None:
+        from prefixwatch.collector.builder import Builder
+        from prefixwatch.collector.export import processor, spans
 
-    def _run(self) -> None:
-        while True:
-            count = min(self._backlog.qsize(), GROUP_CALLS) or 1
-            items = [self._backlog.get() for _ in range(count)]
-            calls = [item for item in items if isinstance(item, Call)]
-            for _, group in groupby(calls, attrgetter("client_key")):
-                self._build(list(group))
-            self._backlog_bytes -= sum(map(_size, calls))
-            for item in items:
-                if item is None:
-                    return
-                if isinstance(item, threading.Event):
-                    item.set()
-            if isinstance(items[-1], Call) and self._backlog.empty():
-                self._backlog_bytes = 0  # corrects for updates lost between threads
-                # Under load, waking once for many calls costs less than once for each.
-                self._hurry.wait(GATHER_SECONDS)
-                self._hurry.clear()
+        self._builder = lru_cache(maxsize=256)(Builder)
+        if self._provider is None:
+            self._processor = processor.Processor(self._destination)
+            self._record = spans.PrivateTracers(self._processor, self._resource.attributes).record
+        else:
+            self._record = partial(spans.record, self._provider.get_tracer(SCOPE))
+
+    def _built(self, seconds: float) -> bool:
+        return all(backlog.wait_until_built(seconds) for backlog in self._backlogs.values())
+
+    def _sent(self, seconds: float) -> bool:
+        force_flush = getattr(self._processor or self._provider, "force_flush", None)
+        return force_flush is None or bool(force_flush(int(seconds * 1000)))
+
+    def _build_groups(self, calls: list[Call]) -> None:
+        for _, group in groupby(calls, attrgetter("client_key")):
+            self._build(list(group))
 
     def _build(self, calls: list[Call]) -> None:
-        """Of calls with one key. A fault in one call costs only its own span."""
+        """Of calls with one API key. A fault in one call costs only its own span."""
         built = None
         with contained:
-            key = self._key or calls[0].client_key or machine_key()
-            built = self._builder(key).build_each(calls)
-        if built is None and len(calls) > 1:
+            built = self._builder(self._keys.choose(calls[0].client_key)).build_each(calls)
+        if built is not None:
+            for call, exchanges in zip(calls, built, strict=True):
+                self._record_each(call, exchanges)
+        elif len(calls) > 1:
             for call in calls:
                 self._build([call])
-        for call, exchanges in zip(calls, built or (), strict=False):
+        else:
+            self._count_unbuilt()
+
+    def _record_each(self, call: Call, exchanges: list[Exchange]) -> None:
+        for exchange in exchanges[1:]:
+            exchange.span_id = os.urandom(8).hex()  # a batch's results came in one call
+        for exchange in exchanges:
             with contained:
-                for exchange in exchanges[1:]:
-                    exchange.span_id = os.urandom(8).hex()  # a batch's results came in one call
-                for exchange in exchanges:
-                    self._sender.add(call, exchange)
+                assert self._record
+                self._record(call, exchange)
+                continue
+            self._count_unbuilt()
+
+    def _count_unbuilt(self) -> None:
+        if self._processor:
+            self._processor.count_lost(1, "a call could not be built into a span")
+        else:
+            self._unbuilt += 1
+
+    def _forked(self) -> None:
+        """What is queued is the parent's to send."""
+        for backlog in self._backlogs.values():
+            backlog.abandon()
+        if self._processor:
+            self._processor.abandon()
+        self._resource.forked()
+        self._reset()
 
 
-def _in_pool_worker() -> bool:
-    """Celery's workers have the same name, but a class of their own and an orderly end."""
-    if not (module := sys.modules.get("multiprocessing.process")):
-        return False
-    process = module.current_process()
-    return "PoolWorker" in process.name and type(process).__module__.startswith("multiprocessing.")
-
-
-def _size(call: Call) -> int:
-    return 2000 + len(call.request_body) + len(call.response_body)
+def _in_background(work: Callable[[], None], name: str) -> bool:
+    with suppress(RuntimeError):
+        threading.Thread(target=work, name=f"prefixwatch-{name}", daemon=True).start()
+        return True
+    return False
 
 
 def _after_fork() -> None:
     for exporter in _OPEN:
-        exporter._reset()
-        exporter._sender.forked()
+        exporter._forked()
 
 
 if sys.platform != "win32":

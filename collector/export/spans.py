@@ -1,26 +1,132 @@
-"""An exchange as a span.
-
-The OTLP messages are filled in directly. Going through the OTel SDK's span objects would cost more
-CPU than all the rest of the hook, and would let the application's limits cut fingerprints short.
-"""
+"""An exchange as a span of the OpenTelemetry SDK."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from prefixwatch.collector.builder import span_attributes
 from prefixwatch.collector.call import Call
-from prefixwatch.core.exchange import SCOPE, Exchange
+from prefixwatch.collector.export.resource import Deploy, named
+from prefixwatch.core.exchange import RESOURCE_FIELDS, SCOPE, Exchange
+
+BATCH_BYTES = 900_000
+"""By `span_bytes`. It leaves room for the resources below the 1 MiB that nginx takes by default."""
+
+_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+_NO_CONTEXT = Context()
+_deploy_of: Callable[[Exchange], Deploy] = attrgetter(*RESOURCE_FIELDS)
+_recording: ContextVar[Exchange] = ContextVar("prefixwatch.recording")
 
 
-def span_name(exchange: Exchange) -> str:
-    return f"prefixwatch.{exchange.operation}"
+def record(tracer: trace.Tracer, call: Call, exchange: Exchange) -> None:
+    """Starts and ends the exchange's span."""
+    context = _NO_CONTEXT
+    if call.parent_span_id:
+        # Marked as sampled, or a parent-based sampler would lose mismatches with the trace.
+        ids = int(call.trace_id, 16), int(call.parent_span_id, 16)
+        parent = trace.SpanContext(*ids, is_remote=False, trace_flags=_SAMPLED)
+        context = trace.set_span_in_context(trace.NonRecordingSpan(parent), context)
+    span = tracer.start_span(
+        f"prefixwatch.{exchange.operation}",
+        context,
+        trace.SpanKind.CLIENT,
+        _attributes(call, exchange),
+        start_time=exchange.time_ns,
+    )
+    if exchange.error_type:
+        span.set_status(trace.StatusCode.ERROR)
+    span.end(exchange.time_ns + exchange.duration_ns)
 
 
-def all_attributes(call: Call, exchange: Exchange) -> dict[str, Any]:
+class PrivateTracers:
+    """Records with providers of our own, which no sampler or limit of the application's reaches.
+
+    A provider has one resource, and the proxy speaks for many services, so each gets a provider.
+    """
+
+    def __init__(
+        self, processor: SpanProcessor, resource: Callable[[Deploy], Mapping[str, Any]] = named
+    ) -> None:
+        self._processor = processor
+        self._resource = resource
+        self._tracer = lru_cache(maxsize=1024)(self._new_tracer)
+
+    def record(self, call: Call, exchange: Exchange) -> None:
+        # The application's provider may name the service, and may be set after the first call.
+        tracer = self._tracer(_deploy_of(exchange), id(trace.get_tracer_provider()))
+        token = _recording.set(exchange)
+        try:
+            record(tracer, call, exchange)
+        finally:
+            _recording.reset(token)
+
+    def _new_tracer(self, deploy: Deploy, _application: int) -> trace.Tracer:
+        unset = SpanLimits.UNSET
+        provider = TracerProvider(
+            ALWAYS_ON,
+            _Resource(self._resource(deploy)),
+            shutdown_on_exit=False,
+            id_generator=_OwnIds(),
+            span_limits=SpanLimits(
+                max_span_attributes=unset,
+                max_attribute_length=unset,
+                max_span_attribute_length=unset,
+            ),
+        )
+        # OTEL_SDK_DISABLED is for `Destination` to judge: it does not stop PREFIXWATCH_ENDPOINT.
+        provider._disabled = False
+        provider.add_span_processor(self._processor)
+        return provider.get_tracer(SCOPE)
+
+
+def finished_spans(exchanges: Iterable[Exchange]) -> Iterator[ReadableSpan]:
+    """Of exchanges that did not come from a live call. Each names its own deploy."""
+    latest = _Latest()
+    tracers, call = PrivateTracers(latest), Call()
+    for exchange in exchanges:
+        tracers.record(call, exchange)
+        yield latest.span
+
+
+def otlp_requests(exchanges: Iterable[Exchange], max_bytes: int = BATCH_BYTES) -> Iterator[bytes]:
+    """Serialized ExportTraceServiceRequests. Only a span that is larger itself passes the limit."""
+    batch: list[ReadableSpan] = []
+    room = max_bytes
+    for span in finished_spans(exchanges):
+        size = span_bytes(span)
+        if batch and size > room:
+            yield encode_spans(batch).SerializeToString()
+            batch, room = [], max_bytes
+        batch.append(span)
+        room -= size
+    if batch:
+        yield encode_spans(batch).SerializeToString()
+
+
+def span_bytes(span: ReadableSpan) -> int:
+    """A little more than its encoded size, for far less than encoding it would cost."""
+    size = 100
+    for name, value in (span.attributes or {}).items():
+        size += len(name) + 20
+        if type(value) is str:
+            size += len(value) if value.isascii() else 4 * len(value)
+        elif type(value) is tuple:
+            size += len(str(value).encode()) + 12 * len(value)
+    return size
+
+
+def _attributes(call: Call, exchange: Exchange) -> dict[str, Any]:
     attributes = span_attributes(exchange)
     if not call.has_sdk_span and exchange.operation == "generate":
         # By this convention, unlike the API's, input includes the cache.
@@ -38,52 +144,41 @@ def all_attributes(call: Call, exchange: Exchange) -> dict[str, Any]:
     return attributes
 
 
+class _OwnIds(IdGenerator):
+    """The exchange's ids. Any other is not from `random`, which the application may have seeded."""
+
+    def generate_span_id(self) -> int:
+        return int(_recording.get().span_id or os.urandom(8).hex(), 16)
+
+    def generate_trace_id(self) -> int:
+        return int(_recording.get().trace_id or os.urandom(16).hex(), 16)
+
+
+class _Resource(Resource):
+    # The encoder hashes each span's resource, and the SDK's own hash writes it out as JSON.
+    __hash__ = object.__hash__
+
+
+class _Latest(SpanProcessor):
+    span: ReadableSpan
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self.span = span
+
+
+# The two functions below go once their last callers have moved to `otlp_requests`.
 def encode_span(call: Call, exchange: Exchange) -> bytes:
-    span = Span(
-        trace_id=bytes.fromhex(exchange.trace_id) or os.urandom(16),
-        span_id=bytes.fromhex(exchange.span_id) or os.urandom(8),
-        parent_span_id=bytes.fromhex(call.parent_span_id),
-        name=span_name(exchange),
-        kind=Span.SPAN_KIND_CLIENT,
-        start_time_unix_nano=exchange.time_ns,
-        end_time_unix_nano=exchange.time_ns + exchange.duration_ns,
-    )
-    if exchange.error_type:
-        span.status.code = Status.STATUS_CODE_ERROR
-    _add_attributes(span, all_attributes(call, exchange))
-    return span.SerializeToString()
+    request = encode_spans(list(finished_spans([exchange])))
+    return request.resource_spans[0].scope_spans[0].spans[0].SerializeToString()
 
 
 def encode_request(groups: list[tuple[dict[str, Any], list[bytes]]]) -> bytes:
-    """Takes each resource's attributes, with its encoded spans."""
-    request = ExportTraceServiceRequest()
+    request = encode_spans([])
     for resource, spans in groups:
-        resource_spans = request.resource_spans.add()
-        _add_attributes(resource_spans.resource, resource)
-        scope_spans = resource_spans.scope_spans.add()
-        scope_spans.scope.name = SCOPE
+        group = request.resource_spans.add()
+        for name, value in resource.items():
+            group.resource.attributes.add(key=name).value.string_value = value
+        scope_spans = group.scope_spans.add(scope={"name": SCOPE})
         for span in spans:
             scope_spans.spans.add().MergeFromString(span)
     return request.SerializeToString()
-
-
-def _add_attributes(message: Any, attributes: Mapping[str, Any]) -> None:
-    add = message.attributes.add
-    for name, value in attributes.items():
-        _set(add(key=name).value, value)
-
-
-def _set(target: Any, value: Any) -> None:
-    kind = type(value)
-    if kind is str:
-        target.string_value = value
-    elif kind is int:
-        target.int_value = value
-    elif kind is bool:
-        target.bool_value = value
-    elif kind is tuple or kind is list:
-        add = target.array_value.values.add
-        for item in value:
-            _set(add(), item)
-    else:
-        target.string_value = str(value)

@@ -1,6 +1,5 @@
 """Turns the hook on and off, and joins it to an exporter."""
 
-import atexit
 import os
 import threading
 from datetime import date
@@ -9,13 +8,14 @@ from opentelemetry.trace import TracerProvider
 
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.hook import attempt, watching
+from prefixwatch.collector.hook.endings import Endings
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.rewrite.recovery import Recovery
 
 _lock = threading.RLock()
-_exporter: Exporter | None = None
+_endings: Endings | None = None
 _settings: object = None
-_writer: attempt.Observer | None = None
+_writers: list[attempt.Observer] = []
 
 
 def instrument(
@@ -24,6 +24,7 @@ def instrument(
     recover: bool = False,
     recover_until: date | str | None = None,
     capture: str | os.PathLike[str] | None = None,
+    keep_text: str | os.PathLike[str] | None = None,
     tracer_provider: TracerProvider | None = None,
 ) -> None:
     """Exports a span for each call to Claude, from clients made before or after.
@@ -35,54 +36,78 @@ def instrument(
             that conversation. Each such request is still reported as a mismatch.
         recover_until: Recover, but only before this date or time, in UTC unless it says.
         capture: Also append each call, with its full text, to this file for `prefixwatch audit`.
+        keep_text: Keep the full text of each call that edits history, and of the call that it
+            contradicts, in this folder, for `prefixwatch explain`. Unset, it is
+            `PREFIXWATCH_KEEP_TEXT`.
         tracer_provider: Make spans with this provider, instead of sending them to
             `PREFIXWATCH_ENDPOINT`.
 
     Calling it again replaces the settings, and never doubles the spans.
     """
-    global _exporter, _settings
+    global _endings, _settings
     recovery = Recovery(recover_until) if recover or recover_until else None
     environment = {k: v for k, v in os.environ.items() if k.startswith(("OTEL_", "PREFIXWATCH_"))}
     with _lock:
-        if _exporter is None or _settings != (tracer_provider, environment):
+        if options.exporter is None or _settings != (tracer_provider, environment):
             uninstrument()
-            _exporter, _settings = Exporter(tracer_provider), (tracer_provider, environment)
-            watching.attach(_exporter.submit)
-            # Registered after the exporter's own handler, so it runs first.
-            atexit.register(attempt.finish_open_streams)
-        _capture_to(capture)
+            options.exporter, _settings = Exporter(tracer_provider), (tracer_provider, environment)
+            watching.attach(options.exporter.submit)
+            _endings = Endings(_finish, _finish_at_exit)
+        if keep_text is None:
+            keep_text = environment.get("PREFIXWATCH_KEEP_TEXT")
+        _write_text_to(capture, keep_text)
         options.add_beta, options.recovery = add_beta, recovery
 
 
 def flush(timeout: float = 10.0) -> bool:
-    """Returns True once the spans of all finished calls are exported. It also runs at exit.
+    """Waits until the spans of all finished calls are delivered. No program needs to call it.
 
-    Returns False, without raising, if the collector cannot be reached or `timeout` seconds pass.
+    Returns False, without raising, if a span has been lost since the last flush, if the collector
+    cannot be reached, or if `timeout` seconds pass.
     """
-    exporter = _exporter
+    exporter = options.exporter
     return exporter is None or exporter.flush(timeout)
 
 
 def uninstrument() -> None:
     """Exports what is waiting, and leaves the libraries as they were."""
-    global _exporter
     with _lock:
         options.add_beta, options.recovery = False, None
-        _capture_to(None)
-        if _exporter is not None:
-            atexit.unregister(attempt.finish_open_streams)
-            watching.detach(_exporter.submit)
-            _exporter.close()
-            _exporter = None
+        _write_text_to(None, None)
+        if options.exporter and _endings:
+            watching.detach(options.exporter.submit)
+            options.exporter.close()
+            options.exporter = None
+            _endings.undo()
 
 
-def _capture_to(path: str | os.PathLike[str] | None) -> None:
-    global _writer
-    if _writer:
-        watching.detach(_writer)
-        _writer = None
-    if path:
+def _finish() -> None:
+    attempt.finish_open_streams()
+    if exporter := options.exporter:
+        exporter.finish()
+
+
+def _finish_at_exit() -> None:
+    if exporter := options.exporter:
+        exporter.exiting = True
+    _finish()
+
+
+def _write_text_to(
+    capture: str | os.PathLike[str] | None, keep_text: str | os.PathLike[str] | None
+) -> None:
+    while _writers:
+        watching.detach(_writers.pop())
+    if capture:
         from prefixwatch.collector.captures.writer import CaptureWriter
 
-        _writer = CaptureWriter(path)
-        watching.attach(_writer)
+        _attach_writer(CaptureWriter(capture))
+    if keep_text:
+        from prefixwatch.collector.hook.kept import TextKeeper
+
+        _attach_writer(TextKeeper(keep_text))
+
+
+def _attach_writer(writer: attempt.Observer) -> None:
+    watching.attach(writer)
+    _writers.append(writer)

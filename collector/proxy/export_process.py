@@ -15,9 +15,6 @@ from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.log import log
 from prefixwatch.core.log import log_to_stderr
 
-FLUSH_SECONDS = 3
-"""Unlike an application, the proxy can afford to wait for a slow collector as it exits."""
-
 
 class ExportProcess:
     """Configured from the environment. For one thread, which waits while the child is busy."""
@@ -59,11 +56,9 @@ def _export() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
     log_to_stderr()
-    with closing(Exporter()) as exporter:
-        with suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                exporter.submit(pickle.load(sys.stdin.buffer))
-        exporter.flush(FLUSH_SECONDS)
+    with closing(Exporter()) as exporter, suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            exporter.submit(pickle.load(sys.stdin.buffer))
 
 
 if __name__ == "__main__":

@@ -26,11 +26,11 @@ _WARNING_SECONDS = 60
 
 
 class Recorder:
-    """Used from the event loop. Sinks run on a thread, so that none can hold up traffic."""
+    """Used from the event loop. Observers run on a thread, so that none can hold up traffic."""
 
     def __init__(self, observers: Sequence[Callable[[Call], None]], behind_gateway: bool) -> None:
         self.held = 0
-        self._sinks = observers
+        self._observers = observers
         self._behind_gateway = behind_gateway
         self._worker = ThreadPoolExecutor(1, "prefixwatch-record")
         self._next_warning = 0.0
@@ -52,6 +52,7 @@ class Recorder:
             span_id=os.urandom(8).hex(),
             service=label("service"),
             version=label("version"),
+            environment=label("environment"),
             conversation_id=label("conversation"),
             tenant=label("tenant"),
             behind_gateway=self._behind_gateway,
@@ -86,7 +87,7 @@ class Recorder:
     def _deliver(self, call: Call) -> None:
         with contained:
             call.response_body = decompressed(call.response_headers, bytes(call.response_body))
-        for observer in self._sinks:
+        for observer in self._observers:
             with contained:
                 observer(call)
 

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import dataclass
 
 import h11
-import msgspec
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.log import contained
@@ -15,9 +14,7 @@ from prefixwatch.collector.proxy.transfer import Outgoing, Transfer, UpstreamErr
 from prefixwatch.collector.proxy.upstream import Upstream
 from prefixwatch.collector.rewrite import beta
 from prefixwatch.collector.rewrite.recovery import Amended, Recoverable, Recovery
-from prefixwatch.collector.wire.request import read_request
 from prefixwatch.collector.wire.routes import Route, find_route
-from prefixwatch.collector.wire.values import as_text
 
 CLIENT_IDLE_SECONDS = 300
 
@@ -130,10 +127,7 @@ class Relay:
 
 
 def _with_beta(route: Route, request: Outgoing) -> Outgoing:
-    read = read_request(route, request.body)
-    if not beta.takes_beta(route, as_text(read and read.model)):
-        return request
-    if not route.betas_in_body:
+    body, in_header = beta.request_with_beta(route, request.body)
+    if in_header:
         return request._replace(headers=headers.with_beta(request.headers))
-    body = beta.body_with_beta(route, msgspec.json.decode(request.body))
-    return request.with_body(msgspec.json.encode(body))
+    return request if body is request.body else request.with_body(body)

@@ -1,7 +1,10 @@
 """A stand-in OTLP collector that keeps what it is sent, and the hook pointed at it."""
 
+import gzip
 import os
 import threading
+import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
@@ -10,6 +13,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 import prefixwatch
 from prefixwatch.core.exchange import Exchange
+
+_DECODERS = {None: bytes, "gzip": gzip.decompress, "deflate": zlib.decompress}
 
 
 def attributes_of(message):
@@ -22,12 +27,14 @@ def attributes_of(message):
 
 
 class SpanCatcher(ThreadingHTTPServer):
-    """Set `status` and `answer` to make it refuse."""
+    """Set `status`, `answer` and `headers` to make it refuse. `status` may judge the body."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.status, self.answer = 200, b""
+        self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.status, self.answer, self.headers = 200, b"", {}
+        self.attempts = []  # the time and size of every export
         self.posts = []  # path, headers and body of each accepted export
         self.arrived = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -50,11 +57,16 @@ class SpanCatcher(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
+        self.server.attempts.append((time.monotonic(), len(body)))
+        body = _DECODERS[self.headers["content-encoding"]](body)
         status = self.server.status
+        status = status(body) if callable(status) else status
         if status == 200:
             self.server.posts.append((self.path, self.headers, body))
             self.server.arrived.set()
         self.send_response(status)
+        for header in self.server.headers.items():
+            self.send_header(*header)
         self.send_header("content-length", str(len(self.server.answer)))
         self.end_headers()
         self.wfile.write(self.server.answer)

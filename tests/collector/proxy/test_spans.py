@@ -9,9 +9,11 @@ import subprocess
 import anthropic
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from prefixwatch.cli import main
 from prefixwatch.collector.builder import Builder
+from prefixwatch.collector.keys import shared_key
 from prefixwatch.core.exchange import REPORTING_BETA
 from prefixwatch.simulator import Reply
 from tests.support.findings import audit_files
@@ -42,19 +44,20 @@ def test_the_spans_are_the_hooks(hooked, simulator_url):
         client.messages.count_tokens(model=ASK["model"], messages=ASK["messages"])
         with pytest.raises(anthropic.BadRequestError):
             client.messages.create(**ASK | {"messages": []})
-    proxied = [exchange for call in calls for exchange in Builder(call.client_key).build(call)]
+    proxied = [exchange for call in calls for exchange in Builder(shared_key()).build(call)]
     for exchange in proxied:
         exchange.time_ns, exchange.duration_ns, exchange.span_id = 0, 0, ""
     assert len(proxied) == 4
-    assert proxied == hooked.exchanges()
+    # Only the hook can see the caller's stack.
+    assert proxied == [replace(x, call_site="", frames=()) for x in hooked.exchanges()]
 
 
 def test_the_command_exports_under_the_callers_name(span_catcher, simulator_url, tmp_path):
     trace_id, parent = "12" * 16, "34" * 8
     headers = {
-        "X-Prefixwatch-Token": "secret",
         "X-Prefixwatch-Service": "billing",
         "X-Prefixwatch-Version": "4.2",
+        "X-Prefixwatch-Environment": "staging",
         "X-Prefixwatch-Tenant": "acme",
         "traceparent": f"00-{trace_id}-{parent}-01",
     }
@@ -70,12 +73,23 @@ def test_the_command_exports_under_the_callers_name(span_catcher, simulator_url,
     assert (span.trace_id.hex(), span.parent_span_id.hex()) == (trace_id, parent)
     resource, attributes = attributes_of(group.resource), attributes_of(span)
     assert (resource["service.name"], resource["service.version"]) == ("billing", "4.2")
+    assert resource["deployment.environment.name"] == "staging"
+    assert span_catcher.posts[0][1]["authorization"] == "Bearer secret"
     assert attributes["anthropic.beta"] == [REPORTING_BETA]
     assert attributes["prefixwatch.tenant"] == "acme"
     assert audit_files(tmp_path / "calls.jsonl").totals["requests"] == 1
     written = (tmp_path / "calls.jsonl").read_text() + (tmp_path / "log").read_text()
     assert API_KEY not in written
     assert "secret" not in written
+
+
+def test_the_token_can_be_required_on_loopback(span_catcher, simulator_url, tmp_path):
+    environment = os.environ | {"PREFIXWATCH_TOKEN": "secret"}
+    arguments = tmp_path / "log", simulator_url, "--require-token"
+    with proxy_process(*arguments, env=environment) as (_, url), client_of(url) as client:
+        with pytest.raises(anthropic.AuthenticationError, match="X-Prefixwatch-Token"):
+            client.messages.create(**ASK)
+        assert client.messages.create(**ASK, extra_headers={"X-Prefixwatch-Token": "secret"})
 
 
 def test_a_hung_collector_spoils_no_call_and_a_stop_lets_streams_end(simulator, tmp_path):
@@ -129,7 +143,7 @@ def test_many_streams_at_once_are_kept_apart(simulator_url):
             "Anthropic-Beta: a\r\nanthropic-beta: b\r\n",
             "Anthropic-Beta: a,b,{}\r\n",
         ),
-        ("/model/us.anthropic.claude-opus-5-5/invoke", "", '{{"anthropic_beta":["{}"]}}'),
+        ("/model/us.anthropic.claude-opus-5-5/invoke", "", '{{"anthropic_beta": ["{}"]}}'),
         ("/model/us.anthropic.claude-opus-4-5/invoke", "", None),
         ("/v1/messages/count_tokens", "", None),
     ],

@@ -1,0 +1,69 @@
+"""The official OTLP/gRPC exporter, set up by OpenTelemetry's variables alone."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+from grpc import RpcError
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExportResult
+
+from prefixwatch.collector.export.destination import Failure, Interrupt
+
+_BUSY = ("ABORTED", "CANCELLED", "DATA_LOSS", "INTERNAL", "OUT_OF_RANGE", "UNKNOWN")
+
+
+class GrpcConnection:
+    def __init__(self) -> None:
+        self._exporter = OTLPSpanExporter()
+        vars(self._exporter)["_client"] = _Stub(self._exporter._client)
+
+    def send(self, spans: Sequence[ReadableSpan]) -> Failure | None:
+        monkey = sys.modules.get("gevent.monkey")
+        if monkey and monkey.is_module_patched("threading"):
+            # This thread is a greenlet, and gRPC would block the application's along with it.
+            threads = sys.modules["gevent"].get_hub().threadpool
+            failure: Failure | None = threads.apply(self._send, (spans,))
+            return failure
+        return self._send(spans)
+
+    def close(self) -> None:
+        self._exporter.shutdown()
+
+    def _send(self, spans: Sequence[ReadableSpan]) -> Failure | None:
+        try:
+            if self._exporter.export(spans) is SpanExportResult.SUCCESS:
+                return None
+        except Interrupt as interrupt:
+            return interrupt.failure
+        return Failure("the exporter gave up", "busy")
+
+
+class _Stub:
+    """Stands between the exporter and its channel, to learn why an export failed."""
+
+    def __init__(self, stub: Any) -> None:
+        self._stub = stub
+
+    def Export(self, **options: Any) -> None:
+        try:
+            answer = self._stub.Export(**options)
+        except RpcError as error:
+            raise Interrupt(_judge(error)) from None
+        if (rejected := answer.partial_success.rejected_spans) > 0:
+            raise Interrupt(Failure("it rejected them", "refused", rejected=rejected))
+
+
+def _judge(error: Any) -> Failure:
+    code = error.code().name
+    problem = f"gRPC gave {code}"
+    if retry := dict(error.trailing_metadata() or ()).get("google.rpc.retryinfo-bin"):
+        seconds = RetryInfo.FromString(retry).retry_delay.ToTimedelta().total_seconds()
+        return Failure(problem, "busy", retry_after=seconds)
+    if code in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
+        return Failure(problem, "away")
+    if code in ("INVALID_ARGUMENT", "RESOURCE_EXHAUSTED"):
+        return Failure(problem, "bad_spans")
+    return Failure(problem, "busy" if code in _BUSY else "refused")

@@ -1,0 +1,27 @@
+"""Turns the hook on from the environment, for `prefixwatch run` and `opentelemetry-instrument`."""
+
+import os
+
+from prefixwatch.collector.hook.instrument import instrument, uninstrument
+from prefixwatch.collector.log import log
+from prefixwatch.collector.switches import switch
+
+
+class Instrumentor:
+    """It has the methods of OpenTelemetry's `BaseInstrumentor`, and does not need its package."""
+
+    def instrument(self, **_: object) -> None:
+        """A distribution's tracer provider is not used, since its sampler would lose mismatches."""
+        try:
+            instrument(
+                add_beta=bool(switch("PREFIXWATCH_ADD_BETA")),
+                recover=bool(switch("PREFIXWATCH_RECOVER")),
+                recover_until=os.environ.get("PREFIXWATCH_RECOVER_UNTIL") or None,
+                capture=os.environ.get("PREFIXWATCH_CAPTURE"),
+            )
+        except (OSError, ValueError) as error:
+            log.warning("prefixwatch only watches, since a setting cannot be used: %s", error)
+            instrument(keep_text="")
+
+    def uninstrument(self, **_: object) -> None:
+        uninstrument()
