@@ -10,7 +10,7 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from prefixwatch.collector.builder import Builder, Call, read_content
-from prefixwatch.collector.export.spans import encode_span
+from prefixwatch.collector.export.spans import otlp_requests
 from prefixwatch.collector.receiver.otlp_json import to_protobuf
 from prefixwatch.core.otlp import BadRequest
 from prefixwatch.simulator import Simulator
@@ -151,7 +151,7 @@ def test_damaged_streams_still_give_a_span(url, frame, events):
         for call.response_body in (odd, damaged(frame(events), chance)):
             [exchange] = builder.build(call)
             assert exchange.intact
-            assert encode_span(call, exchange)
+            assert next(otlp_requests([exchange]))
             assert read_content(call)[0]["messages"]
 
 
