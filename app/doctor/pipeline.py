@@ -60,6 +60,9 @@ def check_pipeline(status: Mapping[str, Any], probe: int | None) -> Iterator[Che
         else:
             yield Check("processor", "ok", found)
 
+    for trouble in status.get("troubles", ()):  # A server of version 0.2 names none.
+        yield Check("storage", "fail", trouble["what"], trouble["fix"])
+
     if status["requests"]:
         yield Check("traffic", "ok", f"{status['requests']:,} requests in the last hour")
     else:

@@ -3,6 +3,7 @@
 Every command names one, but most only ask a server. So what opens it is imported when it does.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from prefixwatch.core.errors import SetupError
 
 if TYPE_CHECKING:
     from prefixwatch.processors.store.database import Database
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,22 +68,78 @@ class Storage:
 
     @contextmanager
     def open_for_processing(self, retention_days: int | None = None) -> "Iterator[Database]":
-        """Migrated, at today's prices, and with the analysis's settings checked."""
-        import genai_prices.data  # noqa: F401 - slow, and the first alert should not wait for it
+        """For `serve` and `process` alone: it migrates, and puts their prices in force."""
+        import genai_prices.data  # noqa: F401 - It is slow, and the first alert should not wait.
 
-        from prefixwatch.processors.analysis.lookup.model_rules import load_rules
+        from prefixwatch.core.models import load_rules
+        from prefixwatch.processors.pipeline.pricing import follow_prices, put_in_force
         from prefixwatch.processors.pipeline.reprice import reprice
-        from prefixwatch.processors.prices.price_file import price_file
+        from prefixwatch.processors.prices.price_file import from_environment, use_prices
         from prefixwatch.processors.store.schema import migrate
 
         load_rules()
-        price_file()
+        prices = from_environment()
         with ExitStack() as stack:
+            stack.callback(use_prices, None)
             with naming_database_errors():
                 database = stack.enter_context(self.open())
                 migrate(database, retention_days)
+                if prices:
+                    put_in_force(database, prices)
+                follow_prices(database)
                 reprice(database)
             yield database
+
+    @contextmanager
+    def open_as_it_is(self, create_for_days: int | None = None) -> "Iterator[Database]":
+        """For every other command: the schema and the prices are the database's own.
+
+        With `create_for_days`, a database that does not exist yet is created with that retention.
+        """
+        from prefixwatch.processors.pipeline.pricing import follow_prices
+        from prefixwatch.processors.prices.price_file import (
+            PriceFile,
+            from_environment,
+            price_file,
+            use_prices,
+        )
+        from prefixwatch.processors.store.schema import (
+            applied_migrations,
+            migrate,
+            require_migrated,
+        )
+
+        if not (create_for_days or self.clickhouse or self.has_folder):
+            raise SetupError(f"{self.name} is not a data folder of `prefixwatch serve`.")
+        with ExitStack() as stack, naming_database_errors(), self.open() as database:
+            if create_for_days and not applied_migrations(database):
+                migrate(database, create_for_days)
+            else:
+                require_migrated(database)
+            stack.callback(use_prices, None)
+            use_prices(PriceFile())
+            follow_prices(database)
+            if database.embedded:
+                self.address_file.unlink(missing_ok=True)  # A `serve` that was killed leaves it.
+            finish_leftovers(database)
+            yield database
+            if (own := from_environment()) and own != price_file():
+                log.warning(
+                    "The database's own prices were used, not those of PREFIXWATCH_PRICES. To put "
+                    "yours in force, run `prefixwatch process --migrate`, or restart `serve`."
+                )
+
+
+def finish_leftovers(database: "Database") -> None:
+    """Stores and analyses what a killed `serve` left in a folder. A server has its processors."""
+    from prefixwatch.processors.pipeline.processor import Pipeline
+    from prefixwatch.processors.store.heartbeats import abandoned
+    from prefixwatch.processors.store.journal import Journal
+
+    journal = database.journal_folder
+    if journal and (Journal(journal).seal() or abandoned(database, writer=0, silent_seconds=0)):
+        with Pipeline(database) as pipeline:
+            pipeline.settle()
 
 
 @contextmanager

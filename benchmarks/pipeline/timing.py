@@ -21,7 +21,7 @@ def databases(folder: Path | None = None) -> Iterator[tuple[Database, Database]]
     ):
         drop = "DROP DATABASE IF EXISTS scratch SYNC"
         kept.command(drop)
-        with closing(Database(kept.connect, "scratch", embedded=True)) as empty:
+        with closing(Database(kept.connect, "scratch", kept.folder)) as empty:
             migrate(empty)
             yield empty, kept
         kept.command(drop)

@@ -1,11 +1,9 @@
 """Runs the analysis on stored requests and saves the results. Running it again does no harm."""
 
-import gc
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -19,29 +17,23 @@ from prefixwatch.processors.store.pool import Memory, StoredPool
 
 BATCH = 1000
 MEMORY_BYTES = 64 * 2**20
-"""Each turn of an incident is compared with the same producer, and with the turn before."""
+"""Exchanges stay in memory, since each turn of an incident is compared with the same ones."""
 
 log = logging.getLogger(__name__)
 
 Awaiting = dict[tuple[By, int], list[Findings]]
 
 
-@contextmanager
-def _without_gc() -> Iterator[None]:
-    """A batch keeps many objects alive and makes no cycles: the collector would search in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Analyst:
     def __init__(
-        self, database: Database, on_findings: Callable[[], None], on_error: Callable[[], None]
+        self,
+        database: Database,
+        on_findings: Callable[[], None] = lambda: None,
+        on_error: Callable[[], None] = lambda: None,
+        final: bool = True,
     ) -> None:
+        """On a server, an analysis that is not `final` is quicker, but must be followed by one."""
+        self._final = final
         self._database, self._memory = database, Memory()
         self._on_findings, self._on_error = on_findings, on_error
 
@@ -59,11 +51,10 @@ class Analyst:
             for batch in batches:
                 analysed = self._analyse_batch(batch, planned)
                 if saves:
-                    saves[-1].result()  # so that none pile up, and a failure stops the rest
+                    saves[-1].result()  # Saves must not pile up, or go on after a failure.
                 saves.append(saver.submit(self._save, *analysed))
         return {key for save in saves for key in save.result()}
 
-    @_without_gc()
     def _analyse_batch(
         self, keys: list[int], planned: set[int]
     ) -> tuple[list[Findings], StoredPool, int]:
@@ -78,11 +69,14 @@ class Analyst:
 
     def _save(self, results: list[Findings], pool: StoredPool, as_of: int) -> set[int]:
         """Returns the keys whose answer was overtaken while it was being worked out."""
-        save_findings(self._database, results, as_of)
+        save_findings(self._database, results, as_of, pool.began)
         if any(result.mismatches or result.warnings for result in results):
             self._on_findings()
         awaiting = self._save_awaits(results, pool)
-        return set() if self._database.embedded else _overtaken(awaiting, pool)
+        if self._database.embedded or not (self._final and awaiting):
+            return set()
+        self._database.catch_up()
+        return _overtaken(awaiting, pool)
 
     def _isolating_errors(
         self, requests: list[Exchange], pool: Pool, planned: set[int]

@@ -1,13 +1,39 @@
-"""Keeps the `rates` table, by which SQL multiplies tokens."""
+"""The prices in force, and the `rates` table made from them, by which SQL multiplies tokens."""
 
 from math import isclose
 from typing import Any
 
+import msgspec
+
 from prefixwatch.processors.prices.passes import PriceClass
+from prefixwatch.processors.prices.price_file import PriceFile, price_file, use_prices
 from prefixwatch.processors.prices.rates import Rates, rates_for
 from prefixwatch.processors.store.database import Database
 
 _CLASS = ", ".join(PriceClass._fields[1:])
+
+
+def prices_in_force(database: Database) -> PriceFile | None:
+    """None if it has never been given a price file, so that list prices apply."""
+    found = database.tuples("SELECT file FROM price_files ORDER BY as_of DESC LIMIT 1")
+    return msgspec.json.decode(found[0][0], type=PriceFile) if found else None
+
+
+def put_in_force(database: Database, prices: PriceFile) -> None:
+    if prices != prices_in_force(database):
+        database.insert("price_files", [{"file": msgspec.json.encode(prices).decode()}])
+        database.catch_up()
+
+
+def follow_prices(database: Database) -> bool:
+    """Makes this process use the database's prices. True if that changed them."""
+    prices = prices_in_force(database)
+    if prices is None:
+        return False
+    changed = prices != price_file()
+    if changed:
+        use_prices(prices)
+    return changed
 
 
 def add_missing_rates(database: Database, condition: str) -> None:
@@ -17,6 +43,8 @@ def add_missing_rates(database: Database, condition: str) -> None:
         WHERE {condition} AND price_key NOT IN (SELECT price_key FROM rates)
     """)
     database.insert("rates", [_rated(row | {"model": row["pass_model"]}) for row in missing])
+    if missing:
+        database.catch_up()
 
 
 def outdated_rates(database: Database) -> list[dict[str, Any]]:

@@ -16,6 +16,7 @@ def reprice(database: Database) -> None:
         return
     log.info("Prices have changed, so stored requests are being priced again")
     database.insert("rates", [row | {"pending": True} for row in outdated])
+    database.catch_up()
     changed = "price_key IN (SELECT price_key FROM rates FINAL WHERE pending)"
     buckets = database.tuples(
         f"SELECT DISTINCT toUInt32(toStartOfFiveMinutes(time)) FROM passes WHERE {changed}"
@@ -24,6 +25,5 @@ def reprice(database: Database) -> None:
     misses = database.tuples(f"""
         SELECT DISTINCT key FROM passes WHERE {changed} AND key IN (SELECT key FROM cache_misses)
     """)
-    analyst = Analyst(database, on_findings=lambda: None, on_error=lambda: None)
-    analyst.analyse([key for (key,) in misses])
+    Analyst(database).analyse([key for (key,) in misses])
     database.insert("rates", outdated)

@@ -13,7 +13,7 @@ SPANS_A_STEP = 50_000
 
 def reprocess(database: Database, since: datetime) -> int:
     """Covers the spans received since then, and returns how many. Processors may keep running."""
-    analyst = Analyst(database, on_findings=lambda: None, on_error=lambda: None)
+    analyst = Analyst(database)
     windows = _windows(database, Window(None, int(since.timestamp() * 1e6), database.now()))
     total = 0
     for window in windows:

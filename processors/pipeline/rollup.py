@@ -7,6 +7,7 @@ incremental view would count each redelivery.
 from collections.abc import Iterable, Mapping, Sequence
 
 from prefixwatch.core.dimensions import COARSE, LABELS
+from prefixwatch.processors.pipeline.deploys import note_deploys
 from prefixwatch.processors.pipeline.pricing import add_missing_rates
 from prefixwatch.processors.pipeline.sightings import supersede_extra_sightings
 from prefixwatch.processors.pipeline.triage import NARROW_READ
@@ -16,6 +17,8 @@ from prefixwatch.processors.store.window import Window
 BUCKET_SECONDS = 300
 
 _BLANKS = {"tags": "[]", "conversation": "0"}
+# Foundry refuses the beta, so its users must not be told to add it.
+_TAKES_THE_BETA = "provider != 'azure.ai.foundry'"
 _ADDED = [
     "input_tokens",
     "output_tokens",
@@ -29,8 +32,8 @@ _ADDED = [
 SUMS = {
     "requests": "countIf(pass = 0)",
     "failed": "countIf(pass = 0 AND NOT succeeded)",
-    "without_beta": "countIf(pass = 0 AND NOT reporting_beta)",
-    "behavior_unset": "countIf(pass = 0 AND mismatch_behavior = '')",
+    "without_beta": f"countIf(pass = 0 AND NOT reporting_beta AND {_TAKES_THE_BETA})",
+    "behavior_unset": f"countIf(pass = 0 AND mismatch_behavior = '' AND {_TAKES_THE_BETA})",
     "unpriced_requests": "uniqExactIf(key, unpriced)",
 } | {name: f"sum({name})" for name in _ADDED}
 """Each column of the rollup, from `charges`."""
@@ -44,6 +47,7 @@ def roll_up(database: Database, window: Window) -> None:
         f"SELECT DISTINCT {bucket} FROM exchanges WHERE {window.sql} {NARROW_READ}"
     )
     sum_buckets(database, times.union(start for (start,) in touched))
+    note_deploys(database, window.sql)
 
 
 def sum_buckets(database: Database, times: Iterable[int]) -> None:

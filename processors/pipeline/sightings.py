@@ -45,6 +45,8 @@ def supersede_extra_sightings(database: Database, window: Window) -> set[int]:
         revised += _relabelled(database, labels) if labels else []
         database.insert("usage", revised)
         times |= {row["time"] for row in revised}
+    if times:
+        database.catch_up()
     return times
 
 

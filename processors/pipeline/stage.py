@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from prefixwatch.processors.store.database import DATABASE_ERRORS
 from prefixwatch.processors.store.window import Window
@@ -15,20 +16,32 @@ ENOUGH_BYTES = 128 * 2**20
 log = logging.getLogger(__name__)
 
 
-class Problems:
+class Failures:
     """Logs when a task starts to fail and when it recovers, not each attempt between."""
 
     def __init__(self) -> None:
-        self.failing: set[str] = set()
+        self.errors: dict[str, str] = {}
+        """The latest error of each task that is failing."""
 
     def report(self, task: str, error: Exception | None) -> None:
-        if error is None and task in self.failing:
-            self.failing.discard(task)
-            log.info("%s works again", task.capitalize())
-        elif error is not None and task not in self.failing:
-            self.failing.add(task)
+        if error is None:
+            if self.errors.pop(task, None) is not None:
+                log.info("%s works again", task.capitalize())
+            return
+        if task not in self.errors:
             unexpected = not isinstance(error, DATABASE_ERRORS)
             log.error("%s fails: %s", task.capitalize(), error, exc_info=unexpected)
+        self.errors[task] = str(error)
+
+    @contextmanager
+    def reporting(self, task: str) -> Iterator[None]:
+        """Reports how the block ends, and lets no error out."""
+        try:
+            yield
+        except Exception as error:
+            self.report(task, error)
+        else:
+            self.report(task, None)
 
 
 class Stage:
@@ -54,7 +67,7 @@ class Stage:
             self._waiting_since = self._waiting_since or time.monotonic()
             self._changed.notify_all()
 
-    def has_room(self, most_bytes: int, timeout: float) -> bool:
+    def has_room(self, most_bytes: int, timeout: float = 0) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: self._bytes < most_bytes, timeout)
 
@@ -79,17 +92,17 @@ class Stage:
                     self._window, self._waiting_since = self._window.after(window), began
                 self._changed.notify_all()
 
-    def run(self, problems: Problems) -> None:
+    def run(self, failures: Failures) -> None:
         """Until `stop`."""
         rest = 0.0
         while self._wait(rest):
             began = time.monotonic()
             try:
                 self.drain()
-                problems.report(self.task, None)
+                failures.report(self.task, None)
                 rest = self._rest(time.monotonic() - began)
             except Exception as error:
-                problems.report(self.task, error)
+                failures.report(self.task, error)
                 time.sleep(RETRY_SECONDS)
                 rest = 0
 

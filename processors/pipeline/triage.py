@@ -11,7 +11,7 @@ RECENT_SECONDS = 900
 NARROW_READ = """SETTINGS max_threads = 1, optimize_move_to_prewhere = 0,
     local_filesystem_read_method = 'pread', max_read_buffer_size_local_fs = 8192,
     use_query_condition_cache = 0, compile_expressions = 0, join_algorithm = 'hash'"""
-"""For a few small columns of new exchanges. They lie between big ones, in a file just written."""
+"""Settings for reading a few small columns of new exchanges, which lie between big ones on disk."""
 
 
 class Triage(NamedTuple):
@@ -54,7 +54,8 @@ def _not_routine(database: Database, fresh: str, earlier: str) -> list[tuple[int
             SELECT key, previous_link, continues_thread,
                 if(empty(iterations), cache_read_tokens, least(cache_read_tokens,
                     toInt64OrZero(splitByChar(',', iterations[1])[5]))) AS first_read,
-                toUInt32(prefix_digest) AS prefix, toUInt32(cityHash64(model)) AS model_hash,
+                toUInt32(prefix_digest) AS prefix,
+                toUInt32(cityHash64(concat(model, organization))) AS model_hash,
                 status = 200 AND error_type = '' AS succeeded, reported
             FROM exchanges WHERE {fresh}
         ) AS fresh
@@ -82,9 +83,9 @@ def _woken(database: Database, window: Window) -> set[int]:
     matches = database.tuples(f"""
         SELECT DISTINCT key, if(key = 0, value, 0) FROM awaits
         WHERE (value, kind) IN (
-            SELECT value, toUInt8(if(place <= 2, 4 - place, 1)) FROM exchanges
+            SELECT value, toUInt8(if(slot <= 2, 4 - slot, 1)) FROM exchanges
             ARRAY JOIN arrayConcat([key, previous_link], reply_links) AS value,
-                range(1, length(reply_links) + 3) AS place
+                range(1, length(reply_links) + 3) AS slot
             WHERE {window.sql} AND value != 0
         )
         {NARROW_READ}

@@ -1,8 +1,9 @@
 """The state of the whole pipeline, as its database shows it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from prefixwatch.processors.analysis.lookup.pool import By
+from prefixwatch.processors.store.damage import parts_set_aside
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.heartbeats import HEARTBEAT_SECONDS
 
@@ -32,4 +33,48 @@ def read_status(database: Database, probe: int = 0) -> dict[str, Any]:
         GROUP BY writer HAVING NOT argMax(closed, time)
     """)
     contacts = database.tuples(f"SELECT DISTINCT contact FROM notified_until WHERE {_HOUR}")
-    return status | {"processors": processors, "contacts": sorted(row[0] for row in contacts)}
+    return status | {
+        "processors": processors,
+        "contacts": sorted(row[0] for row in contacts),
+        "troubles": [trouble._asdict() for trouble in troubles(database)],
+    }
+
+
+class Trouble(NamedTuple):
+    """Each field is one or more whole sentences."""
+
+    what: str
+    fix: str
+
+
+def troubles(database: Database) -> list[Trouble]:
+    """What the running processors say is wrong with storage, and what was lost in the last day."""
+    [(failing, low, free, damaged, expired)] = database.tuples(f"""
+        SELECT arraySort(groupUniqArrayArrayIf(failing, running)), maxIf(low, running),
+            minIf(free, low AND running), maxIf(damaged, running), sum(expired)
+        FROM (
+            SELECT argMax(failing, time) AS failing, argMax(disk_low, time) AS low,
+                argMax(disk_free_bytes, time) AS free, argMax(damaged_parts, time) AS damaged,
+                sum(expired_records) AS expired,
+                max(time) > now() - {3 * HEARTBEAT_SECONDS} AND NOT argMax(closed, time) AS running
+            FROM heartbeats WHERE time > now() - INTERVAL 1 DAY GROUP BY writer
+        )
+    """)
+    found = []
+    if failing:
+        found.append(Trouble(f"A processor fails at {', '.join(failing)}.", "Its log says why."))
+    if low:
+        fix = "Free some space, or restart with a shorter --retention-days."
+        found.append(Trouble(f"The database's disk has only {free >> 20:,} MiB free.", fix))
+    if damaged:
+        what = f"Damaged data has been set aside, in {damaged} of the database's parts."
+        fix = (
+            "Check the disk. Then `prefixwatch restore` a backup, or run `prefixwatch process "
+            f"--reprocess 520w` to work out lost findings. Then delete "
+            f"{', '.join(parts_set_aside(database)) or 'the detached parts'}."
+        )
+        found.append(Trouble(what, fix))
+    if expired:
+        what = f"In the last day, Kafka deleted {expired:,} records before they were read."
+        found.append(Trouble(what, "Keep processors running, or raise the topic's retention."))
+    return found

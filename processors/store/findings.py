@@ -1,12 +1,13 @@
 """Writes what the analysis found, in place of what it found before."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 
 from prefixwatch.core.dimensions import LABELS
+from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.cache.misses import mismatch_behind
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.store.database import Database, chunks, integers
@@ -15,8 +16,13 @@ _REQUEST_FIELDS = ("key", *LABELS, "trace_id", "request_id", "conversation", "co
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def save_findings(database: Database, results: Sequence[Findings], as_of: int) -> None:
-    """`as_of` is when the analysis began. Of two analyses of a request, the later saw more."""
+def save_findings(
+    database: Database, results: Sequence[Findings], as_of: int, began: Callable[[Exchange], int]
+) -> None:
+    """`as_of` is when the analysis began. Of two analyses of a request, the later saw more.
+
+    `began` gives the time under which a request is stored. Both are in microseconds.
+    """
     version = timestamp(as_of)
     before = [
         row
@@ -28,16 +34,15 @@ def save_findings(database: Database, results: Sequence[Findings], as_of: int) -
         """)
     ]
     first_ingested = {_identity(row): row["ingested"] for row in before}
-    first_time = {_identity(row): row["time"] for row in before}
     rows = {(*_identity(row), row["time"]): row | {"deleted": True} for row in before}
     for result in results:
         request = {name: getattr(result.exchange, name) for name in _REQUEST_FIELDS}
-        began = result.exchange.time_ns // 1000
+        time = timestamp(began(result.exchange))
         for row in _rows(result):
             row |= request
             if ingested := first_ingested.get(_identity(row)):
                 row["ingested"] = ingested
-            row["time"] = timestamp(began) if began > 0 else first_time.get(_identity(row), version)
+            row["time"] = time
             rows[*_identity(row), row["time"]] = row
     for row in rows.values():
         row["as_of"] = version

@@ -4,11 +4,13 @@ import socket
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client import Counter as Metric
 
 from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.disk import Disk
 from prefixwatch.processors.store.findings import timestamp
 from prefixwatch.processors.store.window import Window
 
@@ -19,6 +21,7 @@ COUNTS = {
     "dead_letters": "OTLP requests or Kafka records that could not be read.",
     "refusals": "Writes left for the sender to retry: storing failed or analysis was behind.",
     "analysis_errors": "Requests whose fingerprints the analysis could not read.",
+    "expired_records": "Records that Kafka deleted before they were read.",
 }
 
 
@@ -37,9 +40,15 @@ class Heartbeat:
         """Records that wait upstream, in Kafka. Whoever feeds the pipeline sets it."""
         self.upstream_lag = 0.0
         """How long the oldest of them has waited, in seconds."""
-        Gauge("prefixwatch_backlog", "Records waiting in Kafka.", registry=metrics).set_function(
-            lambda: self.backlog
-        )
+        self.disk = Disk()
+        self.damaged_parts = 0
+        """How many lie set aside."""
+        for name, text, value in (
+            ("backlog", "Records waiting in Kafka.", lambda: self.backlog),
+            ("disk_free_bytes", "Of the database's disk; 0 if unknown.", lambda: self.disk.free),
+            ("damaged_parts", "Unreadable parts that lie set aside.", lambda: self.damaged_parts),
+        ):
+            Gauge(f"prefixwatch_{name}", text, registry=metrics).set_function(value)
 
     def count(self, name: str, amount: int = 1) -> None:
         self.totals[name] += amount
@@ -49,7 +58,9 @@ class Heartbeat:
     def overdue(self) -> bool:
         return time.monotonic() - self._written > 1.5 * HEARTBEAT_SECONDS
 
-    def write(self, settled_until: int, lag_seconds: float, closed: bool = False) -> None:
+    def write(
+        self, settled_until: int, lag_seconds: float, failing: Sequence[str], closed: bool
+    ) -> None:
         with self._lock:
             totals, began = self.totals.copy(), time.monotonic()
             row = {
@@ -59,6 +70,11 @@ class Heartbeat:
                 "closed": closed,
                 "lag_seconds": lag_seconds,
                 "backlog": self.backlog,
+                "failing": failing,
+                "disk_free_bytes": self.disk.free,
+                "disk_total_bytes": self.disk.total,
+                "disk_low": self.disk.low,
+                "damaged_parts": self.damaged_parts,
             }
             self._database.insert("heartbeats", [row | (totals - self._reported)])
             self._reported, self._written = totals, began

@@ -1,6 +1,6 @@
 """The analysis's view of the stored exchanges."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, get_origin
 
@@ -64,7 +64,7 @@ class StoredPool:
         located = self._located[by]
         self._locate(by, [value for value in values if value not in located])
         known = self._memory.outlines if outline else self._memory.whole
-        missing = {place for value in values for place in located[value] if place not in known}
+        missing = {at for value in values for at in located[value] if at not in known}
         for chunk in chunks(missing, 4000):
             self._read(chunk, outline)
         found = {}
@@ -84,6 +84,17 @@ class StoredPool:
         """The `sighting` column of an exchange that this pool has returned."""
         return self._memory.sightings[exchange.key, exchange.span_id]
 
+    def began(self, exchange: Exchange) -> int:
+        """When a request began, in microseconds, or else when it first arrived.
+
+        The second holds if its span has no time, or one that was too far ahead to be stored.
+        """
+        locations = self._located[By.KEY].get(exchange.key, ())
+        sighting = self._memory.sightings.get((exchange.key, exchange.span_id))
+        first = min((at.time for at in locations if at.sighting == sighting), default=None)
+        own = exchange.time_ns // 1000
+        return own if first in (None, own // 10**6) else first * 10**6
+
     def look_again(self) -> None:
         """Makes later lookups see what has been stored since."""
         self._located.clear()
@@ -91,28 +102,34 @@ class StoredPool:
     def _locate(self, by: By, values: Sequence[int]) -> None:
         located = self._located[by]
         located.update({value: [] for value in values})
-        limit = f"LIMIT {MAX_MATCHES + 1} BY value" if by == By.REPLY else ""
+        # Each import of a rotating log can add a stand-in for the same reply, and those must not
+        # make it look ambiguous. They have no digest and no usage, so they are limited apart.
+        limit = f"ORDER BY min(time) LIMIT {MAX_MATCHES + 1} BY value, blank" * (by == By.REPLY)
+        blanks: Counter[int] = Counter()
         for chunk in chunks(values):
-            for value, sighting, *place, times, received in self._database.tuples(f"""
+            for value, sighting, *where, times, received, blank in self._database.tuples(f"""
                 SELECT value, sighting, toUInt8(reported), conversation,
-                    groupUniqArray(toUInt32(time)), groupUniqArray(toUInt16(day))
+                    groupUniqArray(toUInt32(time)), groupUniqArray(toUInt16(day)),
+                    {by == By.REPLY} AND max(full_digest + cached_tokens) = 0 AS blank
                 FROM links WHERE kind = {by.value} AND value IN {integers(chunk)}
                 GROUP BY value, sighting, reported, conversation {limit}
             """):
-                located[value] += [Location._make((*place, time, sighting)) for time in times]
-                self._days.update(received)
+                blanks[value] += blank
+                if not blank or blanks[value] <= MAX_MATCHES // 2:
+                    located[value] += [Location._make((*where, time, sighting)) for time in times]
+                    self._days.update(received)
 
     def _read(self, wanted: Sequence[Location], outline: bool) -> None:
         names = [field.name for field in _FIELDS if not (outline and field.name in PROMPT_FIELDS)]
-        places = ",".join({f"({at.reported},{at.conversation},{at.time})" for at in wanted})
+        granules = ",".join({f"({at.reported},{at.conversation},{at.time})" for at in wanted})
         rows = self._database.tuples(f"""
             SELECT toUInt8(reported), toUInt32(time), sighting,
                 {", ".join(_READ_AS.get(name, name) for name in names)}
             FROM exchanges
-            PREWHERE (reported, conversation, time) IN ({places})
-                AND sighting IN {integers(place.sighting for place in wanted)}
+            PREWHERE (reported, conversation, time) IN ({granules})
+                AND sighting IN {integers(at.sighting for at in wanted)}
             WHERE toDate(received) IN {integers(self._days)}
-                AND time IN {integers({place.time for place in wanted})}
+                AND time IN {integers({at.time for at in wanted})}
         """)
         for reported, time, sighting, *values in rows:
             fields = dict(zip(names, values, strict=True))

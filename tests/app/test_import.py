@@ -54,7 +54,10 @@ def test_bare_bodies_into_a_running_server_despite_a_bad_line(server, storage, t
     for place in (["--server", server.url], ["--data", storage.folder]):
         result = run("import", path, *place)
         assert (result.exit_code, f"{path}:7" in result.stderr) == (2, True)
-        assert result.stdout == f"Imported 6 requests into {server.url}.\n"
+        assert result.stdout.splitlines() == [
+            f"Imported 6 requests into {server.url}.",
+            "6 of them have no response, so their cost is not known.",
+        ]
     server.pipeline.settle()
     mismatches, totals = stored("--server", server.url)
     assert summary(mismatches) == summary(audit_files(path).mismatches) != []

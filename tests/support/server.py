@@ -21,7 +21,9 @@ from tests.support.spans import otlp
 
 @pytest.fixture
 def storage(tmp_path):
-    return Storage(tmp_path / "data")
+    yield Storage(tmp_path / "data")
+    # pytest keeps the folders of its last runs, and each reserve takes real room.
+    (tmp_path / "data" / "reserve").unlink(missing_ok=True)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 WITH input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens AS prompt
 SELECT
     time, key, pass, conversation, conversation_id, {{ labels | join(', ') }},
-    succeeded, reporting_beta, mismatch_behavior, input_tokens, output_tokens, cache_read_tokens,
+    provider, succeeded, reporting_beta, mismatch_behavior, input_tokens, output_tokens, cache_read_tokens,
     cache_write_5m_tokens, cache_write_1h_tokens, web_searches,
     NOT priced AND prompt + output_tokens + web_searches > 0 AS unpriced,
     input_tokens * input + output_tokens * output + cache_read_tokens * cache_read

@@ -9,7 +9,7 @@ SELECT
     time,
     sighting,
     toUInt32(e.full_digest) * (kind = 1) AS full_digest,
-    toUInt32(cityHash64(e.model)) * (kind = 1) AS model,
+    toUInt32(cityHash64(concat(e.model, organization))) * (kind = 1) AS model,
     toUInt32(cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens) * (kind = 1) AS cached_tokens
 FROM exchanges AS e
 ARRAY JOIN

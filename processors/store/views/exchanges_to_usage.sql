@@ -1,6 +1,7 @@
 -- The countable part of each generation attempt.
 SELECT
-    time, key, sighting, conversation, conversation_id, {{ labels | join(', ') }},
+    time, key, sighting, toDate(received) AS day, conversation, conversation_id, {{ labels | join(', ') }},
+    previous_link = 0 AS first_turn,
     provider, regional, service_tier, speed, inference_geo,
     e.status = 200 AND error_type = '' AS succeeded,
     sipHash64(trace_id) AS trace, toUInt16(e.status) AS status, error_type,

@@ -3,8 +3,9 @@
 SELECT
     now64(6, 'UTC') AS received,
     writer,
-    -- A time that is missing, or over a day ahead, would land in a wrong partition of `links`.
-    toDateTime(if(time_ns > 0 AND time_ns < (toUnixTimestamp(received) + 86400) * 1000000000,
+    -- A time that is missing, or from a clock that is over five minutes ahead, is replaced. The
+    -- request would otherwise be left out of reports and alerts until that time came.
+    toDateTime(if(time_ns > 0 AND time_ns < (toUnixTimestamp(received) + 300) * 1000000000,
         intDiv(time_ns, 1000000000), toUnixTimestamp(received)), 'UTC') AS time,
     toUInt32(cityHash64(key, span_id)) AS sighting,
     error_kind NOT IN ('', 'other') OR transformations > 0 AS reported,

@@ -5,9 +5,9 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
-from prefixwatch.processors.pipeline import conversations
-from prefixwatch.processors.pipeline import processor as pipeline_module
+from prefixwatch.processors.pipeline import conversations, upkeep
 from prefixwatch.processors.pipeline.conversations import sum_conversations
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
 from tests.support.agents.agreement import exchange_of
@@ -78,10 +78,10 @@ def test_a_bucket_too_large_to_sum_still_counts(database, pipeline, exchanges, m
 
 
 def test_a_running_processor_makes_the_sums(database, exchanges, monkeypatch):
-    monkeypatch.setattr(pipeline_module, "CONVERSATION_SECONDS", 0.05)
+    monkeypatch.setattr(upkeep, "ROUND_SECONDS", 0.05)
     at_once = partial(sum_conversations, quiet_seconds=0)
-    monkeypatch.setattr(pipeline_module, "sum_conversations", at_once)
-    with pipeline_module.Pipeline(database) as pipeline:
+    monkeypatch.setattr(upkeep, "sum_conversations", at_once)
+    with Pipeline(database) as pipeline:
         feed(pipeline, exchanges)
         everything = database.tuples("SELECT count() FROM requests")
         eventually(lambda: database.tuples(SUMMED) == everything)

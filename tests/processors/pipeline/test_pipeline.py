@@ -37,7 +37,7 @@ def agents():
 @pytest.fixture
 def shared(database):
     """The database, treated as a server that other processors also write to."""
-    database = Database(database.connect, database.name, embedded=False)
+    database = Database(database.connect, database.name)
     yield database
     database.close()
 

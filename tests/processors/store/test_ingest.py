@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.lookup.pool import By
-from prefixwatch.processors.store.ingest import insert_requests
+from prefixwatch.processors.store.ingest import Inserter
 from prefixwatch.processors.store.pool import StoredPool
 from tests.support.incidents import edited_system, healthy
 from tests.support.server import feed
@@ -34,7 +34,7 @@ def test_every_field_of_an_exchange_comes_back(database):
         **values | {"trace_id": "0a" * 15 + "00", "span_id": "00" * 7 + "01", "duration_ns": 5}
     )
     empty = Exchange(key=1)
-    assert insert_requests(database, 1, [otlp([full, empty])]) == {}
+    assert Inserter(database, 1).insert([otlp([full, empty])]).refused == {}
     assert read_back(database, full.key, empty.key) == [full, empty]
 
 
@@ -46,7 +46,7 @@ def test_nothing_of_other_spans_or_attributes_is_stored(database, simulator):
     ours.spans.add(name="CANARY")
     foreign = request.resource_spans[0].scope_spans.add(scope={"name": "other"}).spans.add()
     set_attributes(foreign.attributes, {"prefixwatch.request.key": 7, "error.type": "CANARY"})
-    assert insert_requests(database, 1, [request.SerializeToString()]) == {}
+    assert Inserter(database, 1).insert([request.SerializeToString()]).refused == {}
     rows = database.tuples("SELECT * FROM exchanges")
     assert len(rows) == len(exchanges)
     assert "CANARY" not in str(rows)
@@ -62,7 +62,7 @@ def test_an_attribute_of_the_wrong_type_reads_as_absent(database):
         "anthropic.input_transformations.count": "2",
     }
     set_attributes(request.resource_spans[0].scope_spans[0].spans[0].attributes, wrong)
-    assert insert_requests(database, 1, [request.SerializeToString()]) == {}
+    assert Inserter(database, 1).insert([request.SerializeToString()]).refused == {}
     assert read_back(database, 1) == [Exchange(key=1)]
 
 
@@ -73,7 +73,7 @@ def test_an_attribute_of_the_wrong_type_reads_as_absent(database):
 )
 def test_a_corrupt_request_spoils_no_other(database, corrupt):
     requests = [otlp([Exchange(key=1)]), corrupt, otlp([Exchange(key=2)])]
-    assert insert_requests(database, 1, requests).keys() == {1}
+    assert Inserter(database, 1).insert(requests).refused.keys() == {1}
     assert len(read_back(database, 1, 2)) == 2
 
 
@@ -105,6 +105,6 @@ def test_no_extreme_number_blocks_the_pipeline(database, pipeline, simulator, ex
 def test_drops_are_counted_once(database):
     for instance, total in [("a", 3), ("a", 5), ("a", 3), ("b", 2)]:
         resource = {"service.instance.id": instance, "prefixwatch.dropped_spans": total}
-        insert_requests(database, 1, [otlp([Exchange(key=1, service="shop")], **resource)])
+        Inserter(database, 1).insert([otlp([Exchange(key=1, service="shop")], **resource)])
     query = "SELECT service, sum(dropped) FROM dropped_spans GROUP BY service"
     assert database.tuples(query) == [("shop", 7)]

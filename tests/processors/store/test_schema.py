@@ -18,13 +18,13 @@ def definitions(database):
 
 def test_processors_can_migrate_at_once(storage):
     with storage.open() as database, ThreadPoolExecutor() as threads:
-        list(threads.map(lambda _: migrate(database, retention_days=7), range(4)))
+        list(threads.map(lambda _: migrate(database, days=7), range(4)))
         assert applied_migrations(database) == migrations().keys()
         assert "toIntervalDay(7)" in definitions(database)["exchanges"]
 
 
 def test_the_printed_schema_is_the_migrated_one(database):
-    migrate(database, retention_days=90)
+    migrate(database, days=90)
     migrated = definitions(database)
     options = ["--database", database.name, "--retention-days", "90"]
     script = CliRunner().invoke(main, ["schema", *options]).output
@@ -38,7 +38,7 @@ def test_the_printed_schema_is_the_migrated_one(database):
 
 
 def test_retention_is_remembered_and_removes_only_what_is_older(database, pipeline, simulator):
-    migrate(database, retention_days=90)
+    migrate(database, days=90)
     migrate(database)
     feed(pipeline, edited_system(simulator))
     database.command("""
@@ -51,7 +51,7 @@ def test_retention_is_remembered_and_removes_only_what_is_older(database, pipeli
         return database.tuples("SELECT count() FROM exchanges")[0][0]
 
     assert kept() == 6
-    migrate(database, retention_days=45)
+    migrate(database, days=45)
     assert kept() == 3
 
 

@@ -1,0 +1,88 @@
+"""What a processor looks after beside new spans: the disk, damaged data, prices and late sums."""
+
+import logging
+import threading
+import time
+
+from prefixwatch.processors.pipeline.conversations import sum_conversations
+from prefixwatch.processors.pipeline.pricing import follow_prices
+from prefixwatch.processors.pipeline.reprice import reprice
+from prefixwatch.processors.pipeline.rollup import roll_up
+from prefixwatch.processors.pipeline.stage import Failures
+from prefixwatch.processors.store import damage
+from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.disk import Disk, keep_reserve
+from prefixwatch.processors.store.heartbeats import Heartbeat
+from prefixwatch.processors.store.window import Window
+
+ROUND_SECONDS = 10
+_BEHIND_THE_SUMS = {"usage", "usage_buckets", "rates"}
+
+log = logging.getLogger(__name__)
+
+
+class Upkeep:
+    def __init__(self, database: Database, heartbeat: Heartbeat, failures: Failures) -> None:
+        self._database, self._heartbeat, self._failures = database, heartbeat, failures
+        self._signs, self._next_check = 0, 0.0
+        self._harmed: set[str] = set()
+        self._must_reprice = False
+
+    def run(self, stopping: threading.Event) -> None:
+        # Results are right without the minor tasks, so their failures leave health alone.
+        minor, last_round = Failures(), time.monotonic()
+        while not stopping.wait(ROUND_SECONDS / 10):
+            due = time.monotonic() - last_round >= ROUND_SECONDS
+            if due or self._failures.errors:
+                with self._failures.reporting("mending"):
+                    self._mend()
+            if due:
+                last_round = time.monotonic()
+                with self._failures.reporting("pricing"):
+                    self._follow_prices()
+                with minor.reporting("looking at the disk"):
+                    self.look_around()
+                with minor.reporting("summing conversations"):
+                    sum_conversations(self._database)
+
+    def look_around(self) -> None:
+        """Gives the heartbeat the state of the disk."""
+        disk, was_low = self._database.space(), self._heartbeat.disk.low
+        if disk.low and not was_low:
+            _warn_of(disk)
+        self._heartbeat.disk = disk
+        if self._database.folder:
+            keep_reserve(self._database.folder)
+        parts = damage.parts_set_aside(self._database)
+        if len(parts) > self._heartbeat.damaged_parts:
+            log.error("Damaged data lies set aside in %s", ", ".join(parts))
+        self._heartbeat.damaged_parts = len(parts)
+
+    def _follow_prices(self) -> None:
+        """Another processor may have put new ones in force, after which this one used the old."""
+        if not self._database.embedded:
+            self._must_reprice |= follow_prices(self._database)
+        if self._must_reprice:
+            reprice(self._database)
+            self._must_reprice = False
+
+    def _mend(self) -> None:
+        database, began = self._database, time.monotonic()
+        if began >= self._next_check and damage.signs_of_damage(database) not in (0, self._signs):
+            self._harmed |= damage.set_aside_damaged_parts(database)
+            self._signs = damage.signs_of_damage(database)
+            # A check reads everything, and on a shared server the signs may not be ours.
+            self._next_check = began + 10 * (time.monotonic() - began)
+            self.look_around()
+        for table in self._harmed:
+            damage.refill(database, table)
+        if self._harmed & _BEHIND_THE_SUMS:
+            roll_up(database, Window(None, 0, database.now()))
+        self._harmed = set()
+
+
+def _warn_of(disk: Disk) -> None:
+    log.warning(
+        "The database's disk has only %d MiB free. Free some space, or shorten --retention-days.",
+        disk.free >> 20,
+    )
