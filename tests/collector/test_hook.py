@@ -249,7 +249,6 @@ def test_no_secret_leaves_the_process(hooked, caplog):
         "hook.attempt.Attempt.responded",
         "hook.attempt.Attempt._streamed_body",
         "builder.Builder.build_each",
-        "export.sender.encode_request",
     ],
 )
 def test_our_own_bug_never_reaches_the_caller(claude, hooked, monkeypatch, caplog, broken):

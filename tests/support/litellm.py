@@ -13,7 +13,8 @@ MASTER_KEY = "sk-simulated-0123456789abcdef0123456789"
 
 # Without these it downloads files as it starts. It has no telemetry left to turn off.
 _LOCAL = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS")
-_ENVIRONMENT = {f"LITELLM_LOCAL_{name}": "True" for name in (*_LOCAL, "POLICY_TEMPLATES")} | {
+NO_DOWNLOADS = {f"LITELLM_LOCAL_{name}": "True" for name in (*_LOCAL, "POLICY_TEMPLATES")}
+_ENVIRONMENT = NO_DOWNLOADS | {
     "LITELLM_MASTER_KEY": MASTER_KEY,
     "ANTHROPIC_API_KEY": "sk-ant-gateway",
 }
