@@ -3,11 +3,11 @@
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
-from typing import get_args
+from typing import Literal, get_args
 
 import msgspec
 
-from prefixwatch.core.causes import Edit, Switch
+from prefixwatch.core.causes import Edit, Rejection, Switch
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import CacheMiss, Mismatch, RequestWarning
 from prefixwatch.core.frames import is_application
@@ -15,7 +15,11 @@ from prefixwatch.core.frames import is_application
 RECOVER = "prefixwatch.instrument(recover=True)"
 
 # What the code between an application and the SDK can cause.
-_MADE_BY_CODE = {*get_args(Edit), *get_args(Switch), "thinking_stripped", "thinking_modified"}
+_MADE_BY_CODE = {
+    *get_args(Literal[Edit, Switch, Rejection]),
+    "thinking_stripped",
+    "thinking_modified",
+}
 
 
 class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

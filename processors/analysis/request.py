@@ -2,6 +2,7 @@
 
 from prefixwatch.core.causes import NOT_COMPARABLE
 from prefixwatch.core.exchange import Exchange
+from prefixwatch.processors.advice.recipes import advise
 from prefixwatch.processors.analysis import gateway
 from prefixwatch.processors.analysis.binding import warnings
 from prefixwatch.processors.analysis.binding.mismatches import attribute
@@ -28,6 +29,7 @@ def analyse_request(sighting: Exchange, histories: dict[int, History]) -> Step[F
     caller = findings.exchange
     for finding in findings.all:
         finding.call_site, finding.framework = caller.call_site, caller.framework
+        advise(finding, caller)
     return findings
 
 

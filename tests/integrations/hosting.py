@@ -1,4 +1,4 @@
-"""Runs the applications in apps/, each in its frameworks' own environment, against the simulator."""
+"""Runs the applications in apps/ against the simulator, each in its own environment."""
 
 import json
 import os
@@ -46,13 +46,15 @@ def answer(body):
         return Reply([*thought, text(json.dumps(chosen))])
     if "Transfer me" in last and "transfer_to_billing" in tools:
         return Reply([*thought, tool_use("transfer_to_billing")])
+    if "Transfer me" in last and "ask_specialist" in tools:
+        return Reply([*thought, tool_use("ask_specialist", input="What is owed?")])
     if "lookup" in tools and "topic" in last and "tool_result" not in last:
         return Reply([*thought, tool_use("lookup", query=f"topic {len(body['messages'])}")])
     return Reply([*thought, text(f"This is simulated reply {len(body['messages'])}.")])
 
 
 class Host:
-    """One application's process, with the simulator that it calls and the collector of its spans."""
+    """An application's process, the simulator that it calls and the collector of its spans."""
 
     def __init__(self, process, simulator, catcher, log):
         self._process, self._log = process, log

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from tests.support.wire import aws_frame, stream_events
 
@@ -31,7 +31,12 @@ def is_signed(path, headers, body):
     scope, names, signature = _AUTHORIZATION.search(headers["authorization"]).groups()
     lines = [f"{name}:{' '.join(headers[name].split())}" for name in names.split(";")]
     request = "\n".join(["POST", quote(path), "", *lines, "", names, sha256(body).hexdigest()])
-    signed = ["AWS4-HMAC-SHA256", headers["x-amz-date"], scope, sha256(request.encode()).hexdigest()]
+    signed = [
+        "AWS4-HMAC-SHA256",
+        headers["x-amz-date"],
+        scope,
+        sha256(request.encode()).hexdigest(),
+    ]
     key = f"AWS4{AWS_KEYS['AWS_SECRET_ACCESS_KEY']}".encode()
     for part in [*scope.split("/"), "\n".join(signed)]:
         key = hmac.digest(key, part.encode(), "sha256")
@@ -128,7 +133,8 @@ def with_bedrock(simulator):
         def do_POST(self):
             headers = {name.lower(): value for name, value in self.headers.items()}
             body = self.rfile.read(int(headers["content-length"]))
-            status, headers, body = _answer(simulator, self.path, headers, body)
+            path = urlsplit(self.path).path  # a client may send the whole URL
+            status, headers, body = _answer(simulator, path, headers, body)
             self.send_response(status)
             for name, value in (headers | {"content-length": len(body)}).items():
                 self.send_header(name, value)

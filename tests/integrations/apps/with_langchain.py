@@ -13,7 +13,9 @@ def agent_with(feature, fix):
 def talk(agent, asked, **options):
     messages = []
     for question in asked:
-        messages = agent.invoke({"messages": [*messages, ("user", question)]}, **options)["messages"]
+        messages = agent.invoke({"messages": [*messages, ("user", question)]}, **options)[
+            "messages"
+        ]
 
 
 async def talk_async(agent, asked):

@@ -50,7 +50,9 @@ async def talk(current, asked, **config):
 
     session = SQLiteSession("1")
     for question in asked:
-        result = await Runner.run(current, question, session=session, run_config=RunConfig(**config))
+        result = await Runner.run(
+            current, question, session=session, run_config=RunConfig(**config)
+        )
         current = result.last_agent
 
 
@@ -59,13 +61,11 @@ async def reasoning_unset(fix):
 
 
 async def handoff(fix):
-    from agents.extensions.handoff_filters import remove_all_tools
-
-    config = printed(fix, "RunConfig", remove_all_tools=remove_all_tools)
     billing = agent("billing", REASONING, instructions="You settle bills.")
-    triage = agent("triage", REASONING, instructions="You route questions.", handoffs=[billing])
+    triage = agent("triage", REASONING, instructions="You route questions.")
+    arguments = printed(fix, "Agent", tools=triage.tools, specialist=billing)
     first, last = questions(2)
-    await talk(triage, [first, "Transfer me.", last], **config)
+    await talk(triage.clone(**arguments or {"handoffs": [billing]}), [first, "Transfer me.", last])
 
 
 async def tool_output_trimmer(fix):
