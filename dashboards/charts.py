@@ -1,14 +1,15 @@
 """The geometry of the charts over time. Positions are percentages of the plot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from math import floor, log10
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from prefixwatch.processors.reports.model import Period, Report
+from prefixwatch.processors.queries.problem_model import ProblemDetail
+from prefixwatch.processors.reports.model import Report
 
-_MIN_SLOTS = 12
-_LABELS = 5
+_FEWEST_SLOTS, _MOST_SLOTS = 12, 200
+_LABELS = 4
 
 
 class Bar(NamedTuple):
@@ -18,7 +19,7 @@ class Bar(NamedTuple):
     """Of the whole."""
     part: float
     """The height of its lower part."""
-    period: Period
+    point: Any
 
 
 class Chart(NamedTuple):
@@ -27,37 +28,60 @@ class Chart(NamedTuple):
     labels: list[tuple[float, str]]
 
 
+class _Series(Protocol):
+    @property
+    def timeline(self) -> Sequence[Any]: ...
+    @property
+    def step_seconds(self) -> int: ...
+    @property
+    def since(self) -> datetime | None: ...
+    @property
+    def until(self) -> datetime | None: ...
+
+
 def hit_rate_chart(report: Report) -> Chart:
     return _chart(report, 1.0, lambda p: (p.reachable_hit_rate, p.cache_hit_rate))
 
 
-def waste_chart(report: Report) -> Chart:
-    top = _round_up(max((period.wasted_usd for period in report.timeline), default=0))
-    return _chart(report, top, lambda period: (period.wasted_usd, 0))
+def spend_chart(report: Report) -> Chart:
+    top = _round_up(max((period.cost_usd for period in report.timeline), default=0), 0.02)
+    return _chart(report, top, lambda p: (p.cost_usd, p.cost_usd - p.avoidable_usd))
 
 
-def _chart(report: Report, top: float, values: Callable[[Period], tuple[float, float]]) -> Chart:
-    step = report.step_seconds
-    slots = [int(period.start.timestamp()) // step for period in report.timeline]
-    last = max(slots, default=0)
-    first = min([*slots, last - _MIN_SLOTS + 1])
+def failures_chart(problem: ProblemDetail) -> Chart:
+    top = _round_up(max((p.own + p.inherited for p in problem.timeline), default=0), 2)
+    return _chart(problem, top, lambda point: (point.own + point.inherited, point.own))
+
+
+def _chart(series: _Series, top: float, values: Callable[[Any], tuple[float, float]]) -> Chart:
+    """It spans the whole range where bars stay visible, so that a gap in the traffic shows."""
+    step = series.step_seconds
+    slots = [int(point.start.timestamp()) // step for point in series.timeline]
+    end = min(series.until or datetime.now(UTC), datetime.now(UTC))
+    first, last = min(slots, default=0), max(slots, default=0)
+    if (slot := (int(end.timestamp()) - 1) // step) - first < _MOST_SLOTS:
+        last = max(last, slot)
+    if series.since and last - (slot := int(series.since.timestamp()) // step) < _MOST_SLOTS:
+        first = min(first, slot)
+    first = min(first, last - _FEWEST_SLOTS + 1)
     count = last - first + 1
     width = 100 / count
     bars = []
-    for slot, period in zip(slots, report.timeline, strict=True):
-        whole, part = (100 * min(max(value / top, 0), 1) for value in values(period))
-        bars.append(Bar((slot - first) * width, width, whole, part, period))
+    for slot, point in zip(slots, series.timeline, strict=True):
+        whole, part = (100 * min(max(value / top, 0), 1) for value in values(point))
+        bars.append(Bar((slot - first) * width, width, whole, part, point))
     pattern = "%b %d" if step >= 86400 else "%H:%M" if count * step <= 86400 else "%b %d %H:%M"
+    labelled = (first + (2 * at + 1) * count // (2 * _LABELS) for at in range(_LABELS))
     labels = [
         ((slot - first + 0.5) * width, f"{datetime.fromtimestamp(slot * step, UTC):{pattern}}")
-        for slot in range(last - count // (2 * _LABELS), first - 1, -(count // _LABELS + 1))
+        for slot in labelled
     ]
     return Chart(bars, top, labels)
 
 
-def _round_up(value: float) -> float:
+def _round_up(value: float, least: float) -> float:
     """To a number whose half is round too, for the middle grid line."""
-    if value <= 0.02:
-        return 0.02
+    if value <= least:
+        return least
     unit = 10.0 ** floor(log10(value))
     return next(unit * factor for factor in (1, 2, 4, 6, 8, 10) if unit * factor >= value)

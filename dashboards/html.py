@@ -1,23 +1,38 @@
 """Renders the templates that the page and the HTML report share. Every value is escaped."""
 
-from datetime import datetime
+from base64 import b64encode
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.resources import files
 from typing import Any
 
+from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from prefixwatch.core.money import usd
-from prefixwatch.dashboards.charts import hit_rate_chart, waste_chart
+from prefixwatch.dashboards import charts, links, wording
 from prefixwatch.processors.reports.model import Report
+
+_SCRIPT = (files(__package__) / "templates" / "page.js").read_text("utf-8")
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
-    "base-uri 'none'"
+    f"script-src 'sha256-{b64encode(sha256(_SCRIPT.encode()).digest()).decode()}'; base-uri 'none'"
 )
 
 
-def render(template: str, **values: Any) -> str:
-    return _templates.get_template(template).render(values)
+def render(template: str, /, **values: Any) -> str:
+    return _templates.get_template(template).render({"selection": None, "banners": []} | values)
+
+
+def html_response(template: str, status: int = 200, /, **values: Any) -> web.Response:
+    headers = {
+        "Content-Security-Policy": f"{CONTENT_SECURITY_POLICY}; frame-ancestors 'none'",
+        "Cache-Control": "no-cache, private",
+    }
+    text = render(template, **values)
+    return web.Response(text=text, status=status, content_type="text/html", headers=headers)
 
 
 def render_report(report: Report) -> str:
@@ -35,7 +50,23 @@ def _with_code(text: str) -> Markup:
 
 
 def _when(time: datetime) -> str:
-    return f"{time:%b} {time.day}, {time:%H:%M}"
+    time = time.astimezone(UTC)
+    year = "" if time.year == datetime.now(UTC).year else f" {time.year}"
+    return f"{time:%b} {time.day}{year}, {time:%H:%M}"
+
+
+def _ago(time: datetime) -> Markup:
+    """With the exact time as its tooltip."""
+    seconds = (datetime.now(UTC) - time).total_seconds()
+    units = ((36 * 3600, 86400, "days"), (90 * 60, 3600, "hours"), (60, 60, "min"))
+    spans = (f"{seconds / size:.0f} {unit} ago" for least, size, unit in units if seconds > least)
+    return Markup('<time datetime="{}" title="{} UTC">{}</time>').format(
+        time.isoformat(), _when(time), next(spans, "just now")
+    )
+
+
+def _counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
 
 
 _templates = Environment(
@@ -44,16 +75,21 @@ _templates = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    auto_reload=False,
 )
 _templates.filters |= {
     "usd": usd,
     "number": "{:,.0f}".format,
     "percent": "{:.1%}".format,
+    "counted": _counted,
     "when": _when,
+    "ago": _ago,
     "with_code": _with_code,
 }
 _templates.globals |= {
-    "hit_rate_chart": hit_rate_chart,
-    "waste_chart": waste_chart,
+    "charts": charts,
+    "links": links,
+    "wording": wording,
     "policy": CONTENT_SECURITY_POLICY,
+    "script": Markup(_SCRIPT),
 }

@@ -4,7 +4,8 @@ from aiohttp import web
 from markdown_it import MarkdownIt
 
 from prefixwatch.alerts.rules import RULES
-from prefixwatch.dashboards.html import render
+from prefixwatch.dashboards.html import html_response
+from prefixwatch.dashboards.page import error_page
 
 
 def add_runbooks(app: web.Application) -> None:
@@ -12,9 +13,8 @@ def add_runbooks(app: web.Application) -> None:
 
     async def show(request: web.Request) -> web.Response:
         if not (rule := rules.get(request.match_info["slug"])):
-            raise web.HTTPNotFound(text=f"The runbooks are: {', '.join(rules)}.")
+            return error_page(404, "Not found", f"The runbooks are: {', '.join(rules)}.")
         body = MarkdownIt().enable("table").render(rule.runbook)
-        page = render("runbook.html", name=rule.name, body=body)
-        return web.Response(text=page, content_type="text/html")
+        return html_response("runbook.html", name=rule.name, body=body)
 
     app.add_routes([web.get("/runbooks/{slug}", show)])

@@ -42,10 +42,12 @@ def site(tmp_path_factory):
             exchanges_of(captures[5:7], service=AWKWARD),
             exchanges_of(captures[7:], service=AWKWARD, version="2"),
         )
+        mismatch = get(f"{server.url}/api/mismatches").json()["mismatches"][0]
         yield SimpleNamespace(
             url=server.url,
             database=server.database,
             awkward=AWKWARD,
             totals=audited(simulator).totals,
-            incident=get(f"{server.url}/api/mismatches").json()["mismatches"][0]["incident"],
+            incident=mismatch["incident"],
+            problem=mismatch["problem"],
         )

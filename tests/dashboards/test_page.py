@@ -1,97 +1,187 @@
-"""The page and the HTML report, in Chromium."""
+"""The page over HTTP: its addresses, and what it says when things go wrong.
 
-import os
-import shutil
+tests/browser has what needs a browser, or a whole fleet.
+"""
+
+import socket
+from datetime import UTC, datetime
 
 import pytest
-from playwright.sync_api import sync_playwright
+import urllib3
+from aiohttp import web
+from markupsafe import Markup
 
-from prefixwatch.core.money import usd
-from prefixwatch.dashboards.html import render_report
+from prefixwatch.core.server.access import Access
+from prefixwatch.core.server.service import serving
+from prefixwatch.dashboards.page import add_page, routes
 from prefixwatch.dashboards.strips import Gap, strip_columns
 from prefixwatch.processors.analysis.side_by_side import Cell, Row
-from prefixwatch.processors.reports.build import build_report
-from prefixwatch.processors.reports.query import Query
-from tests.support.programs import need
-from tests.support.server import get, serve_process
+from prefixwatch.processors.store.database import open_server
+from prefixwatch.processors.store.findings import timestamp
+from tests.support.history import History
+from tests.support.server import get
 
 
-@pytest.fixture(scope="module")
-def browser():
-    need("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+def text_of(response):
+    main = response.data.decode().partition("<main")[2].partition("</main>")[0]
+    return Markup(f"<main{main}".replace("<", " <")).striptags()
 
 
-@pytest.fixture
-def page(browser):
-    """Fails the test if the page logs an error or asks for anything but a document."""
-    page, noise = browser.new_page(), []
-    page.on("console", lambda message: noise.append(message.text))
-    page.on("request", lambda r: r.is_navigation_request() or noise.append(r.url))
-    yield page
-    page.close()
-    assert noise == []
+def visit(site, path):
+    response = urllib3.request("GET", site.url + path, timeout=60)
+    return response.status, text_of(response)
 
 
-def test_from_the_overview_to_the_changed_block(site, page):
-    page.goto(site.url)
-    assert site.awkward in page.inner_text("#incidents")
-    assert page.locator("img").count() == 0
-    assert usd(site.totals["wasted_usd"]) in page.inner_text("#causes")
-    assert any(bar.is_visible() for bar in page.locator("#waste .column .waste").all())
-
-    page.click("#incidents td.n a")
-    page.click(f"text={site.incident}")
-    assert "Freeze system" in page.inner_text("#fix")
-    produced, replayed = (block.bounding_box() for block in page.locator(".block.changed").all())
-    mark = page.locator("text=first change ↓").bounding_box()
-    assert produced["x"] == replayed["x"]
-    assert produced["x"] < mark["x"] + mark["width"] / 2 < produced["x"] + produced["width"]
-    assert page.locator(".block.lost").count() == 2
+def test_links_from_the_last_release_still_work(site):
+    request = get(f"{site.url}/api/mismatches").json()["mismatches"][0]["request_id"]
+    for path in (
+        f"/incidents/{site.incident}",
+        f"/incidents/{site.incident[:6]}",
+        f"/incidents/{request}",
+        "/incidents?since=7d&cause=system_rerendered&place=system",
+        "/?since=all&version=2",
+        "/runbooks/prefix-binding-mismatch",
+    ):
+        status, text = visit(site, path)
+        assert (status, "system_rerendered" in text or "Mismatch" in text) == (200, True), path
 
 
-def test_choosing_a_service(site, page):
-    page.goto(site.url)
-    page.select_option("select", "plain")
-    page.click("button")
-    assert "No thinking block failed" in page.inner_text("#incidents")
-    assert "thinking_stripped" in page.inner_text("#warnings")
+@pytest.mark.parametrize(
+    ("path", "status", "words"),
+    [
+        ("/nowhere", 404, "There is no page at /nowhere"),
+        ("/incidents/%3Cb%3E", 404, "Nothing stored matches <b>"),
+        ("/problems/p000000000000", 404, "There is no problem p000000000000"),
+        ("/problems/p000000000000.md", 404, "There is no problem"),
+        ("/conversations/ffffffffffffffff", 404, "No request of the conversation"),
+        ("/runbooks/none", 404, "The runbooks are"),
+        ("/search?q=" + "x" * 2000, 404, "Nothing stored matches"),
+        ("/search?q=%00%ff'\\", 404, "Nothing stored matches"),
+        ("/search", 200, "The search takes"),
+        ("/?since=soon", 400, "not a time"),
+        ("/?since=1d&until=2d", 400, "The range is empty"),
+        ("/?page=0", 400, "page should be a number"),
+        ("/?page=999", 200, "system_rerendered"),
+        ("/?state=closed", 400, "state should be one of"),
+        ("/cost?by=colour", 400, "by should be one of"),
+        ("/health?sort=1", 400, "sort should be one of"),
+        ("/cost?cause=ttl_expired", 200, "no filter named cause"),
+        ("/?until=2020-01-01", 200, "No request matches"),
+        ("/?tenant=nobody", 200, "No request matches"),
+        ("/?cause=tail_kept", 200, "No problem matches in 10 requests"),
+        ("/?since=0001-01-01&until=9999-01-01", 200, "system_rerendered"),
+        ("/cost?since=0001-01-01&until=9999-01-01", 200, "Spend by"),
+        ("/cost?by=conversation", 200, "Total"),
+        ("/cost?by=day", 200, "Total"),
+    ],
+)
+def test_an_address_gets_a_proper_answer(site, path, status, words):
+    answer = visit(site, path)
+    assert answer[0] == status
+    assert words in answer[1]
 
 
-def test_light_and_dark(site, page):
-    page.goto(site.url)
-    colours = set()
-    for scheme in ("light", "dark"):
-        page.emulate_media(color_scheme=scheme)
-        colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-    assert len(colours) == 2
+def test_the_api_does_not_answer_with_the_page(site):
+    assert "html" not in get(f"{site.url}/api/nothing").headers["Content-Type"]
 
 
-def test_the_report_is_one_file(site, page, tmp_path):
-    query = Query.parse({"before": "1", "after": "2", "service": site.awkward})
-    file = tmp_path / "report.html"
-    file.write_text(render_report(build_report(site.database, query)), encoding="utf-8")
-    page.goto(file.as_uri())
-    assert site.awkward in page.inner_text("#comparison")
-    assert "system_rerendered" in page.inner_text("#fixes")
+def test_a_problem_outside_the_range_keeps_its_fix_and_shows_no_figures(site):
+    status, text = visit(site, f"/problems/{site.problem}?until=2020-01-01")
+    assert (status, "Freeze system" in text) == (200, True)
+    assert "no failure in this range" in text
+    assert "Failing requests" not in text
 
 
-def test_bad_addresses_name_their_fault(site):
-    missing, bad = get(f"{site.url}/incidents/%3Cb%3E"), get(f"{site.url}/?since=soon")
-    assert (missing.status, bad.status) == (404, 400)
-    assert b"no incident &lt;b&gt;" in missing.data
-    assert b"not a time" in bad.data
+@pytest.mark.parametrize(
+    ("form", "words"),
+    [
+        ({"until": "2020-01-01"}, "has passed"),
+        ({"until": "soon"}, "not a time"),
+        ({"action": "delete"}, "The action should be"),
+    ],
+)
+def test_a_bad_form_is_refused(site, form, words):
+    response = urllib3.request("POST", f"{site.url}/problems/{site.problem}", fields=form)
+    assert response.status == 400
+    assert words in text_of(response)
 
 
-def test_the_empty_page_needs_the_token_and_says_how_to_send_data(tmp_path, browser):
-    environment = os.environ | {"PREFIXWATCH_ADMIN_TOKEN": "secret"}
-    with serve_process(tmp_path / "log", "--data", tmp_path / "data", env=environment) as (_, url):
-        assert get(url).status == 401
-        page = browser.new_page(http_credentials={"username": "any", "password": "secret"})
-        page.goto(url)
-        assert f"PREFIXWATCH_ENDPOINT={url}" in page.inner_text("main")
-        page.close()
+def test_an_unknown_cause_kind_and_outcome_are_shown_as_they_are(site):
+    history = History(site.database, datetime.now(UTC), service="future")
+    new = {"cause": "from_a_later_release", "wasted_usd": None, "made_by": "Trimmer"}
+    history.findings(0, "mismatch", new | {"reason": "new_reason", "outcome": "deferred"})
+    history.findings(0, "cache_miss", new | {"call_site": "bot/main.py:7 in run"})
+    try:
+        listed = visit(site, "/?service=future&since=all")[1]
+        for words in ("new_reason", "1 deferred", "no price", "Trimmer bot/main.py:7 in run"):
+            assert words in listed
+        for (problem,) in site.database.tuples(
+            "SELECT problem FROM problems WHERE service = 'future'"
+        ):
+            assert "Made by Trimmer" in visit(site, f"/problems/{problem}")[1]
+        assert visit(site, "/cost?since=all")[0] == 200
+    finally:
+        site.database.command("DELETE FROM findings WHERE service = 'future'")
+
+
+def test_a_contact_that_refuses_is_on_every_screen(site):
+    def report(error):
+        now = timestamp(site.database.now())
+        row = {"contact": "slack", "time": now, "error": error, "failing_since": now}
+        site.database.insert("contact_states", [row])
+
+    report("404 no_service")
+    for path in ("/", "/cost", "/health", f"/problems/{site.problem}"):
+        assert "Alerts are not reaching slack: 404 no_service" in visit(site, path)[1]
+    report("")
+    assert "not reaching" not in visit(site, "/")[1]
+
+
+def test_low_disk_and_damaged_data_are_on_every_screen(site):
+    row = {"writer": 7, "disk_low": True, "disk_free_bytes": 5 << 20, "damaged_parts": 2}
+    site.database.insert("heartbeats", [row])
+    for path in ("/", "/health", f"/incidents/{site.incident}"):
+        text = visit(site, path)[1]
+        assert "only 5 MiB free" in text
+        assert "Damaged data" in text
+    assert "--retention-days" in visit(site, "/health")[1]
+    site.database.insert("heartbeats", [{"writer": 7, "closed": True}])
+    assert "No low disk or damaged data" in visit(site, "/health")[1]
+
+
+def page_on(database, access=None):
+    app, listener = web.Application(), socket.create_server(("127.0.0.1", 0))
+    add_page(app, database, access or Access())
+    return serving(app, listener), f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def test_a_hung_database_and_a_dead_one_get_a_page(monkeypatch):
+    hung = socket.create_server(("127.0.0.1", 0))  # It takes connections, and never answers.
+    with open_server(f"http://127.0.0.1:{hung.getsockname()[1]}") as database:
+        server, url = page_on(database)
+        with server:
+            with hung, monkeypatch.context() as patch:
+                patch.setattr(routes, "PATIENCE_SECONDS", 0.2)
+                answers = [get(url)]
+            answers.append(get(f"{url}/cost"))
+    assert [answer.status for answer in answers] == [504, 503]
+    assert all("The database is not answering" in text_of(answer) for answer in answers)
+
+
+@pytest.mark.parametrize(
+    ("public_url", "headers", "endpoint"),
+    [
+        ("https://watch.example/", {}, "https://watch.example"),
+        (None, {"X-Forwarded-Proto": "https", "Host": "a.example"}, "https://a.example"),
+        (None, {"Forwarded": "proto=https;host=b.example"}, "https://b.example"),
+    ],
+)
+def test_the_snippet_has_the_address_that_people_use(site, public_url, headers, endpoint):
+    server, url = page_on(site.database, Access(public_url=public_url))
+    with server:
+        text = text_of(get(f"{url}/setup", **headers))
+    assert f"PREFIXWATCH_ENDPOINT= {endpoint} " in text
+    assert "PREFIXWATCH_TOKEN" not in text
 
 
 def test_a_long_conversation_fits_across_the_page():
