@@ -69,7 +69,7 @@ def mismatch_lines(mismatch: Mismatch) -> list[str]:
     outcome = _OUTCOMES[mismatch.outcome].format(blocks=blocks)
     others = [f"{e.path} ({e.cause})" for e in mismatch.edits if e.path != mismatch.first_changed]
     if len(others) > _MAX_CHANGES:
-        others[_MAX_CHANGES:] = [f"and {len(others) - _MAX_CHANGES} more"]
+        others[_MAX_CHANGES:] = ["and more"]
     return labelled(
         [
             ("outcome", f"{outcome}, from {mismatch.block_path}"),

@@ -10,7 +10,7 @@ import pytest
 
 from prefixwatch.collector.builder import Builder, Call, read_content, span_attributes
 from prefixwatch.collector.captures.files import CaptureFiles
-from prefixwatch.collector.export.spans import encode_span
+from prefixwatch.collector.export.spans import otlp_requests
 from prefixwatch.collector.wire.values import as_list, parse
 from prefixwatch.core.exchange import REPORTING_BETA, SPAN_FIELDS, Exchange
 from prefixwatch.core.fingerprints.records import decode, link_id
@@ -31,7 +31,7 @@ def build(request=ASK, response=MESSAGE, status=200, **fields):
     bodies = [x if isinstance(x, bytes) else json.dumps(x).encode() for x in (request, response)]
     call = Call(request_body=bodies[0], response_body=bodies[1], status=status, **fields)
     (exchange,) = Builder("key").build(call)
-    assert encode_span(call, exchange)
+    assert next(otlp_requests([exchange]))
     return exchange
 
 

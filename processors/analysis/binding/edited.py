@@ -2,6 +2,8 @@
 
 from itertools import accumulate
 
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.records import (
     BOUND_BYTES,
     bound_content,
@@ -13,6 +15,8 @@ from prefixwatch.processors.analysis.diff.head_changes import tool_changes
 from prefixwatch.processors.analysis.lookup.history import History
 from prefixwatch.processors.analysis.lookup.links import Links, Step
 from prefixwatch.processors.analysis.lookup.origins import Origin, produced_history
+
+_MOST_ONE_BY_ONE = 8
 
 
 def edited_blocks(request: History, origins: dict[int, Origin], links: Links) -> Step[set[int]]:
@@ -29,7 +33,10 @@ def edited_blocks(request: History, origins: dict[int, Origin], links: Links) ->
         or origins[at].producer.billing_line != request.exchange.billing_line
     }
     while undecided:
-        for at, differs in (yield from _compare_newest(request, undecided, links)).items():
+        decided = yield from _compare_newest(request, undecided, links)
+        if len(decided) == 1 and len(undecided) > _MOST_ONE_BY_ONE:
+            decided |= yield from _bisect(request, sorted(undecided)[:-1], links)
+        for at, differs in decided.items():
             del undecided[at]
             if not differs:
                 edited.remove(at)
@@ -59,12 +66,9 @@ def _compare_newest(
     One comparison serves them all, or a long kept tail would take quadratic time.
     """
     newest = max(origins)
-    link = request.links[newest]
-    producer = yield from links.producer(link)
-    produced = producer and (yield from produced_history(request, producer, links))
-    if not producer or not produced or (end := produced.position_of(link)) is None:
+    if not (compared := (yield from _compare(request, newest, links))):
         return {newest: False}
-    changes = content_changes(produced, end, request, newest)
+    producer, produced, changes = compared
     if not changes:
         first = None
     elif changes[0].path.startswith("tools") and request.loaded_tools(newest):
@@ -82,6 +86,32 @@ def _compare_newest(
         for at, origin in origins.items()
         if there[at] in same or origin.producer.key in in_thread
     } | {newest: bool(changes)}
+
+
+def _bisect(request: History, positions: list[int], links: Links) -> Step[dict[int, bool]]:
+    """For a history that changes on every turn, where no two blocks share a comparison.
+
+    Comparing each would take quadratic time. So this finds the first edited block by halving, and
+    takes the later ones to be edited too.
+    """
+    low, high = 0, len(positions)
+    while low < high:
+        middle = (low + high) // 2
+        compared = yield from _compare(request, positions[middle], links)
+        low, high = (low, middle) if compared and compared[-1] else (middle + 1, high)
+    return {at: index >= low for index, at in enumerate(positions)}
+
+
+def _compare(
+    request: History, at: int, links: Links
+) -> Step[tuple[Exchange, History, list[Change]] | None]:
+    """A block's producer, that producer's whole history, and what has changed before the block."""
+    link = request.links[at]
+    producer = yield from links.producer(link)
+    produced = producer and (yield from produced_history(request, producer, links))
+    if not producer or not produced or (end := produced.position_of(link)) is None:
+        return None
+    return producer, produced, content_changes(produced, end, request, at)
 
 
 def _loaded_tool_edited(request: History, origins: dict[int, Origin]) -> set[int]:

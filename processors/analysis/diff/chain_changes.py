@@ -43,9 +43,9 @@ def misplaced(old: History, old_end: int, new: History, new_end: int) -> Change 
     """
     if _user_blocks(old, old_end) == _user_blocks(new, new_end):
         return None
-    earlier = [old.links[at] for at in _chain(old, old_end)]
-    if earlier and new.thinking_links.keys().isdisjoint(earlier) and new_end < old_end:
-        return None  # The oldest turns were cut from a conversation that repeats itself.
+    earlier = _chain(old, old_end)
+    if earlier and old.links[earlier[-1]] not in new.thinking_links and new_end < old_end:
+        return None  # Turns were cut from a conversation that repeats itself.
     said = old.content()
     if new.content()[: len(said)] != said:
         return None

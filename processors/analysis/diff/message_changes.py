@@ -5,7 +5,7 @@ into messages. Each stretch that differs is then read message by message.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, compress
+from itertools import accumulate, compress, islice
 
 from msgspec.structs import replace
 
@@ -17,6 +17,9 @@ from prefixwatch.processors.analysis.diff.alignment import DISTINCTIVE_BYTES, co
 from prefixwatch.processors.analysis.diff.sides import Part, Side, sides
 from prefixwatch.processors.analysis.diff.stretches import stretches
 from prefixwatch.processors.analysis.lookup.history import History
+
+MOST_CHANGES = 100
+"""A client that renders every message anew changes thousands, and the first few say it all."""
 
 
 def message_changes(old: History, old_end: int, new: History, new_end: int) -> list[Change]:
@@ -58,7 +61,7 @@ def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Cha
     shared = min(len(produced), len(new.summarized))
     if shared and new.compactions[-1] < new_end and produced[:shared] == new.summarized[:shared]:
         return _past_summary(old, before, new, after)
-    return list(_Diff(*sides(old, before, new, after)).changes())
+    return list(islice(_Diff(*sides(old, before, new, after)).changes(), MOST_CHANGES))
 
 
 def _past_summary(old: History, before: range, new: History, after: range) -> list[Change]:

@@ -3,12 +3,14 @@
 import copy
 import json
 import re
+from unittest.mock import Mock
 
 import anthropic
 import pytest
 from msgspec.structs import replace
 
 from prefixwatch.auditing.audit import find
+from prefixwatch.processors.analysis.binding import edited
 from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.lookup.model_rules import can_read, load_rules, runs_check
 from prefixwatch.processors.analysis.lookup.pool import MemoryPool
@@ -62,6 +64,21 @@ def test_a_new_edit_in_a_broken_conversation_is_named_on_its_turn(simulator, fie
     old, new = ("system_rerendered", 1), ("message_edited", 3)
     assert [(m["cause"], m["producer_line"]) for m in found] == [old, old, new, old]
     assert len({m["incident"] for m in found}) == 1
+
+
+def test_a_long_compacted_conversation_is_not_compared_block_by_block(simulator, monkeypatch):
+    simulator.enforced = False
+    summary = {"role": "assistant", "content": [{"type": "compaction", "content": "So far"}]}
+    chat = Chat(simulator, model="claude-fable-5-1", betas=(), messages=[user("Hi"), summary])
+    chat.turns(12)
+    for turn in range(40):
+        chat.messages[-2] = user(f"Reworded {turn}")
+        failures = chat.turn().failures
+    exchanges, compare = exchanges_of(simulator.captures), Mock(wraps=edited.content_changes)
+    monkeypatch.setattr(edited, "content_changes", compare)
+    [mismatch] = analyse(exchanges[-1:], MemoryPool(exchanges))[0].mismatches
+    assert (mismatch.block_path, mismatch.blocks) == (failures[0].path, 40)
+    assert compare.call_count < 10
 
 
 def test_a_second_summary_with_the_same_acknowledgement(simulator):
