@@ -1,4 +1,4 @@
-"""What the four dashboards share: filters, links, deploy markers and three kinds of panel."""
+"""What the dashboards share: filters, links, deploy markers and three kinds of panel."""
 
 import re
 from typing import Any, Literal
@@ -8,20 +8,22 @@ from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
 
-from prefixwatch.core.server.grafana import FOLDER, INCIDENT, datasource, sql_target
-from prefixwatch.dashboards.grafana.sql import ALL, DIMENSIONS, IN_RANGE, chosen
+from prefixwatch.core.dimensions import COARSE
+from prefixwatch.core.server.grafana import FOLDER, INCIDENT, PROBLEM, datasource, sql_target
+from prefixwatch.dashboards.grafana.sql import ALL, IN_RANGE, chosen
 
 DOLLARS, SHARE, COUNT = "currencyUSD", "percentunit", "short"
 
 # The text of an annotation is shown as HTML.
 _DEPLOYS = f"""
     SELECT min(r.time) AS time, encodeXMLComponent(concat(service, ' ', version)) AS text
-    FROM db.usage_rollup AS r WHERE version != '' AND {chosen("service")}
+    FROM db.usage_rollup AS r WHERE version != '' AND {chosen("service", "environment")}
     GROUP BY service, version HAVING $__timeFilter(time) ORDER BY time
 """
-_INCIDENT_LINK = {
-    "title": "Open the incident",
-    "url": f"/d/{INCIDENT}?var-incident=${{__value.raw}}&${{__url_time_range}}",
+_STATE_COLOURS = {
+    "red": ("regressed", "failing"),
+    "orange": ("open", "silent", "errors"),
+    "green": ("resolved", "ok"),
 }
 
 _Panel = stat.Panel | table.Panel | timeseries.Panel
@@ -35,6 +37,11 @@ class _Target(Builder[Any]):
 
     def build(self) -> dict[str, Any]:
         return self._target
+
+
+def _link(variable: str, uid: str) -> dict[str, str]:
+    url = f"/d/{uid}?var-{variable}=${{__value.raw}}&${{__url_time_range}}"
+    return {"title": f"Open the {variable}", "url": url}
 
 
 class Board:
@@ -56,7 +63,7 @@ class Board:
             .link(others.tags([FOLDER]).include_vars(True).keep_time(True))
             .annotation(deploys.datasource(self._source).target(self._target(_DEPLOYS, "table")))
         )
-        for name in DIMENSIONS:
+        for name in COARSE:
             self.dashboard.with_variable(self._filter(name))
 
     def stat(
@@ -67,7 +74,7 @@ class Board:
         panel = (
             stat.Panel()
             .unit(unit)
-            .no_value("-")
+            .no_value("no price" if unit == DOLLARS else "-")
             .graph_mode(options.BigValueGraphMode.NONE)
             .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
             .thresholds(dashboard.ThresholdsConfig().steps(steps))
@@ -91,12 +98,21 @@ class Board:
         self._add(panel, title, self._target(sql, "timeseries"), 12, 8)
 
     def table(self, title: str, sql: str, *, height: int = 9, width: int = 24) -> None:
-        """Columns that end in `_usd` or `_rate` get their unit, and incident ids a link."""
-        panel = table.Panel().inspect(True)
+        """Columns that end in `_usd` or `_rate` get their unit, ids a link and states a colour."""
+        panel = table.Panel().inspect(True).filterable(True)
+        colours = {
+            state: {"color": colour}
+            for colour, states in _STATE_COLOURS.items()
+            for state in states
+        }
         for pattern, name, value in (
             (".*_usd", "unit", DOLLARS),
             (".*_rate", "unit", SHARE),
-            ("(latest_)?incident", "links", [_INCIDENT_LINK]),
+            (".*_usd", "noValue", "no price"),
+            ("incident", "links", [_link("incident", INCIDENT)]),
+            ("problem", "links", [_link("problem", PROBLEM)]),
+            ("state", "mappings", [{"type": "value", "options": colours}]),
+            ("state", "custom.cellOptions", {"type": "color-text"}),
         ):
             panel.override_by_regexp(f"/^{pattern}$/", [models.DynamicConfigValue(name, value)])
         self._add(panel, title, self._target(sql, "table"), width, height)

@@ -5,7 +5,7 @@ absence of findings says nothing until this has been looked at.
 """
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -21,7 +21,7 @@ State = Literal["failing", "silent", "errors", "ok"]
 
 FEWEST_FAILURES = 3
 ERROR_SHARE = 0.1
-SHORTEST_SILENCE, LONGEST_PAUSE = timedelta(hours=1), timedelta(days=2)
+SHORTEST_SILENCE, LONGEST_PAUSE = 3600, 2 * 86400
 
 
 class Service(Struct, kw_only=True):
@@ -29,7 +29,7 @@ class Service(Struct, kw_only=True):
 
     service: str
     environment: str
-    state: State = "ok"
+    state: State
     last_seen: datetime
     last_success: datetime | None
     last_failure: datetime | None
@@ -44,34 +44,48 @@ class Service(Struct, kw_only=True):
     """Such as `401 authentication_error`."""
 
 
+def services_sql(view: str, period: str, scope: str) -> str:
+    """Grafana runs it too. `period` and `scope` are conditions, in which the view is called `r`.
+
+    A service that rests every night is not silent at night, so its own pauses set the limit.
+    """
+    return f"""
+        SELECT service, environment,
+            multiIf(
+                now() - last_seen > {BUCKET_SECONDS}
+                    + least(greatest(2 * longest_pause, {SHORTEST_SILENCE}), {LONGEST_PAUSE}),
+                'silent',
+                last_success IS NULL OR (last_success < last_seen AND failed >= {FEWEST_FAILURES}),
+                'failing',
+                failed >= {FEWEST_FAILURES} AND failed >= {ERROR_SHARE} * requests, 'errors',
+                'ok'
+            ) AS state,
+            last_seen, last_success, last_failure, latest AS version,
+            requests, failed, without_beta, unpriced_requests
+        FROM (
+            WITH ({period}) AS shown
+            SELECT service, environment, max(time) AS last_seen, argMax(r.version, time) AS latest,
+                maxIfOrNull(time, r.failed < r.requests) AS last_success,
+                maxIfOrNull(time, r.failed > 0) AS last_failure,
+                sumIf(r.requests, shown) AS requests, sumIf(r.failed, shown) AS failed,
+                sumIf(r.without_beta, shown) AS without_beta,
+                sumIf(r.unpriced_requests, shown) AS unpriced_requests,
+                3600 * arrayMax(arrayDifference(arraySort(
+                    groupUniqArray(intDiv(toUInt32(time), 3600))))) AS longest_pause
+            FROM {view} AS r WHERE {scope} GROUP BY service, environment
+        )
+    """
+
+
 def list_services(database: Database, query: Query, exact: bool = True) -> list[Service]:
     """Every service that the filters have ever matched, even one with no request in the range.
 
     Without `exact`, which costs a second query, times are those of five-minute buckets, and
     `provider` and `last_error` are empty.
     """
-    rows = database.rows(
-        f"""
-        WITH ({query.period}) AS shown
-        SELECT service, environment, max(time) AS last_seen, argMax(r.version, time) AS latest,
-            maxIfOrNull(time, r.failed < r.requests) AS last_success,
-            maxIfOrNull(time, r.failed > 0) AS last_failure,
-            sumIf(r.requests, shown) AS requests, sumIf(r.failed, shown) AS failed,
-            sumIf(r.without_beta, shown) AS without_beta,
-            sumIf(r.unpriced_requests, shown) AS unpriced_requests,
-            arrayMax(arrayDifference(arraySort(groupUniqArray(intDiv(toUInt32(time), 3600)))))
-                AS longest_pause
-        FROM {usage_view(database, query)} AS r WHERE {query.scope}
-        GROUP BY service, environment ORDER BY service, environment
-        """,
-        **query.parameters,
-    )
-    services, now = [], datetime.now(UTC)
-    for row in rows:
-        pause = timedelta(hours=row.pop("longest_pause"))
-        service = Service(version=row.pop("latest"), **row)
-        service.state = _state(service, now, pause)
-        services.append(service)
+    sql = services_sql(usage_view(database, query), query.period, query.scope)
+    rows = database.rows(f"{sql} ORDER BY service, environment", **query.parameters)
+    services = [Service(**row) for row in rows]
     if exact and services:
         _add_latest_requests(database, query, services)
     return services
@@ -83,19 +97,6 @@ def dimension_values(database: Database) -> list[dict[str, str]]:
     return database.rows(
         f"SELECT {names} FROM usage_rollup GROUP BY {names} ORDER BY max(time) DESC, {names}"
     )
-
-
-def _state(service: Service, now: datetime, longest_pause: timedelta) -> State:
-    # A service that rests every night is not silent at night, so its own pauses set the limit.
-    usual = min(max(2 * longest_pause, SHORTEST_SILENCE), LONGEST_PAUSE)
-    if now - service.last_seen > usual + timedelta(seconds=BUCKET_SECONDS):
-        return "silent"
-    latest_all_failed = service.last_success != service.last_seen
-    if service.last_success is None or (latest_all_failed and service.failed >= FEWEST_FAILURES):
-        return "failing"
-    if service.failed >= max(FEWEST_FAILURES, ERROR_SHARE * service.requests):
-        return "errors"
-    return "ok"
 
 
 def _add_latest_requests(database: Database, query: Query, services: Sequence[Service]) -> None:

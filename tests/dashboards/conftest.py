@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from prefixwatch.processors.store.findings import timestamp
 from prefixwatch.serving.server import run_server
 from prefixwatch.simulator import Simulator
 from prefixwatch.sources.storage import Storage
@@ -38,10 +39,14 @@ def site(tmp_path_factory):
     with run_server(Storage(tmp_path_factory.mktemp("data"))) as server:
         feed(
             server.pipeline,
-            exchanges_of(captures[:5], service="plain"),
+            exchanges_of(captures[:5], service="plain", environment="staging"),
             exchanges_of(captures[5:7], service=AWKWARD),
-            exchanges_of(captures[7:], service=AWKWARD, version="2"),
+            exchanges_of(
+                captures[7:], service=AWKWARD, version="2", call_site="bot/main.py:7 in run"
+            ),
         )
+        contact = {"contact": "webhook", "time": timestamp(server.database.now())}
+        server.database.insert("contact_states", [contact])
         mismatch = get(f"{server.url}/api/mismatches").json()["mismatches"][0]
         yield SimpleNamespace(
             url=server.url,

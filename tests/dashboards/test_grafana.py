@@ -4,8 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from prefixwatch.core.dimensions import COARSE
 from prefixwatch.dashboards.grafana import dashboards
-from prefixwatch.dashboards.grafana.sql import ALL
+from prefixwatch.dashboards.grafana.sql import ALL, WASTE
+from prefixwatch.processors.queries.actions import reopen, resolve, snooze
+from prefixwatch.processors.queries.problems import ProblemQuery, list_problems
 from tests.support.grafana.macros import expand, field_kind, run
 
 BOARDS = dashboards("my-source", "prefixwatch")
@@ -18,7 +21,8 @@ PANELS = {
 
 def query(site, sql, **chosen):
     now = datetime.now(UTC)
-    variables = {"service": ALL, "version": ALL, "model": ALL, "incident": site.incident} | chosen
+    own = {"incident": site.incident, "problem": site.problem, "state": "unresolved"}
+    variables = dict.fromkeys(COARSE, ALL) | own | chosen
     names, types, rows = run(
         site.database,
         expand(sql, now - timedelta(hours=6), now + timedelta(minutes=1), variables, 300),
@@ -63,8 +67,10 @@ def test_a_panel_gets_the_shape_it_needs(site, board, title):
 @pytest.mark.parametrize(
     ("board", "title", "everything", "awkward"),
     [
-        ("overview", "Incidents", 1, 1),
-        ("overview", "Mismatches", 3, 3),
+        ("overview", "Unresolved problems", 2, 1),
+        ("overview", "Regressed", 0, 0),
+        ("problem", "Failing requests", 3, 3),
+        ("problem", "Failures by version", 3, 3),
         ("overview", "Rejected requests", 0, 0),
         ("overview", "Requests", 10, 5),
         ("overview", "Mismatches by cause", 3, 3),
@@ -88,7 +94,7 @@ def test_counts(site, board, title, everything, awkward):
 @pytest.mark.parametrize(
     ("board", "title", "total"),
     [
-        ("overview", "Cache hit rate", "cache_hit_rate"),
+        ("problem", "Wasted", "wasted_usd"),
         ("overview", "Wasted", "wasted_usd"),
         ("incident", "Wasted", "wasted_usd"),
         ("cost", "Wasted", "wasted_usd"),
@@ -115,6 +121,7 @@ def test_the_cost_tables(site):
 
 def test_the_filters_narrow_and_stay_text(site):
     assert value(site, "overview", "Requests", service=site.awkward, version="2") == 3
+    assert value(site, "overview", "Requests", environment="staging") == 5
     assert value(site, "overview", "Requests", model="claude-new-9") == 2
     assert value(site, "overview", "Requests", service="x\\') OR 1=1 --") == 0
 
@@ -129,6 +136,7 @@ def test_variables_and_deploy_markers(site, uid):
     }
     assert options == {
         "service": [site.awkward, "plain"],
+        "environment": ["staging"],
         "version": ["1", "2"],
         "model": ["claude-fable-5-2", "claude-new-9"],
     }
@@ -138,10 +146,49 @@ def test_variables_and_deploy_markers(site, uid):
     assert "<" not in markers[0]["text"]
 
 
+def test_problems_have_the_figures_and_the_states_of_the_page(site):
+    def listed(state):
+        return [row["problem"] for row in rows(site, "overview", "Problems", state=state)]
+
+    fields = ("state", "severity", "service", "cause", "requests", "wasted_usd", "call_site", "fix")
+    problems = list_problems(site.database, ProblemQuery()).problems
+    shown = rows(site, "overview", "Problems")
+    assert [[row[name] for name in ("problem", *fields)] for row in shown] == [
+        [getattr(problem, name) for name in ("id", *fields)] for problem in problems
+    ]
+    assert shown[0]["versions"] == "2 (3)"
+    snooze(site.database, site.problem, datetime.now(UTC) + timedelta(hours=1))
+    assert listed("snoozed") == [site.problem]
+    resolve(site.database, site.problem)
+    assert (listed("resolved"), site.problem in listed("unresolved")) == ([site.problem], False)
+    reopen(site.database, site.problem)
+
+
+def test_a_problem_shows_its_code_and_its_versions(site):
+    lines = rows(site, "problem", "The problem and its fix, whatever the range")
+    summary = {row["what"]: row["value"] for row in lines}
+    assert summary["called from"] == "bot/main.py:7 in run"
+    assert "Freeze `system`" in summary["fix"]
+    versions = rows(site, "problem", "Versions")
+    assert sorted((v["version"], v["requests"], v["own"] + v["inherited"]) for v in versions) == [
+        ("1", 2, 0),
+        ("2", 3, 3),
+    ]
+
+
+@pytest.mark.parametrize("problem", ["", "p", "x') OR 1=1 --"])
+def test_text_that_is_no_problems_id_shows_nothing(site, problem):
+    assert value(site, "problem", "Failing requests", problem=problem) == 0
+
+
+def test_unpriced_waste_is_not_zero(site):
+    sql = f"SELECT {WASTE} AS value FROM (SELECT arrayJoin(%s) AS wasted_usd) AS r"
+    amounts = ("[0, NULL]", "[0.5, NULL]", "emptyArrayFloat64()")
+    assert [query(site, sql % each)[0][0]["value"] for each in amounts] == [None, 0.5, 0]
+
+
 def test_the_incident_shows_its_place_and_turns(site):
-    [group] = rows(site, "overview", "Incidents by cause and place")
-    assert (group["place"], group["requests"]) == ("system", 3)
-    assert group["latest_incident"] == site.incident
+    assert rows(site, "problem", "The latest 100 failing requests")[0]["incident"] == site.incident
     summary = {row["what"]: row["value"] for row in rows(site, "incident", "The edit and its fix")}
     assert (summary["first changed"], summary["cause"]) == ("system", "system_rerendered")
     assert [row["place"] for row in rows(site, "incident", "Changed places")] == ["system"]
