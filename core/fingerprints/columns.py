@@ -11,7 +11,14 @@ from functools import cache
 from itertools import compress
 from typing import Self
 
-from prefixwatch.core.fingerprints.records import RECORD, ROLE, Block, unpack
+from prefixwatch.core.fingerprints.records import (
+    IGNORED,
+    RECORD,
+    ROLE,
+    STARTS_MESSAGE,
+    Block,
+    unpack,
+)
 
 Mask = bytes
 """A byte for each block: 1 where it is meant, else 0."""
@@ -20,6 +27,7 @@ _STRIDE = RECORD.size
 _KIND, _FLAGS = 0, 1
 _SIZE, _DIGEST, _ORDER, _EXTRA = range(2, 6), range(6, 11), range(11, 13), range(13, 21)
 _ROLES = bytes(flags & ROLE for flags in range(256))
+_STRUCTURE = bytes(flags & (ROLE | STARTS_MESSAGE | IGNORED) for flags in range(256))
 
 
 class Blocks:
@@ -57,6 +65,10 @@ class Blocks:
 
     def total_size(self) -> int:
         return sum(sum(self._records[at::_STRIDE]) << 8 * byte for byte, at in enumerate(_SIZE))
+
+    def shape(self, stop: int) -> bytes:
+        """All that binding sees of the blocks before `stop`, other than their content."""
+        return self.kinds[:stop] + self.flags[:stop].translate(_STRUCTURE)
 
     def digests(self) -> tuple[int, ...]:
         return self._numbers(_DIGEST)

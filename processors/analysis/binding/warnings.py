@@ -78,12 +78,11 @@ def owed_thinking(producer: Exchange) -> list[int]:
 
 def modified_text(earlier: History, request: History) -> int | None:
     """The position of the first thinking block whose text is not what `earlier` has for it."""
-    before, after = earlier.digests, request.digests
-    for at in request.thinking:
-        there = earlier.thinking_links.get(request.links[at])
+    before, after, positions = earlier.digests, request.digests, earlier.thinking_links
+    for link, at in request.thinking_links.items():
         if (
-            there is not None
-            and before[there] != after[at]
+            link in positions
+            and before[there := positions[link]] != after[at]
             and earlier.blocks[there].digest != request.blocks[at].digest  # not just its role
         ):
             return at

@@ -6,6 +6,7 @@ into messages. Each stretch that differs is then read message by message.
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, compress, islice
+from operator import ne
 
 from msgspec.structs import replace
 
@@ -55,6 +56,8 @@ def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Cha
     # If the client left a compaction block out, that is the change to show.
     before = range(old.start(old_end) if compacted else 0, old_end)
     after = range(new.start(new_end), new_end)
+    if not compacted and (changes := _results_replaced(old, new, old_end, new_end)) is not None:
+        return changes
     produced = old.content(before.start, old_end)
     if produced == new.content(after.start, new_end):
         return []
@@ -62,6 +65,25 @@ def _compare(old: History, old_end: int, new: History, new_end: int) -> list[Cha
     if shared and new.compactions[-1] < new_end and produced[:shared] == new.summarized[:shared]:
         return _past_summary(old, before, new, after)
     return list(islice(_Diff(*sides(old, before, new, after)).changes(), MOST_CHANGES))
+
+
+def _results_replaced(
+    old: History, new: History, old_end: int, new_end: int
+) -> list[Change] | None:
+    """The changes, if every block kept its position and only tool results have new content.
+
+    That is the commonest edit of all, and it needs no alignment. None for any other edit.
+    """
+    if old_end != new_end or old.blocks.shape(old_end) != new.blocks.shape(new_end):
+        return None
+    before, after = old.identities, new.identities
+    differing = list(compress(range(old_end), map(ne, before, after)))
+    if any(old.blocks.kinds[at] != Kind.TOOL_RESULT for at in differing):
+        return None
+    gone, come = {before[at] for at in differing}, {after[at] for at in differing}
+    if not (gone.isdisjoint(after) and come.isdisjoint(before)):
+        return None  # They may have moved.
+    return [block_causes.edited(old.item(at), new.item(at)) for at in differing[:MOST_CHANGES]]
 
 
 def _past_summary(old: History, before: range, new: History, after: range) -> list[Change]:
