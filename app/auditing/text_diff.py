@@ -37,15 +37,22 @@ def text_diffs(edits: Sequence[Edit], reread: Reread) -> Iterator[list[str]]:
         paths[failing].add(change.path)
     texts = {}
     for source, call in reread(paths):
-        request, reply = read_content(call)
-        if isinstance(messages := request.get("messages"), list):
-            messages.append({"role": "assistant", "content": reply.get("content")})
+        if content := whole_content(call):
             for path in paths[source]:
                 with suppress(RecursionError):
-                    texts[source, path] = _text(_at(request, path)) if path else ""
+                    texts[source, path] = _text(value_at(content, path))
     for change, producer, failing in edits:
         old, new = texts.get((producer, change.produced_path)), texts.get((failing, change.path))
         yield [] if old is None or new is None else _diff(old, "" if change.removed else new)
+
+
+def whole_content(call: Call) -> dict[str, Any]:
+    """The request, with the reply as its last message. Empty if it cannot be read."""
+    request, reply = read_content(call)
+    if not isinstance(messages := request.get("messages"), list):
+        return {}
+    messages.append({"role": "assistant", "content": reply.get("content")})
+    return request
 
 
 def _diff(old: str, new: str) -> list[str]:
@@ -67,7 +74,9 @@ def _around_change(old: str, new: str) -> tuple[list[str], list[str]]:
     return before[:_MAX_COMPARED_LINES], after[:_MAX_COMPARED_LINES]
 
 
-def _at(value: Any, path: str) -> Any:
+def value_at(value: Any, path: str | None) -> Any:
+    if not path:
+        return None
     for step in path.split("."):
         if isinstance(value, dict):
             value = value.get(step)

@@ -12,12 +12,14 @@ from msgspec.structs import replace
 from prefixwatch.auditing.audit import KEY, Audit, find
 from prefixwatch.collector.builder import read_content
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.exchanges import Captured, note_missing_beta
+from prefixwatch.collector.captures.built import note_missing_beta
+from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.position import Position
 from prefixwatch.collector.wire.values import dig
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.core.fingerprints.records import THINKING_KINDS, TOOL_CALL_KINDS, decode, encode
+from prefixwatch.processors.advice.recipes import advise
 from prefixwatch.processors.analysis.lookup.history import History
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.testing.unsigned import Replies
@@ -28,12 +30,7 @@ _REFUSED = ("thinking_modified", "signature_corrupted")
 
 def judge(calls: Mapping[Position, Call]) -> Audit:
     """The calls are in the order in which they ended."""
-    # A test may freeze the clock, and give every response the same request id.
-    distinct = (
-        (source, replace(call, time_ns=0, identity=source.file, response_headers={}))
-        for source, call in calls.items()
-    )
-    captured = Captured(distinct, KEY)
+    captured = Captured(((at, _distinct(call, at)) for at, call in calls.items()), KEY)
     exchanges = [x for x in captured.exchanges if x.operation != "stand_in"]
     reused = _reused_links(exchanges)
     exchanges = [_strictly(exchange, reused) for exchange in exchanges]
@@ -45,10 +42,21 @@ def judge(calls: Mapping[Position, Call]) -> Audit:
         if not findings.mismatches and (mismatch := replies.check(exchange)):
             request, _ = read_content(calls[captured.source(exchange)])
             if dig(request, "thinking", "type") != "disabled":
+                mismatch.call_site, mismatch.framework = exchange.call_site, exchange.framework
+                advise(mismatch, exchange)
                 findings.mismatches.append(mismatch)
                 found[exchange.key] = findings
         replies.add(exchange)
     return Audit(captured, sorted(found.values(), key=lambda findings: order(findings.exchange)))
+
+
+def _distinct(call: Call, position: Position) -> Call:
+    """A test may freeze the clock, and give every response the same request id and message id."""
+    # With LiteLLM's `User-Agent`, a call would be known by its message id.
+    headers = {name: x for name, x in call.request_headers.items() if name != "user-agent"}
+    return replace(
+        call, time_ns=0, identity=position.file, request_headers=headers, response_headers={}
+    )
 
 
 def is_fatal(findings: Findings) -> bool:

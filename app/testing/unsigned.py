@@ -125,4 +125,5 @@ def _mismatch(path: str, changes: list[Change], producer: Exchange) -> Mismatch:
         changes=[change.path for change in changes],
         edits=changes,
         producer_key=producer.key,
+        producer_call_site=producer.call_site,
     )

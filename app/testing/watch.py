@@ -1,27 +1,26 @@
 """Collects the calls that a test makes, and fails it for an edit."""
 
-import sys
-import sysconfig
-import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from msgspec.structs import replace
 
+from prefixwatch.auditing.audit import Audit
+from prefixwatch.auditing.text_diff import value_at, whole_content
 from prefixwatch.auditing.text_report import finding_lines
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.position import Position
 from prefixwatch.collector.hook import attempt, watching
+from prefixwatch.testing.edit_sites import EditSites
 from prefixwatch.testing.judge import is_fatal, judge
 from prefixwatch.text.findings import printable
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+MAX_EDIT_SITES = 10
 NO_CALL = (
-    "prefixwatch saw no call to Claude, so it checked nothing. It sees what the Anthropic SDK or "
-    "boto3 sends from this process. A Mock in place of the client or of `messages.create` sends "
-    "nothing: mock the HTTP transport instead, or use a cassette or prefixwatch.simulator."
+    "prefixwatch saw no call to Claude, so it checked nothing. It sees what the Anthropic SDK, "
+    "LiteLLM or boto3 sends from this process. A Mock in place of the client or of its methods "
+    "sends nothing: mock the HTTP transport instead, or use a cassette or prefixwatch.simulator."
 )
 
 
@@ -36,20 +35,25 @@ class HistoryWarning(UserWarning):
 class Watch:
     def __init__(self) -> None:
         self.calls: dict[Position, Call] = {}
+        self._edit_sites = EditSites()
 
     def start(self) -> None:
         watching.attach(self._add)
+        self._edit_sites.start()
 
     def stop(self) -> None:
+        self._edit_sites.stop()
         watching.detach(self._add)
 
     def failure(self, expect_calls: bool = True) -> str:
         """Why the test should fail, or nothing. Lesser faults become warnings."""
         attempt.finish_open_streams()
+        self._edit_sites.stop_tracing()
         calls = self.calls.copy()
         if not calls:
             return NO_CALL if expect_calls else ""
         audit = judge(calls)
+        self._find_edit_sites(audit, calls)
         lines = finding_lines(audit, lambda sources: [(x, calls[x]) for x in sources])
         report = printable("\n".join(lines)).rstrip()
         if any(map(is_fatal, audit.findings)):
@@ -64,8 +68,18 @@ class Watch:
             if failure := self.failure(expect_calls=False):
                 error.add_note(f"\nprefixwatch: {failure}")
 
+    def _find_edit_sites(self, audit: Audit, calls: dict[Position, Call]) -> None:
+        for (failing, mismatch), *_ in audit.incidents()[:MAX_EDIT_SITES]:
+            change = next((x for x in mismatch.edits if x.path == mismatch.first_changed), None)
+            if change and not change.removed and (producer := audit.producer(mismatch)):
+                before = value_at(whole_content(calls[producer]), change.produced_path)
+                after = value_at(whole_content(calls[failing]), change.path)
+                mismatch.edit_site = self._edit_sites.find(calls[failing], before, after)
+
     def _add(self, call: Call) -> None:
-        name = f"call {len(self.calls) + 1}{_caller()}"
+        self._edit_sites.start_tracing()
+        line = call.call_site.partition(" in ")[0].rpartition("/")[2]
+        name = f"call {len(self.calls) + 1}" + (line and f" ({line})")
         # Threads may count alike, and a second name is better than a lost call.
         copy = replace(call)
         while self.calls.setdefault(Position(name, 0), copy) is not copy:
@@ -91,11 +105,3 @@ def check_history() -> Iterator[None]:
             raise HistoryError(failure)
     finally:
         watch.stop()
-
-
-def _caller() -> str:
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
-        if not file.startswith(_LIBRARIES) and not module.startswith("prefixwatch."):
-            return f" ({Path(file).name}:{line})"
-    return ""

@@ -21,6 +21,8 @@ _REQUEST_HEADERS = ("anthropic-beta", "anthropic-version", "user-agent")
 _LAST_EVENT = b"event: message_stop\n"
 
 observers: list[Observer] = []
+begin_observers: list[Observer] = []
+"""These get each call before it is sent, while the stack that made it is still there."""
 _streaming: set["Attempt"] = set()
 
 

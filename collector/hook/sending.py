@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.hook import anthropic_sdk, call_sites
-from prefixwatch.collector.hook.attempt import Attempt, observers
+from prefixwatch.collector.hook.attempt import Attempt, begin_observers, observers
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.hook.patch import Method
 from prefixwatch.collector.hook.waiting import wait_for_spans, wait_for_spans_async
@@ -121,6 +121,8 @@ class _Sending:
         _describe_client(attempt.call, sent)
         with contained:
             call_sites.describe(attempt.call)
+            for observer in tuple(begin_observers):
+                observer(attempt.call)
         return request, attempt
 
 
