@@ -1,5 +1,6 @@
 """The options of `serve` and `process`, and the server that both run with them."""
 
+import gc
 import logging
 from typing import Any
 
@@ -35,4 +36,6 @@ def serve(doing: str, alerting: Alerting, **settings: Any) -> None:
                 "No alert will be sent, unless by Grafana. Name a contact with --webhook, --slack "
                 "or PREFIXWATCH_PAGERDUTY_KEY."
             )
+        # What is loaded by now stays, and searching it for cycles would hold up an answer.
+        gc.freeze()
         wait_until_stopped(server.url, doing)

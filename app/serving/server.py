@@ -1,6 +1,5 @@
 """Everything in one process: receiver, store, analysis, notifier and API."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -69,6 +68,4 @@ def run_server(
         if database.embedded:
             storage.address_file.write_text(url)
             stack.callback(storage.address_file.unlink, missing_ok=True)
-        # What is loaded by now stays, and searching it for cycles would hold up an answer.
-        gc.freeze()
         yield Server(url, database, pipeline)

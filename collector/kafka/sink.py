@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from prefixwatch.collector.kafka.records import to_records
 from prefixwatch.core.otlp import MAX_SPAN_BYTES, BadRequest, Unavailable
-from prefixwatch.core.server.kafka import DELIVERY_SECONDS, Kafka
+from prefixwatch.core.server.kafka import Kafka
 
 BATCH_HEADER_BYTES = 128
 RECONNECT_SECONDS = 0.5
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class KafkaSink:
     """A context manager. After a failure it refuses at once, until a new producer has connected.
 
-    So nothing queues here while Kafka is away: the senders keep it.
+    Spans therefore wait with their senders while Kafka is away, and never in this process.
     """
 
     def __init__(self, kafka: Kafka, metrics: CollectorRegistry) -> None:
@@ -70,7 +70,7 @@ class KafkaSink:
                     refused[position] = too_large
                 sent += [producer.send(self._kafka.topic, record) for record in records]
                 size += sum(map(len, records))
-            deadline = time.monotonic() + DELIVERY_SECONDS
+            deadline = time.monotonic() + self._kafka.delivery_seconds
             for future in sent:
                 future.get(max(deadline - time.monotonic(), 0.001))
         except KafkaError as error:
@@ -88,7 +88,8 @@ class KafkaSink:
 
     def _connect(self) -> None:
         """Reads the topic's limit again, in case a lower one is what failed."""
-        batch_bytes = min(self._kafka.prepare_topic(self._kafka.topic), MAX_SPAN_BYTES)
+        allowed = self._kafka.tuning.get("max_request_size", MAX_SPAN_BYTES)
+        batch_bytes = min(self._kafka.prepare_topic(self._kafka.topic), allowed, MAX_SPAN_BYTES)
         self._limit = batch_bytes - BATCH_HEADER_BYTES
         self._producer = self._kafka.producer(max_request_size=batch_bytes, batch_size=self._limit)
 

@@ -14,17 +14,24 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-CODECS: dict[str, Callable[[io.BytesIO], Any]] = {
+_READERS: dict[str, Callable[[io.BytesIO], Any]] = {
     "gzip": gzip.open,
     "zstd": zstd.open,
     "lz4": lz4.frame.open,
 }
+CODECS = (*_READERS, "deflate")
 CORRUPT = (OSError, EOFError, zlib.error, zstd.ZstdError, RuntimeError)
 """What `decompress` raises for data that is damaged or cut short. RuntimeError is lz4's."""
 
 
 def decompress(codec: str, data: bytes | bytearray, limit: int) -> bytes:
     """No more than the first `limit` bytes."""
-    with CODECS[codec](io.BytesIO(data)) as stream:
+    if codec == "deflate":
+        inflater = zlib.decompressobj()
+        start = inflater.decompress(data, limit)
+        if len(start) < limit and (not inflater.eof or inflater.unused_data):
+            raise EOFError("the data and its stream do not end together")
+        return start
+    with _READERS[codec](io.BytesIO(data)) as stream:
         plain: bytes = stream.read(limit)
     return plain

@@ -1,8 +1,14 @@
-"""Opens kafka-python's clients, and makes up for faults that none of its settings cures."""
+"""Opens kafka-python's clients so that a failure to connect says why.
 
-import logging
+The library retries a refused login or a bad certificate until its deadline, and then raises a bare
+timeout. Each client here gets a connection manager that keeps the reason, through the library's
+`kafka_client` setting. Other clients in the process are not affected.
+"""
+
+import socket
+import ssl
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from kafka.errors import (
@@ -14,61 +20,79 @@ from kafka.errors import (
     UnsupportedSaslMechanismError,
 )
 from kafka.net.compat import KafkaNetClient
-from kafka.net.transport import KafkaTCPTransport
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+
+REFUSALS = (SaslAuthenticationFailedError, UnsupportedSaslMechanismError)
+_READ_BYTES = 2**20
 
 
 def open_client(kind: Callable[..., Any], **options: Any) -> Any:
     """Raises the reason why no broker could be reached, where the library raises a timeout."""
-    networks = []
+    opened: list[tuple[Any, _Connections]] = []
 
     def network(**config: Any) -> Any:
-        networks.append(KafkaNetClient(**config))
-        return networks[-1]
+        selector = NetworkSelector(**config)
+        connections = _Connections(selector, **config)
+        opened.append((KafkaNetClient(selector, connections), connections))
+        return opened[-1][0]
 
-    _causes.best = None
     try:
         return kind(kafka_client=network, **options)
     except Exception as error:
-        # Or each attempt during an outage would leave a thread and its sockets behind.
-        for opened in networks:
-            opened.close()
-        if isinstance(error, KafkaTimeoutError) and (cause := _causes.best):
-            raise (
-                cause if isinstance(cause, KafkaError) else KafkaConnectionError(cause)
-            ) from error
+        for client, connections in opened:
+            # Otherwise each attempt during an outage would leave a thread and its sockets behind.
+            client.close()
+            if isinstance(error, KafkaTimeoutError) and (cause := connections.cause):
+                raise (
+                    cause if isinstance(cause, KafkaError) else KafkaConnectionError(cause)
+                ) from error
         raise
 
 
-class _Causes(logging.Handler):
-    """The library only logs a refused login or a bad certificate, several times a second."""
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    cause: Exception | None = None
+    """The failure to connect that says the most."""
 
-    best: Exception | None = None
+    def get_connection(self, node_id: object, **options: Any) -> Any:
+        if isinstance(self.cause, REFUSALS) and not self.bootstrapped:
+            # Trying the same login again would only risk having the account locked.
+            raise self.cause
+        is_new = node_id not in self._conns
+        connection = super().get_connection(node_id, **options)
+        if is_new:
+            connection.init_future.add_errback(self._remember)
+        return connection
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Bootstrap connection to"):
-            for cause in record.args or ():
-                if isinstance(cause, Exception) and _telling(cause) > _telling(self.best):
-                    self.best = cause
+    def _remember(self, cause: Exception) -> None:
+        if _weight(cause) > _weight(self.cause):
+            self.cause = cause
+
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        transport = await super()._build_transport(node, timeout_at)
+        transport._sock_recv = partial(_receive, transport._sock)
+        return transport
 
 
-def _telling(cause: Exception | None) -> int:
-    """One fault shows in many ways: a broker may hang up, and the deadline cuts the last try."""
+def _weight(cause: Exception | None) -> int:
+    """One fault shows in several ways, since the deadline cuts the last attempt short."""
     if cause is None or isinstance(cause, KafkaTimeoutError):
         return 0
-    if isinstance(cause, (SaslAuthenticationFailedError, UnsupportedSaslMechanismError)):
+    if isinstance(cause, REFUSALS):
         return 3
     return 1 if isinstance(cause, RequestTimedOutError) or "disconnected" in str(cause) else 2
 
 
-def _receive(transport: Any) -> Any:
-    """The library reads 4 KiB at a time, and waits for the interpreter's lock after each read."""
-    with suppress(OSError, AttributeError):  # a closed transport has no socket
-        if data := transport._sock.recv(2**20):
-            return data, None
-    return _receive_or_fail(transport)
+def _receive(connection: socket.socket) -> tuple[bytes, KafkaError | None]:
+    """Reads once, so that a broker's last answer is handled before its hanging up is.
 
-
-_receive_or_fail, KafkaTCPTransport._sock_recv = KafkaTCPTransport._sock_recv, _receive
-_causes = _Causes(logging.WARNING)
-logging.getLogger("kafka").addHandler(_causes)
-logging.getLogger("kafka").propagate = False
+    The library reads until the socket is empty, and discards what it got if the socket then turns
+    out to be closed. A broker closes it right after it refuses a login.
+    """
+    try:
+        data = connection.recv(_READ_BYTES)
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        return b"", None
+    except OSError as error:
+        return b"", KafkaConnectionError(error)
+    return data, None if data else KafkaConnectionError("socket disconnected")

@@ -1,5 +1,6 @@
-"""Apart from core.kafka, so that a command's help need not import the Kafka client."""
+"""Apart from kafka.py, so that a command's help need not import the Kafka client."""
 
 DEFAULT_TOPIC = "prefixwatch-spans"
 DEFAULT_GROUP = "prefixwatch"
-MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
+OAUTH, MSK_IAM = "OAUTHBEARER", "AWS_MSK_IAM"
+MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", OAUTH, MSK_IAM)

@@ -6,26 +6,23 @@ Storing a span twice changes nothing, so every failure has the same cure: read i
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, Self
 
-from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, RebalanceInProgressError
+from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry
 
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES, Unavailable
 from prefixwatch.core.server.kafka import Kafka
 from prefixwatch.processors.kafka.dead_letters import set_aside
-from prefixwatch.processors.kafka.fetching import FETCH_BYTES, gather, refusal
-from prefixwatch.processors.kafka.progress import TIMEOUT_MS, Progress
+from prefixwatch.processors.kafka.fetching import gather, open_consumer, refusal
+from prefixwatch.processors.kafka.progress import Batch, Progress
 from prefixwatch.processors.pipeline.processor import Pipeline
 
 INSERT_SECONDS = 0.1
 """The least time from one insert to the next, since each makes a part in several tables."""
 RETRY_SECONDS = 1
-SESSION_SECONDS = 10
-"""How long the partitions of a killed processor wait for another."""
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +40,8 @@ class Consumer:
         with self._kafka.naming_errors():
             self._kafka.prepare_topic(self._kafka.topic)
             self._kafka.prepare_topic(self._kafka.dead_letters, partitions=1)
+            # Settings that the client refuses should stop the start, not be retried for ever.
+            self._join().close(autocommit=False)
         self._thread.start()
         return self
 
@@ -76,18 +75,10 @@ class Consumer:
 
     def _join(self) -> Any:
         self._progress.restart()
-        return self._kafka.consumer(
-            self._kafka.group,
-            session_timeout_ms=SESSION_SECONDS * 1000,
-            heartbeat_interval_ms=1000,
-            fetch_max_bytes=FETCH_BYTES,
-            max_partition_fetch_bytes=FETCH_BYTES,
-            metadata_max_age_ms=30_000,
-        )
+        return open_consumer(self._kafka, self._kafka.group)
 
     def _consume(self, consumer: Any) -> None:
         consumer.subscribe([self._kafka.topic])
-        uncommitted = False
         while not self._stopping.is_set():
             batch = gather(consumer)
             began = time.monotonic()
@@ -100,15 +91,14 @@ class Consumer:
                     consumer.seek(partition, batch[partition][0].offset)
                 self._stopping.wait(RETRY_SECONDS)
                 continue
-            if batch or uncommitted:
-                uncommitted = not _commit(consumer)
+            self._progress.commit(consumer, batch)
             if self._failing and checked:
                 log.info("Consuming works again")
                 self._failing = False
             if batch:
                 self._stopping.wait(began + INSERT_SECONDS - time.monotonic())
 
-    def _store(self, batch: Mapping[Any, Sequence[Any]]) -> None:
+    def _store(self, batch: Batch) -> None:
         readable, dead = [], []
         for record in chain.from_iterable(batch.values()):
             if reason := refusal(record):
@@ -139,10 +129,3 @@ def _inserts(records: Sequence[Any]) -> Iterator[Sequence[Any]]:
             start, size = end, len(record.value)
     if records:
         yield records[start:]
-
-
-def _commit(consumer: Any) -> bool:
-    with suppress(CommitFailedError, RebalanceInProgressError, KafkaTimeoutError):
-        consumer.commit(timeout_ms=TIMEOUT_MS)
-        return True
-    return False

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError, MessageSizeTooLargeError
 
-from prefixwatch.core.server.kafka import CONNECT_SECONDS, DELIVERY_SECONDS, Kafka
-from prefixwatch.processors.kafka.fetching import REASON_HEADER
+from prefixwatch.core.server.kafka import CONNECT_SECONDS, Kafka
+from prefixwatch.processors.kafka.fetching import REASON_HEADER, open_consumer
 
 
 class DeadLetter(NamedTuple):
@@ -27,10 +27,10 @@ def set_aside(kafka: Kafka, records: Sequence[tuple[Any, str]]) -> None:
         sent = [_send(producer, kafka, record, record.value, reason) for record, reason in records]
         for future, (record, reason) in zip(sent, records, strict=True):
             try:
-                future.get(DELIVERY_SECONDS)
+                future.get(kafka.delivery_seconds)
             except MessageSizeTooLargeError:
                 reason += "; too large to copy, so read it at its origin"
-                _send(producer, kafka, record, b"", reason).get(DELIVERY_SECONDS)
+                _send(producer, kafka, record, b"", reason).get(kafka.delivery_seconds)
 
 
 def waiting(kafka: Kafka) -> Iterator[DeadLetter]:
@@ -45,7 +45,7 @@ def replay(kafka: Kafka) -> int:
     with closing(_consumer(kafka)) as consumer, _producer(kafka) as producer:
         for letter in _read(consumer, kafka):
             if letter.value:
-                producer.send(kafka.topic, letter.value).get(DELIVERY_SECONDS)
+                producer.send(kafka.topic, letter.value).get(kafka.delivery_seconds)
                 count += 1
         consumer.commit(timeout_ms=CONNECT_SECONDS * 1000)
     return count
@@ -59,16 +59,18 @@ def _send(producer: Any, kafka: Kafka, record: Any, value: bytes | None, reason:
 
 @contextmanager
 def _producer(kafka: Kafka) -> Iterator[Any]:
-    # Compressed, since the record may have come that way. One a batch, so that each fails alone.
-    producer = kafka.producer(compression_type="zstd", batch_size=0, max_request_size=2**31 - 1)
+    # It compresses, since a record may have fitted its topic only that way. Each record is a batch
+    # of its own, so that one that is too large fails alone.
+    codec = kafka.tuning.get("compression_type", "zstd")
+    producer = kafka.producer(compression_type=codec, batch_size=0, max_request_size=2**31 - 1)
     try:
         yield producer
     finally:
-        producer.close(timeout=DELIVERY_SECONDS)
+        producer.close(timeout=kafka.delivery_seconds)
 
 
 def _consumer(kafka: Kafka) -> Any:
-    return kafka.consumer(f"{kafka.group}-dead-letters")
+    return open_consumer(kafka, f"{kafka.group}-dead-letters")
 
 
 def _read(consumer: Any, kafka: Kafka) -> Iterator[DeadLetter]:

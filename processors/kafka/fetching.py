@@ -3,18 +3,16 @@
 The library limits only the compressed bytes of a fetch, and has no setting for what they become.
 """
 
-import gzip
-import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import lz4.frame
-import zstandard
 from kafka.record import memory_records
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 
 from prefixwatch.core.otlp import MAX_REQUEST_BYTES
+from prefixwatch.core.server.compression import decompress
+from prefixwatch.core.server.kafka import Kafka
 
 FETCH_BYTES = 8 * 2**20
 """kafka-python copies a fetch several times, which costs twice as much for a larger one."""
@@ -23,13 +21,17 @@ REASON_HEADER = "prefixwatch.reason"
 
 _RECORD_OVERHEAD_BYTES = 500
 # Snappy is left to the library: its format cannot swell more than 22 times.
-_READERS: dict[int, Callable[[io.BytesIO], Any]] = {
-    DefaultRecordBatch.CODEC_GZIP: gzip.open,
-    DefaultRecordBatch.CODEC_LZ4: lz4.frame.open,
-    DefaultRecordBatch.CODEC_ZSTD: lambda source: zstandard.ZstdDecompressor().stream_reader(
-        source, read_across_frames=True
-    ),
+_CODECS = {
+    DefaultRecordBatch.CODEC_GZIP: "gzip",
+    DefaultRecordBatch.CODEC_LZ4: "lz4",
+    DefaultRecordBatch.CODEC_ZSTD: "zstd",
 }
+
+
+def open_consumer(kafka: Kafka, group: str) -> Any:
+    # The library has no way to give one consumer a class of batch, so this is for all of them.
+    memory_records.DefaultRecordBatch = _BoundedBatch
+    return kafka.consumer(group, fetch_max_bytes=FETCH_BYTES, max_partition_fetch_bytes=FETCH_BYTES)
 
 
 def gather(consumer: Any) -> dict[Any, list[Any]]:
@@ -81,9 +83,8 @@ class _BoundedBatch(DefaultRecordBatch):  # type: ignore[misc]
     _decompressed: bool
 
     def __iter__(self) -> Any:
-        if (reader := _READERS.get(self.compression_type)) and not self._decompressed:
-            with reader(io.BytesIO(self._buffer[self._pos :])) as stream:
-                plain = stream.read(MAX_REQUEST_BYTES + 1)
+        if (codec := _CODECS.get(self.compression_type)) and not self._decompressed:
+            plain = decompress(codec, self._buffer[self._pos :], MAX_REQUEST_BYTES + 1)
             if len(plain) > MAX_REQUEST_BYTES:
                 return iter([self._stand_in()])
             self._buffer, self._pos, self._decompressed = plain, 0, True
@@ -98,6 +99,3 @@ class _BoundedBatch(DefaultRecordBatch):  # type: ignore[misc]
         return DefaultRecord(
             0, self.last_offset, *stamp, None, None, [(REASON_HEADER, reason.encode())]
         )
-
-
-memory_records.DefaultRecordBatch = _BoundedBatch

@@ -1,13 +1,23 @@
-"""How far a consumer is behind, whether it is stuck, and whether Kafka deleted what it needed."""
+"""How far a consumer has got, whether it is stuck, and whether Kafka deleted what it needed.
+
+When Kafka has deleted the next record, the client skips ahead without a word. So an offset is
+committed only from here, after every record before it has been stored or counted as lost.
+"""
 
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from kafka import TopicPartition
-from kafka.errors import KafkaTimeoutError, UnknownTopicOrPartitionError
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import (
+    CommitFailedError,
+    KafkaTimeoutError,
+    RebalanceInProgressError,
+    UnknownTopicOrPartitionError,
+)
+from prometheus_client import CollectorRegistry, Gauge
 
 from prefixwatch.processors.store.heartbeats import Heartbeat
 
@@ -15,42 +25,58 @@ TIMEOUT_MS = 10_000
 CHECK_SECONDS = 2
 STUCK_SECONDS = 60
 
+Batch = Mapping[Any, Sequence[Any]]
+"""Records by partition."""
+
 log = logging.getLogger(__name__)
 
 
 class Progress:
     def __init__(self, topic: str, heartbeat: Heartbeat, metrics: CollectorRegistry) -> None:
         self._topic, self._heartbeat = topic, heartbeat
-        self.partitions = 0
-        self._expired = Counter(
-            "prefixwatch_expired_records", "Records that Kafka deleted unread.", registry=metrics
-        )
         assigned = Gauge("prefixwatch_partitions", "Partitions being read.", registry=metrics)
         assigned.set_function(lambda: self.partitions)
         self.restart()
 
     def restart(self) -> None:
-        self._reached: dict[Any, int] = {}
+        self._next: dict[Any, int] = {}
+        """For each partition, the first offset that is neither stored nor counted as lost."""
+        self._committed: dict[Any, int] = {}
         self._waiting: dict[Any, tuple[int, float]] = {}
         self._check_at = 0.0
         self.partitions = 0
 
-    def follow(self, consumer: Any, batch: Mapping[Any, Sequence[Any]]) -> bool:
+    def follow(self, consumer: Any, batch: Batch) -> bool:
         """Call it after each poll. True if it heard from Kafka. Raises KafkaError."""
-        self.partitions = len(consumer.assignment())
+        assigned = consumer.assignment()
+        self.partitions = len(assigned)
+        for partition in self._next.keys() - assigned:
+            del self._next[partition]
         oldest = min((records[0].timestamp / 1000 for records in batch.values()), default=None)
         if oldest or not self._heartbeat.backlog:
             self._heartbeat.upstream_lag = max(time.time() - oldest, 0) if oldest else 0
         for partition, records in batch.items():
-            if records[0].offset > self._reached.get(partition, 0):
-                self._count_expired(consumer, partition, records[0].offset)
-            self._reached[partition] = records[-1].offset + 1
+            self._move_to(consumer, partition, records[0].offset)
         if due := time.monotonic() >= self._check_at:
             self._check(consumer, batch)
             self._check_at = time.monotonic() + CHECK_SECONDS
         return due and self.partitions > 0
 
-    def _check(self, consumer: Any, batch: Mapping[Any, Sequence[Any]]) -> None:
+    def commit(self, consumer: Any, stored: Batch) -> None:
+        """What a rebalance or a timeout keeps from being committed is tried again next time."""
+        self._next |= {partition: records[-1].offset + 1 for partition, records in stored.items()}
+        moved = {
+            partition: self._next[partition]
+            for partition in self._next.keys() & consumer.assignment()
+            if self._next[partition] != self._committed.get(partition)
+        }
+        if moved:
+            with suppress(CommitFailedError, RebalanceInProgressError, KafkaTimeoutError):
+                offsets = {key: OffsetAndMetadata(offset, "", -1) for key, offset in moved.items()}
+                consumer.commit(offsets, timeout_ms=TIMEOUT_MS)
+                self._committed |= moved
+
+    def _check(self, consumer: Any, batch: Batch) -> None:
         """An empty poll looks the same whether the topic is idle or the broker is gone."""
         assigned, now = consumer.assignment(), time.monotonic()
         if not assigned and not consumer.partitions_for_topic(self._topic):
@@ -61,8 +87,9 @@ class Progress:
             position = consumer.position(partition, TIMEOUT_MS)
             if position is None:
                 raise KafkaTimeoutError(f"no offset for partition {partition.partition}")
-            unstored = batch[partition][0].offset if partition in batch else position
-            backlog += max(ends[partition] - unstored, 0)
+            if partition not in batch:
+                self._move_to(consumer, partition, position)
+            backlog += max(ends[partition] - self._next[partition], 0)
             if position < ends[partition] and not batch:
                 before, since = self._waiting.get(partition, (None, now))
                 waiting[partition] = (position, since if before == position else now)
@@ -70,15 +97,23 @@ class Progress:
                     raise KafkaTimeoutError(f"partition {partition.partition} gives no records")
         self._heartbeat.backlog, self._waiting = backlog, waiting
 
-    def _count_expired(self, consumer: Any, partition: Any, offset: int) -> None:
-        committed = consumer.committed(partition, timeout_ms=TIMEOUT_MS)
-        if committed is not None and committed < offset:
-            start = consumer.beginning_offsets([partition], TIMEOUT_MS)[partition]
-            if (lost := min(start, offset) - committed) > 0:
-                self._expired.inc(lost)
-                log.error(
-                    "Kafka deleted %d records of partition %d before they were read. "
-                    "Raise the topic's retention.",
-                    lost,
-                    partition.partition,
-                )
+    def _move_to(self, consumer: Any, partition: Any, offset: int) -> None:
+        """Reading goes on at `offset`. After a jump, Kafka may have deleted what lay between."""
+        expected = self._next.get(partition)
+        if offset > (expected or 0):
+            # Another processor may have read on in the meantime. A new group has lost nothing.
+            known = {expected, consumer.committed(partition, timeout_ms=TIMEOUT_MS)} - {None}
+            if (unread := max(known, default=offset)) < offset:
+                start = consumer.beginning_offsets([partition], TIMEOUT_MS)[partition]
+                self._count_expired(partition, min(start, offset) - unread)
+        self._next[partition] = offset
+
+    def _count_expired(self, partition: Any, lost: int) -> None:
+        if lost > 0:
+            self._heartbeat.count("expired_records", lost)
+            log.error(
+                "Kafka deleted %d records of partition %d before they were read. "
+                "Raise the topic's retention.",
+                lost,
+                partition.partition,
+            )

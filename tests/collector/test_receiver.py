@@ -1,6 +1,7 @@
 import gzip
 import json
 import threading
+import zlib
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -78,6 +79,13 @@ def test_a_compressed_body_is_taken_whole_or_refused(receiver, encoding, compres
     assert status(compress(first)[:-5]) == status(b"not compressed") == 400
     assert status(compress(bytes(2**20)) * 65) == 413
     assert receiver.batches == [[first + second]]
+
+
+def test_deflate_is_taken_whole_or_refused(receiver):
+    bodies = [zlib.compress(b"spans"), zlib.compress(b"spans")[:-1], zlib.compress(b"a") * 2]
+    bodies.append(zlib.compress(bytes(MAX_REQUEST_BYTES + 1), 1))
+    answers = [post(receiver.url, body, Content_Encoding="deflate").status for body in bodies]
+    assert (answers, receiver.batches) == ([200, 400, 400, 413], [[b"spans"]])
 
 
 def test_only_what_may_pass_is_marked_for_retry(receiver):

@@ -1,1 +1,1 @@
-from tests.support.fleet import broker, front, kafka, shared_storage  # noqa: F401
+from tests.support.fleet import broker, front, kafka, oldest_broker, shared_storage  # noqa: F401

@@ -2,16 +2,17 @@ import json
 import secrets
 import tracemalloc
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
-from click.testing import CliRunner
 from kafka import TopicPartition
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from prefixwatch.cli import main
-from prefixwatch.core.otlp import MAX_REQUEST_BYTES
+from prefixwatch.alerts.settings import Alerting
+from prefixwatch.core.errors import SetupError
+from prefixwatch.core.otlp import MAX_REQUEST_BYTES, Unavailable
 from prefixwatch.processors.kafka import dead_letters
-from prefixwatch.processors.kafka.fetching import GATHER_BYTES, gather
+from prefixwatch.processors.kafka.fetching import GATHER_BYTES, gather, open_consumer
 from prefixwatch.serving.collecting import run_collector
 from prefixwatch.serving.server import run_server
 from tests.support.fleet import environment, produce, records_on, run, services, uncommitted
@@ -151,7 +152,7 @@ def test_a_batch_that_swells_too_far_is_one_dead_letter(kafka, storage, simulato
 def test_a_fetch_is_decompressed_only_as_far_as_it_is_taken(kafka):
     create(kafka, kafka.topic)
     produce(kafka, *[bytes(900_000)] * 300, compression_type="zstd")
-    with closing(kafka.consumer(kafka.group)) as consumer:
+    with closing(open_consumer(kafka, kafka.group)) as consumer:
         consumer.subscribe([kafka.topic])
         tracemalloc.start()
         offsets = []
@@ -163,35 +164,70 @@ def test_a_fetch_is_decompressed_only_as_far_as_it_is_taken(kafka):
     assert peak < GATHER_BYTES + 2 * MAX_REQUEST_BYTES
 
 
-def test_records_that_expired_unread_are_counted(kafka, storage, simulator, caplog):
-    create(kafka, kafka.topic)
+def delete_before(kafka, partition, offset):
+    with closing(kafka.admin()) as admin:
+        admin.delete_records({TopicPartition(kafka.topic, partition): offset})
+
+
+def expired(server):
+    return get(f"{server.url}/healthz").json()["expired_records"]
+
+
+def test_records_that_expired_unread_are_counted_and_alert(
+    kafka, storage, simulator, webhook, caplog
+):
+    kafka.prepare_topic(kafka.topic, partitions=2)
     first, *rest = (otlp([exchange]) for exchange in healthy(simulator, turns=4))
-    produce(kafka, first)
+    produce(kafka, first, partition=0)
     with run_server(storage, kafka=kafka, receive=False):
         eventually(lambda: not uncommitted(kafka))
-    produce(kafka, *rest)
-    with closing(kafka.admin()) as admin:
-        admin.delete_records({TopicPartition(kafka.topic, 0): 3})
-    with run_server(storage, kafka=kafka, receive=False) as server:
+    # The second partition has never been read, and is left with no record to notice a gap by.
+    for partition in (0, 1):
+        produce(kafka, *rest, partition=partition)
+        delete_before(kafka, partition, 3)
+    alerting = Alerting(webhook=webhook.url)
+    with run_server(storage, kafka=kafka, receive=False, alerting=alerting) as server:
         eventually(lambda: not uncommitted(kafka))
-        assert b"expired_records_total 2.0" in get(f"{server.url}/metrics").data
+        assert expired(server) == 5
     assert "Kafka deleted 2 records" in caplog.text
+    with run_server(storage, kafka=kafka, receive=False, alerting=alerting) as server:
+        eventually(lambda: "Kafka deleted" in json.dumps(webhook.alerts), 90)
+        assert expired(server) == 0
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("collect", "--kafka HOST:PORT"),
-        ("collect --kafka 127.0.0.1", "is not HOST:PORT"),
-        ("collect --kafka kafka://me:hunter2@127.0.0.1:1", "no scheme or login"),
-        ("collect --kafka 127.0.0.1:1 --kafka-user me", "PREFIXWATCH_KAFKA_PASSWORD"),
-        ("collect --kafka 127.0.0.1:1 --listen 0.0.0.0:0", "PREFIXWATCH_TOKEN"),
-        ("process --kafka 127.0.0.1:1", "--clickhouse"),
-        ("process --reprocess yesterday", "is not a time"),
-    ],
-)
-def test_bad_settings_are_named(arguments, message):
-    result = CliRunner().invoke(main, arguments.split())
-    assert result.exit_code == 2
-    assert message in result.output
-    assert "hunter2" not in result.output
+def test_records_that_expire_while_storing_fails_are_counted(
+    kafka, storage, simulator, monkeypatch
+):
+    refused = []
+
+    def refuse(requests):
+        refused.append(len(requests))
+        raise Unavailable("away")
+
+    kafka.prepare_topic(kafka.topic, partitions=1)
+    with run_server(storage, kafka=kafka, receive=False) as server:
+        monkeypatch.setattr(server.pipeline, "store", refuse)
+        produce(kafka, *(otlp([exchange]) for exchange in healthy(simulator)))
+        eventually(lambda: 3 in refused)
+        delete_before(kafka, 0, 2)
+        eventually(lambda: refused[-1] == 1)
+        monkeypatch.undo()
+        eventually(lambda: not uncommitted(kafka))
+        assert (stored(server.database), expired(server)) == (1, 2)
+
+
+def test_client_settings_reach_the_broker(kafka, storage, simulator):
+    # The first three are what Azure Event Hubs asks for.
+    settings = "request.timeout.ms=60000 session.timeout.ms=30000 connections.max.idle.ms=180000"
+    settings += " client_id=ours compression.type=lz4 max.request.size=10000"
+    tuned = replace(kafka, settings=tuple(settings.split()))
+    with run_server(storage, kafka=tuned) as server, closing(kafka.admin()) as admin:
+        assert post(server.url, otlp(healthy(simulator, turns=20))).status == 200
+        eventually(lambda: stored(server.database) == 20)
+        [member] = admin.describe_groups([kafka.group])[kafka.group]["members"]
+    assert member["client_id"] == "ours"
+    assert max(len(record.value) for record in records_on(kafka)) < 10_000
+
+    clashing = replace(kafka, settings=("connections.max.idle.ms=1000",))
+    with pytest.raises(SetupError, match="--kafka-setting"), run_server(storage, kafka=clashing):
+        pass

@@ -9,11 +9,9 @@ from prefixwatch.core.errors import SetupError
 from prefixwatch.core.server import kafka as kafka_settings
 from prefixwatch.serving.collecting import run_collector
 from prefixwatch.serving.server import run_server
-from tests.support.fleet import environment, produce, run, uncommitted
-from tests.support.incidents import edited_system
+from tests.support.fleet import carries_spans, environment, produce, run, uncommitted
 from tests.support.kafka.broker import LIMITED_USER, PASSWORD, USER, free_port
-from tests.support.server import eventually, get, post
-from tests.support.spans import otlp
+from tests.support.server import eventually
 
 
 @pytest.fixture
@@ -27,12 +25,6 @@ def secured(broker, kafka):
         )
 
     return settings
-
-
-def carries_spans(kafka, storage, simulator):
-    with run_server(storage, kafka=kafka) as server:
-        assert post(server.url, otlp(edited_system(simulator))).status == 200
-        return eventually(lambda: get(f"{server.url}/api/mismatches").json()["mismatches"])
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,21 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 from kafka import TopicPartition
 
 from prefixwatch.core.server.kafka import Kafka
+from prefixwatch.serving.server import run_server
 from prefixwatch.sources.storage import Storage
 from tests.support import clickhouse_front
-from tests.support.kafka.broker import Broker, free_port
+from tests.support.incidents import edited_system
+from tests.support.kafka.broker import OLDEST, Broker, free_port
 from tests.support.programs import need
-from tests.support.server import eventually
+from tests.support.server import eventually, get, post
+from tests.support.spans import otlp
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,6 +30,13 @@ ROOT = Path(__file__).parents[2]
 def broker(tmp_path_factory):
     need("java", "mvn", "openssl")
     with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="module")
+def oldest_broker(tmp_path_factory):
+    need("java", "mvn", "openssl")
+    with Broker(tmp_path_factory.mktemp("kafka"), version=OLDEST) as broker:
         yield broker
 
 
@@ -87,7 +98,10 @@ class Front:
 
 def environment(kafka=None, storage=None):
     """The settings as variables, without any that the developer has set."""
-    settings = {f"KAFKA_{name}": value for name, value in vars(kafka).items()} if kafka else {}
+    settings = {
+        f"KAFKA_{name}": " ".join(value) if isinstance(value, tuple) else value
+        for name, value in (asdict(kafka) if kafka else {}).items()
+    }
     settings["KAFKA"] = settings.pop("KAFKA_brokers", None)
     settings |= vars(storage) if storage else {}
     outside = {k: v for k, v in os.environ.items() if not k.startswith(("PREFIXWATCH_", "OTEL_"))}
@@ -150,6 +164,12 @@ def services(folder, env, *commands):
             for number, command in enumerate(commands)
         ]
         yield [service.ready() for service in started]
+
+
+def carries_spans(kafka, storage, simulator):
+    with run_server(storage, kafka=kafka) as server:
+        assert post(server.url, otlp(edited_system(simulator))).status == 200
+        return eventually(lambda: get(f"{server.url}/api/mismatches").json()["mismatches"], 90)
 
 
 def produce(kafka, *values, partition=None, **options):

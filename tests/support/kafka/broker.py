@@ -16,22 +16,22 @@ from tests.support.server import eventually
 
 POM = Path(__file__).with_name("pom.xml")
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+NEWEST, OLDEST = "4.3.1", "3.6.2"
 USER, PASSWORD = "watcher", "a-kafka-password"
 LIMITED_USER = "limited"
 """Has the same password, and no right that a test does not grant."""
 
 
-def jars():
-    """Fetched once for each version of pom.xml. Test processes that start together take turns."""
-    folder = (
-        user_cache_path("prefixwatch-tests") / hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
-    )
+def jars(version):
+    """Fetched once for each version and pom.xml. Test processes that start together take turns."""
+    digest = hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+    folder = user_cache_path("prefixwatch-tests") / f"{version}-{digest}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
             command = ["mvn", "-B", "-q", "-f", POM, COPY_JARS, f"-DoutputDirectory={folder}"]
-            subprocess.run(command, check=True)
+            subprocess.run([*command, f"-Dkafka.version={version}"], check=True)
             (folder / "complete").touch()
     return folder
 
@@ -47,14 +47,16 @@ def free_port():
 class Broker:
     """A context manager. It has a listener for each protocol; SSL wants a client certificate."""
 
-    def __init__(self, folder, tuned=False):
+    def __init__(self, folder, tuned=False, version=NEWEST):
         """`tuned` lets Java optimise, which makes it start slower and run faster."""
         self.folder, self.process = folder, None
-        names = ("PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT", "CONTROLLER")
+        names = ("PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT", "FRONTED", "CONTROLLER")
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in names}
         self.address = self.addresses["PLAINTEXT"]
+        self.front_address = f"127.0.0.1:{free_port()}"
+        """What the listener FRONTED tells clients to connect to."""
         self.cert, self.key = str(folder / "cert.pem"), str(folder / "key.pem")
-        self._java = ["java", "-Xmx400m", "-XX:+UseSerialGC", "-cp", f"{jars()}/*"]
+        self._java = ["java", "-Xmx400m", "-XX:+UseSerialGC", "-cp", f"{jars(version)}/*"]
         self._java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         self._java += [] if tuned else ["-XX:TieredStopAtLevel=1"]
         self._settings = folder / "server.properties"
@@ -66,7 +68,7 @@ class Broker:
             f"--add-scram=SCRAM-SHA-{bits}=[name={user},password={PASSWORD}]"
             for bits, user in ((256, USER), (512, USER), (512, LIMITED_USER))
         ]
-        storage = ["kafka.tools.StorageTool", "format", "--standalone", "-c", self._settings]
+        storage = ["kafka.tools.StorageTool", "format", "-c", self._settings]
         _run(*self._java, *storage, "-t", "prefixwatchTestBrokerA", *logins)
         try:
             self.start()
@@ -87,7 +89,7 @@ class Broker:
         def answers():
             assert self.process.poll() is None, log.read_text()
             with suppress(KafkaError), closing(Kafka(self.address).admin()) as admin:
-                return admin.describe_cluster()["brokers"]
+                return admin.list_topics() is not None
 
         eventually(answers, 180)
 
@@ -107,20 +109,28 @@ class Broker:
 
     def _properties(self):
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
+        advertised = self.addresses | {"FRONTED": self.front_address}
+        del advertised["CONTROLLER"]
+        plain_listeners = dict.fromkeys(("FRONTED", "CONTROLLER"), "PLAINTEXT")
         security = "org.apache.kafka.common.security"
         scram = f"{security}.scram.ScramLoginModule required;"
         plain = f'{security}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
         modules = {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram}
+        # Kafka's own validator, which takes unsigned tokens and checks their times and scope.
+        modules["oauthbearer"] = (
+            f"{security}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        )
         return {
             "process.roles": "broker,controller",
             "node.id": 1,
             "log.dirs": self.folder / "data",
             "listeners": listeners,
-            "advertised.listeners": listeners,
+            "advertised.listeners": ",".join(f"{n}://{at}" for n, at in advertised.items()),
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.bootstrap.servers": self.addresses["CONTROLLER"],
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
             "listener.security.protocol.map": ",".join(
-                f"{name}:{name.replace('CONTROLLER', 'PLAINTEXT')}" for name in self.addresses
+                f"{name}:{plain_listeners.get(name, name)}" for name in self.addresses
             ),
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": 1,
@@ -137,6 +147,8 @@ class Broker:
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.cert,
             "listener.name.ssl.ssl.client.auth": "required",
+            # With this, a connection must log in again before its token expires.
+            "connections.max.reauth.ms": 3_600_000,
             "sasl.enabled.mechanisms": ",".join(modules).upper(),
         } | {
             f"listener.name.{listener}.{mechanism}.sasl.jaas.config": module
