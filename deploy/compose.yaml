@@ -1,4 +1,4 @@
-# deploy/init.sh https://alerts.example.com/hook
+# deploy/init.sh https://hooks.slack.com/services/...
 # docker compose -f deploy/compose.yaml up --detach --wait
 name: prefixwatch
 
@@ -16,6 +16,16 @@ x-prefixwatch: &prefixwatch
   tmpfs: [/tmp]
   cap_drop: [ALL]
   stop_grace_period: 60s
+
+x-contacts: &contacts
+  PREFIXWATCH_SLACK: ${PREFIXWATCH_SLACK:-}
+  PREFIXWATCH_PAGERDUTY_KEY: ${PREFIXWATCH_PAGERDUTY_KEY:-}
+  PREFIXWATCH_PAGERDUTY_URL: ${PREFIXWATCH_PAGERDUTY_URL:-}
+  PREFIXWATCH_WEBHOOK: ${PREFIXWATCH_WEBHOOK:-}
+
+x-tokens: &tokens
+  PREFIXWATCH_TOKEN: ${PREFIXWATCH_TOKEN:?run deploy/init.sh}
+  PREFIXWATCH_ADMIN_TOKEN: ${PREFIXWATCH_ADMIN_TOKEN:?run deploy/init.sh}
 
 services:
   kafka:
@@ -58,6 +68,7 @@ services:
     volumes:
       - clickhouse:/var/lib/clickhouse
       - ./clickhouse/grafana-user.xml:/etc/clickhouse-server/users.d/grafana-user.xml:ro
+      - ./clickhouse/server.xml:/etc/clickhouse-server/config.d/prefixwatch.xml:ro
     healthcheck:
       # By name, since the server that sets things up at the first start listens on loopback only.
       test: [CMD, wget, --quiet, --spider, "http://clickhouse:8123/ping"]
@@ -68,50 +79,84 @@ services:
     <<: *prefixwatch
     command: [collect]
     environment:
+      <<: *tokens
       PREFIXWATCH_KAFKA: kafka:9092
-      PREFIXWATCH_TOKEN: ${PREFIXWATCH_TOKEN:?run deploy/init.sh}
     ports:
       - ${BIND_ADDRESS:-127.0.0.1}:4318:4318
     depends_on:
       kafka: {condition: service_healthy}
 
-  # Grafana sends the alerts, so this has no webhook.
+  # Grafana sends the alerts, so this has no contact.
   process:
     <<: *prefixwatch
     command: [process]
     environment:
+      <<: *tokens
       PREFIXWATCH_KAFKA: kafka:9092
       PREFIXWATCH_CLICKHOUSE: http://prefixwatch:${CLICKHOUSE_PASSWORD}@clickhouse:8123
       PREFIXWATCH_RETENTION_DAYS: ${PREFIXWATCH_RETENTION_DAYS:-65}
-      PREFIXWATCH_TOKEN: ${PREFIXWATCH_TOKEN}
       PREFIXWATCH_ENDPOINT: http://collect:4318 # for `doctor`
     depends_on:
       kafka: {condition: service_healthy}
       clickhouse: {condition: service_healthy}
 
+  # Grafana refuses to start with a contact that has no secret. So its files are written at each
+  # start, for the contacts that are set.
+  provision:
+    <<: *prefixwatch
+    restart: "no"
+    command: [grafana, export, /provisioning, --datasource-url, "http://grafana@clickhouse:8123"]
+    user: "0" # A new volume belongs to root.
+    network_mode: none
+    environment:
+      <<: *contacts
+      PREFIXWATCH_WASTE_PER_HOUR: ${PREFIXWATCH_WASTE_PER_HOUR:-}
+    volumes:
+      - provisioning:/provisioning
+    healthcheck:
+      disable: true
+
   grafana:
     <<: *service
     image: grafana/grafana:13.3.1
     environment:
+      <<: *contacts
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?run deploy/init.sh}
       GF_SERVER_ROOT_URL: ${GRAFANA_URL:-http://localhost:3000}
       GF_PLUGINS_PREINSTALL_SYNC: grafana-clickhouse-datasource@4.20.0
       PREFIXWATCH_DATASOURCE_PASSWORD: ${PREFIXWATCH_DATASOURCE_PASSWORD}
-      PREFIXWATCH_WEBHOOK: ${PREFIXWATCH_WEBHOOK:?run deploy/init.sh}
     ports:
       - ${BIND_ADDRESS:-127.0.0.1}:3000:3000
     extra_hosts:
       - host.docker.internal:host-gateway
     volumes:
       - grafana:/var/lib/grafana
-      - ./grafana:/etc/grafana/provisioning:ro
+      - provisioning:/etc/grafana/provisioning:ro,nocopy
     healthcheck:
       test: [CMD, wget, --quiet, --spider, "http://127.0.0.1:3000/api/health"]
       interval: 10s
       start_period: 120s
     depends_on:
+      provision: {condition: service_completed_successfully}
       # Its rules would fail, and say so, until the tables exist.
       process: {condition: service_healthy}
+
+  # docker compose -f deploy/compose.yaml run --rm doctor
+  doctor:
+    <<: *prefixwatch
+    profiles: [doctor]
+    restart: "no"
+    entrypoint: [prefixwatch, doctor]
+    environment:
+      <<: [*tokens, *contacts]
+      PREFIXWATCH_ENDPOINT: http://collect:4318
+      PREFIXWATCH_KAFKA: kafka:9092
+      PREFIXWATCH_SERVER: http://process:4318
+      PREFIXWATCH_GRAFANA_URL: http://admin:${GRAFANA_PASSWORD}@grafana:3000
+    extra_hosts:
+      - host.docker.internal:host-gateway
+    healthcheck:
+      disable: true
 
   demo:
     <<: *prefixwatch
@@ -132,3 +177,4 @@ volumes:
   kafka:
   clickhouse:
   grafana:
+  provisioning:

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from base64 import b64decode
 from xml.etree import ElementTree
 
 import click
@@ -16,13 +17,18 @@ import yaml
 from prefixwatch.cli import main
 from prefixwatch.core.exchange import SCOPE
 from prefixwatch.core.server.kafka_defaults import DEFAULT_TOPIC
+from tests.support.cli import cli
 from tests.support.fleet import ROOT, Service, environment
+from tests.support.grafana.alerting import read_provisioning
 from tests.support.kafka.broker import free_port
 from tests.support.programs import need
 from tests.support.server import eventually, get
 
 DEPLOY = ROOT / "deploy"
 WEBHOOK = "https://alerts.example.com/hook?key=a$b#c"
+SLACK, PAGERDUTY = "https://hooks.slack.com/services/T0/B0/fake", "0123456789abcdef" * 2
+SECRETS = ("TOKEN", "ADMIN_TOKEN", "PAGERDUTY_KEY")
+"""Variables that have no option."""
 
 
 def output(*command):
@@ -38,7 +44,7 @@ def compose(folder):
     )
     program = ["docker", "compose"] if plugin else ["docker-compose"]
     need(program[0])
-    command = [*program, "-f", folder / "compose.yaml", "--profile", "demo"]
+    command = [*program, "-f", folder / "compose.yaml", "--profile", "demo", "--profile", "doctor"]
     return json.loads(output(*command, "config", "--format", "json"))["services"]
 
 
@@ -46,7 +52,7 @@ def assert_understood(arguments, variables):
     command = main.get_command(click.Context(main), arguments[0])
     command.make_context(arguments[0], arguments[1:])
     known = {parameter.envvar for parameter in command.params}
-    assert set(variables) <= known | {"PREFIXWATCH_TOKEN", "PREFIXWATCH_ENDPOINT"}
+    assert set(variables) <= known | {f"PREFIXWATCH_{name}" for name in (*SECRETS, "ENDPOINT")}
 
 
 @pytest.fixture
@@ -62,10 +68,99 @@ def test_compose_has_no_default_secret_and_init_makes_them_once(deploy):
     output(deploy / "init.sh")
     assert (deploy / ".env").read_text() == written
     assert (deploy / ".env").stat().st_mode & 0o077 == 0
-    assert len({line.partition("=")[2] for line in written.splitlines()}) == 5
+    assert len({line.partition("=")[2] for line in written.splitlines()}) == 6
 
 
-def test_the_compose_stack_fits_together(deploy):
+def settings_in(deploy):
+    return dict(line.split("=", 1) for line in (deploy / ".env").read_text().splitlines())
+
+
+def test_init_upgrades_an_earlier_file_and_takes_contacts_later(deploy):
+    earlier = "PREFIXWATCH_TOKEN=old\nBIND_ADDRESS=0.0.0.0\n"
+    (deploy / ".env").write_text(f"{earlier}PREFIXWATCH_WEBHOOK='http://alerts.invalid/'\n")
+    assert "reach nobody" in output(deploy / "init.sh")
+    before = settings_in(deploy)
+    assert (deploy / ".env").read_text().startswith(earlier)
+    assert (len(before["PREFIXWATCH_ADMIN_TOKEN"]), "PREFIXWATCH_WEBHOOK" in before) == (48, False)
+    output(deploy / "init.sh", "https://first.example.com/", SLACK)
+    output(deploy / "init.sh", WEBHOOK)
+    contacts = {"PREFIXWATCH_WEBHOOK": f"'{WEBHOOK}'", "PREFIXWATCH_SLACK": f"'{SLACK}'"}
+    assert settings_in(deploy) == before | contacts
+
+
+@pytest.mark.parametrize(
+    ("contacts", "message"),
+    [
+        ([WEBHOOK, "https://second.example.com/"], "which takes one"),
+        (["https://events.pagerduty.com/v2/enqueue"], "integration key"),
+        (["alerts.example.com"], "http:// or https://"),
+        (["https://a.example.com/'"], "percent-encode"),
+        (["https://a.example.com/\nBIND_ADDRESS=0.0.0.0"], "percent-encode"),
+    ],
+)
+def test_init_refuses_what_it_cannot_use(deploy, contacts, message):
+    with pytest.raises(RuntimeError, match=message):
+        output(deploy / "init.sh", *contacts)
+    assert not (deploy / ".env").exists()
+
+
+def variables(service):
+    """As its container gets them. Compose prints each $ doubled."""
+    return {name: value.replace("$$", "$") for name, value in service["environment"].items()}
+
+
+def provisioned(services, folder, section):
+    """What Grafana reads, once `provision` has run. Nothing is sent to any contact."""
+    command = [
+        part.replace("/provisioning", str(folder)) for part in services["provision"]["command"]
+    ]
+    cli(*command, **variables(services["provision"]))
+    given = {name: value for name, value in variables(services["grafana"]).items() if value}
+    return read_provisioning(folder, section, given)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "by_hand", "expected"),
+    [
+        ([SLACK], "", {"slack": SLACK}),
+        ([PAGERDUTY], "", {"pagerduty": PAGERDUTY}),
+        (
+            [WEBHOOK, PAGERDUTY, SLACK],
+            "",
+            {"webhook": WEBHOOK, "slack": SLACK, "pagerduty": PAGERDUTY},
+        ),
+        ([], f"PREFIXWATCH_WEBHOOK='{SLACK}'", {"slack": SLACK}),
+    ],
+)
+def test_compose_pages_the_contacts_that_are_set(deploy, tmp_path, arguments, by_hand, expected):
+    output(deploy / "init.sh", *arguments)
+    (deploy / ".env").write_text((deploy / ".env").read_text() + by_hand)
+    alerting = provisioned(compose(deploy), tmp_path / "provisioning", "alerting")
+    paged = {
+        rule["notification_settings"]["receiver"]
+        for group in alerting["groups"]
+        for rule in group["rules"]
+        if rule["labels"]["severity"] == "critical" and "notification_settings" in rule
+    }
+    assert expected == {
+        receiver["type"]: receiver["settings"].get("integrationKey", receiver["settings"]["url"])
+        for point in alerting["contactPoints"]
+        if point["name"] in paged
+        for receiver in point["receivers"]
+    }
+
+
+def test_clickhouse_keeps_none_of_its_busy_logs_for_ever(deploy):
+    output(deploy / "init.sh")
+    mounts = compose(deploy)["clickhouse"]["volumes"]
+    [path] = [mount["source"] for mount in mounts if "/config.d/" in mount["target"]]
+    config = ElementTree.parse(path)
+    for name in ("query", "trace", "text", "part", "metric", "asynchronous_metric"):
+        log = config.find(f"{name}_log")
+        assert log.get("remove") or log.findtext("ttl")
+
+
+def test_the_compose_stack_fits_together(deploy, tmp_path):
     output(deploy / "init.sh", WEBHOOK)
     services = compose(deploy)
     for service in services.values():
@@ -77,15 +172,18 @@ def test_the_compose_stack_fits_together(deploy):
     for name in ("collect", "process"):
         assert_understood(services[name]["command"], services[name]["environment"])
 
+    assert_understood(["doctor"], services["doctor"]["environment"])
+    assert "PREFIXWATCH_ADMIN_TOKEN" not in services["demo"]["environment"]
+
     grafana, clickhouse = (services[name]["environment"] for name in ("grafana", "clickhouse"))
-    assert grafana["PREFIXWATCH_WEBHOOK"] == WEBHOOK.replace("$", "$$")
-    provisioning = "".join(file.read_text() for file in deploy.glob("grafana/*/*.yaml"))
-    assert set(re.findall(r"\$\{?(PREFIXWATCH_\w+)", provisioning)) <= grafana.keys()
-    [source] = yaml.safe_load(next(deploy.glob("grafana/datasources/*")).read_text())["datasources"]
+    [written] = services["provision"]["volumes"]
+    mounts = {mount["target"]: mount["source"] for mount in services["grafana"]["volumes"]}
+    assert mounts["/etc/grafana/provisioning"] == written["source"]
+    [source] = provisioned(services, tmp_path / "provisioning", "datasources")["datasources"]
     assert source["jsonData"]["host"] in services
     users = ElementTree.parse(deploy / "clickhouse/grafana-user.xml")
     variable = users.find(f"users/{source['jsonData']['username']}/password").get("from_env")
-    assert source["secureJsonData"]["password"] == f"${variable}"
+    assert source["secureJsonData"]["password"] == grafana[variable]
     assert grafana[variable] == clickhouse[variable] != clickhouse["CLICKHOUSE_PASSWORD"]
 
 
@@ -102,6 +200,31 @@ def test_the_kubernetes_base_builds():
         assert container["image"] == f"prefixwatch:{version}"
         settings = objects["ConfigMap", container["envFrom"][0]["configMapRef"]["name"]]
         assert_understood(container["args"], settings["data"])
+
+
+def test_the_documented_overlay_pages_someone(deploy, tmp_path, monkeypatch):
+    need("kubectl")
+    section = (ROOT / "docs/fleet.md").read_text().partition("## Kubernetes")[2]
+    overlay, secrets = re.findall(r"(?s)```\w+\n(.*?)```", section)[:2]
+    (folder := tmp_path / "overlay").mkdir()
+    (folder / "kustomization.yaml").write_text(overlay.replace("../prefixwatch/", "../"))
+    (folder / "secrets.env").write_text(secrets)
+    built = list(yaml.safe_load_all(output("kubectl", "kustomize", folder)))
+    data = {each["metadata"]["name"]: each for each in built if "data" in each}
+    [process] = [
+        e for e in built if e["kind"] == "Deployment" and "process" in e["metadata"]["name"]
+    ]
+    [container] = process["spec"]["template"]["spec"]["containers"]
+    plain, secret = (data[ref["name"]]["data"] for e in container["envFrom"] for ref in e.values())
+    given = plain | {name: b64decode(value).decode() for name, value in secret.items()}
+    assert_understood(container["args"], given)
+
+    started = {}
+    monkeypatch.setattr("prefixwatch.cli.process.serve", lambda _, **rest: started.update(rest))
+    cli(*container["args"], **given)
+    assert started["alerting"].contacts.keys() == {"slack", "pagerduty"}
+    assert started["alerting"].public_url
+    assert given["PREFIXWATCH_ADMIN_TOKEN"] != given["PREFIXWATCH_TOKEN"]
 
 
 def test_the_image_is_given_all_that_the_package_needs():

@@ -1,13 +1,13 @@
 """Provisioning files. Secrets stay out of them: Grafana reads those from its environment."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from prefixwatch.alerts.grafana.contact_points import VARIABLES, integrations
+from prefixwatch.alerts.grafana.contact_points import integrations
 from prefixwatch.alerts.grafana.rule_groups import duration, rule_groups
 from prefixwatch.alerts.grafana.setup import PASSWORD_VARIABLE, Json, Setup
 from prefixwatch.core.errors import SetupError
@@ -23,8 +23,11 @@ class _Variable(str):
     """The name of one that Grafana is to expand."""
 
 
-def provisioning_files(setup: Setup, contacts: Collection[str], mount: str) -> dict[str, str]:
-    """Their text, by relative path. `mount` is where Grafana will find them."""
+def provisioning_files(setup: Setup, contacts: Mapping[str, str], mount: str) -> dict[str, str]:
+    """Their text, by relative path. `mount` is where Grafana will find them.
+
+    `contacts` has, for each kind of contact, the variable that holds its secret.
+    """
     provider = {
         "name": FOLDER,
         "type": "file",
@@ -58,9 +61,9 @@ def write_files(folder: Path, files: dict[str, str]) -> None:
         raise SetupError(f"Cannot write {error.filename}: {error.strerror}.") from error
 
 
-def _contact_points(setup: Setup, contacts: Collection[str]) -> list[Json]:
+def _contact_points(setup: Setup, contacts: Mapping[str, str]) -> list[Json]:
     points: dict[str, list[Json]] = {}
-    secrets = {kind: _Variable(VARIABLES[kind]) for kind in contacts}
+    secrets = {kind: _Variable(variable) for kind, variable in contacts.items()}
     for integration in integrations(secrets, setup.pagerduty_url):
         points.setdefault(integration.pop("name"), []).append(_escaped(integration))
     return [{"name": name, "receivers": receivers} for name, receivers in points.items()]

@@ -85,11 +85,18 @@ def export(
     """
     if setup.datasource_uid == DATASOURCE_UID and not setup.datasource_url:
         setup = replace(setup, datasource_url=LOCAL_CLICKHOUSE)
-    contacts = [kind for kind in VARIABLES if kind in (*notify, *alerting.contacts)]
+    contacts = {
+        kind: variable
+        for kind, variable in VARIABLES.items()
+        if kind in (*notify, *alerting.contacts)
+    }
+    if alerting.slack and alerting.slack == os.environ.get(VARIABLES["webhook"]):
+        # Slack's URL was given as a webhook, and Grafana may share this environment.
+        contacts["slack"] = VARIABLES["webhook"]
     files = provisioning_files(setup, contacts, mount)
     write_files(folder, files)
     click.echo(f"Wrote {len(files)} files in {folder}.")
-    needed = [PASSWORD_VARIABLE] * bool(setup.datasource_url) + [VARIABLES[k] for k in contacts]
+    needed = [PASSWORD_VARIABLE] * bool(setup.datasource_url) + [*contacts.values()]
     if needed:
         click.echo(f"Set these in Grafana's environment: {', '.join(needed)}.")
     if not (contacts or setup.contact_point):

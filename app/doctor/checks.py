@@ -14,6 +14,7 @@ from prefixwatch.api.remote import Denied
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.tokens import ADMIN
 from prefixwatch.doctor import Check
+from prefixwatch.doctor.clients import check_clients
 from prefixwatch.doctor.hook import check_settings, send_probe
 from prefixwatch.doctor.pipeline import await_probe, check_notifier, check_pipeline
 from prefixwatch.sources.source import Source, environment
@@ -31,6 +32,7 @@ def run_checks(
     grafana_url: str | None,
 ) -> Iterator[Check]:
     yield from check_settings()
+    yield from check_clients()
     sent, probe = send_probe()
     yield sent
     if kafka:
@@ -56,9 +58,9 @@ def run_checks(
         yield from check_pipeline(status, probe)
         yield from check_notifier(status["contacts"], bool(grafana_url))
     if grafana_url:
-        from prefixwatch.doctor.alerting import check_grafana
+        from prefixwatch.doctor.grafana import check_grafana
 
-        yield check_grafana(grafana_url, os.environ.get("PREFIXWATCH_GRAFANA_TOKEN"))
+        yield from check_grafana(grafana_url, os.environ.get("PREFIXWATCH_GRAFANA_TOKEN"))
     if test_alert:
         from prefixwatch.doctor.alerting import send_test_alerts
 

@@ -1,4 +1,5 @@
-# A base. Your overlay names the image and the brokers, and makes the Secret: see docs/fleet.md.
+# A base. Your overlay names the image and the brokers, and makes the Secret with the tokens and
+# the contacts to alert: see docs/fleet.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

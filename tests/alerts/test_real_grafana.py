@@ -37,7 +37,8 @@ def pager():
     with Webhook("0.0.0.0") as webhook:
         threading.Thread(target=webhook.serve_forever, daemon=True).start()
         settings = dict.fromkeys(SECRET_NAMES, SECRET) | {
-            "PREFIXWATCH_WEBHOOK": f"http://host.docker.internal:{webhook.server_port}/"
+            "PREFIXWATCH_ADMIN_TOKEN": secrets.token_hex(16),
+            "PREFIXWATCH_WEBHOOK": f"http://host.docker.internal:{webhook.server_port}/",
         }
 
         def compose(*arguments):
