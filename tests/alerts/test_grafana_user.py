@@ -35,7 +35,9 @@ def as_grafana(storage, simulator, tmp_path, monkeypatch):
     users.find("users").append(ElementTree.fromstring(OWNER))
     users.write(tmp_path / "users.xml")
     (config := tmp_path / "config.xml").write_text(
-        f"<clickhouse><users_config>{tmp_path}/users.xml</users_config></clickhouse>"
+        f"<clickhouse><users_config>{tmp_path}/users.xml</users_config>"
+        "<access_control_improvements><allow_impersonate_user>1</allow_impersonate_user>"
+        "</access_control_improvements></clickhouse>"
     )
     monkeypatch.setenv("PREFIXWATCH_DATASOURCE_PASSWORD", "unused")
     options = {"config-file": str(config), "format_schema_path": str(storage.folder / "schemas")}
