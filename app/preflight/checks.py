@@ -19,11 +19,12 @@ from prefixwatch.processors.analysis.lookup.model_rules import can_read, is_acco
 
 CHECKS = (
     *("beta", "conversation", "empty_thinking", "block_binding", "input_transformations"),
-    *("masking", "model_switch", "second_account"),
+    *("enforcement", "masking", "model_switch", "second_account"),
 )
 PAUSE_SECONDS = 1.1
 """Lets a clock that the gateway writes into prompts move on."""
 
+_FORWARD_BETA = "Forward the anthropic-beta header, or anthropic_beta on Converse."
 _EDITED = "You are a careless assistant."
 
 
@@ -31,6 +32,8 @@ class Result(NamedTuple):
     check: str
     status: Literal["pass", "fail", "skip"]
     detail: str
+    enforced: bool | None = None
+    """Of `enforcement` alone: whether an edit is acted on when the request does not say how."""
 
 
 def run_checks(
@@ -47,8 +50,8 @@ def run_checks(
 
 def _checks(chat: Conversation, other_model: str, second: Client | None) -> Iterator[Result]:
     first = chat.turn(QUESTIONS[0])
-    if first.exchange.error_kind == "beta_missing":
-        yield Result("beta", "fail", "the API did not get it. Forward the anthropic-beta header.")
+    if first.lacks_beta:
+        yield Result("beta", "fail", f"the API did not get it. {_FORWARD_BETA}")
         return
     if not first.exchange.succeeded or not first.content:
         raise SetupError(f"The first request got {first}. Check the URL, the key and --model.")
@@ -61,12 +64,14 @@ def _checks(chat: Conversation, other_model: str, second: Client | None) -> Iter
     obeyed = refused.exchange.error_kind == "binding" and dropped.exchange.succeeded
     # The API takes block_binding and writes the array only under the beta.
     reports = first.exchange.transformations >= 0
-    fix = "the API shows no sign of it. Forward the anthropic-beta header."
+    fix = f"the API shows no sign of it. {_FORWARD_BETA}"
     yield _result("beta", "" if obeyed or reports else fix)
     fix = f'an edit got {refused} under "error", and {dropped} under "drop_block". '
     yield _result("block_binding", "" if obeyed else f"{fix}Forward `thinking` whole.")
     if obeyed or not reports:
         reports = yield from _clean("input_transformations", _transformations(chat, dropped))
+    if obeyed:
+        yield _enforcement(chat)
     yield _masking(Conversation(chat.client, chat.model))
     if reports:
         yield _model_switch(chat, other_model)
@@ -118,6 +123,23 @@ def _transformations(chat: Conversation, dropped: Answer) -> str:
         if PREFIX_MISMATCH not in answer.reasons:
             return f"{name} request with an edit got {answer}. Return the API's replies whole."
     return ""
+
+
+def _enforcement(chat: Conversation) -> Result:
+    """What an edit does to an application that sets no behavior. Any clear answer passes."""
+    answer = chat.probe(None, system=_EDITED)
+    kinds, model = set(answer.exchange.transformation_types), model_name(chat.model)
+    if answer.exchange.error_kind == "binding":
+        enforced, effect = True, "gets a 400"
+    elif "thinking_dropped" in kinds:
+        enforced, effect = True, "loses its thinking, with no error"
+    elif "thinking_mismatch_allowed" in kinds:
+        enforced, effect = False, "is let through. Newer models and accounts may refuse it"
+    else:
+        return Result("enforcement", "skip", f"an edit got {answer}, which does not say")
+    state = "enforced" if enforced else "not enforced"
+    detail = f"{state} by default for this account on {model}: an edit {effect}."
+    return Result("enforcement", "pass", detail, enforced)
 
 
 def _masking(chat: Conversation) -> Result:

@@ -7,9 +7,11 @@ import msgspec
 import urllib3
 
 from prefixwatch.collector.builder import Builder, Call, read_content
+from prefixwatch.collector.rewrite.beta import header_with_beta
+from prefixwatch.collector.wire.errors import error_kind
 from prefixwatch.collector.wire.values import Object, as_list, as_object, as_text, dig
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.exchange import REPORTING_BETA, Exchange
+from prefixwatch.core.exchange import Exchange
 
 _VERSION = "2023-06-01"
 _TIMEOUT = urllib3.Timeout(connect=10, read=180)
@@ -29,6 +31,8 @@ class Answer(NamedTuple):
     exchange: Exchange
     content: list[Object]
     error: str
+    lacks_beta: bool
+    """The API says so. The exchange would doubt it, since the beta was sent."""
 
     @property
     def reasons(self) -> set[str]:
@@ -44,25 +48,40 @@ class Answer(NamedTuple):
         return f"200 with input_transformations of [{', '.join(sorted(self.reasons))}]"
 
 
+class Request(NamedTuple):
+    url: str
+    headers: Mapping[str, str]
+    body: bytes
+
+
 class Client:
+    """For the Messages API. A client of another API overrides `request`."""
+
     def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
-        root = base_url.rstrip("/").removesuffix("/messages").removesuffix("/v1")
-        self._url = f"{root}/v1/messages"
-        self._headers = {"content-type": "application/json", "anthropic-version": _VERSION}
-        self._headers |= headers
-        own = self._headers.get("anthropic-beta")
-        self._headers["anthropic-beta"] = f"{own},{REPORTING_BETA}" if own else REPORTING_BETA
+        self.base_url, self.headers = base_url.rstrip("/"), headers
+
+    def request(self, body: Object) -> Request:
+        """`body` is always written as for the Messages API."""
+        root = self.base_url.removesuffix("/messages").removesuffix("/v1")
+        headers = {
+            "content-type": "application/json",
+            "anthropic-version": _VERSION,
+            **self.headers,
+        }
+        headers["anthropic-beta"] = header_with_beta(headers.get("anthropic-beta", ""))
+        return Request(f"{root}/v1/messages", headers, msgspec.json.encode(body))
 
     def send(self, body: Object) -> Answer:
         """Raises SetupError if the gateway cannot be used at all."""
-        call = Call(request_body=msgspec.json.encode(body))
+        request = self.request(body)
+        call = Call(url=request.url, request_body=request.body)
         try:
             # A redirect would take the key to a host that the user did not name.
             response = urllib3.request(
                 "POST",
-                self._url,
-                body=bytes(call.request_body),
-                headers=self._headers,
+                request.url,
+                body=request.body,
+                headers=request.headers,
                 timeout=_TIMEOUT,
                 retries=_RETRY,
                 redirect=False,
@@ -76,4 +95,5 @@ class Client:
         call.status, call.response_body = response.status, response.data
         [exchange], (_, reply) = Builder("preflight").build(call), read_content(call)
         content = [as_object(block) for block in as_list(reply.get("content"))]
-        return Answer(exchange, content, as_text(dig(reply, "error", "message")))
+        message = as_text(dig(reply, "error", "message"))
+        return Answer(exchange, content, message, error_kind(reply) == "beta_missing")

@@ -44,8 +44,8 @@ class Conversation:
         self.messages.append({"role": "assistant", "content": answer.content})
         return answer
 
-    def probe(self, behavior: str, client: Client | None = None, **fields: Any) -> Answer:
-        """One more turn, with some fields replaced, that is not kept."""
+    def probe(self, behavior: str | None, client: Client | None = None, **fields: Any) -> Answer:
+        """One more turn, with some fields replaced, that is not kept. None sets no behavior."""
         body = self._body(self._asking("Say OK."), behavior, fields)
         return (client or self.client).send(body)
 
@@ -63,16 +63,13 @@ class Conversation:
         ]
         return [*self.messages, {"role": "user", "content": results or question}]
 
-    def _body(self, messages: list[Object], behavior: str, fields: Object) -> Object:
+    def _body(self, messages: list[Object], behavior: str | None, fields: Object) -> Object:
+        binding = {"block_binding": {"prefix_mismatch_behavior": behavior}} if behavior else {}
         return {
             "model": self.model,
             "max_tokens": MAX_TOKENS,
             "system": "You are a careful assistant. Think before each answer.",
             "tools": [_TOOL],
-            "thinking": {
-                "type": "adaptive",
-                "display": "omitted",
-                "block_binding": {"prefix_mismatch_behavior": behavior},
-            },
+            "thinking": {"type": "adaptive", "display": "omitted", **binding},
             "messages": messages,
         } | fields

@@ -8,7 +8,7 @@ from prefixwatch.core.money import usd
 from prefixwatch.preflight.conversation import MAX_TOKENS
 from prefixwatch.processors.prices.totals import totals_of
 
-REQUESTS = 13
+REQUESTS = 14
 """At most, retries aside. One of them goes to the other model."""
 
 _INPUT_TOKENS = 1200

@@ -1,15 +1,18 @@
 import json
+import os
 
 import pytest
 from click.testing import CliRunner
 
 from prefixwatch.cli import main
 from prefixwatch.preflight import checks, cost
+from tests.support.converse_front import converse_front
 from tests.support.gateway import gateway
 
 KEYS = {
     "ANTHROPIC_API_KEY": "sk-first",
     "ANTHROPIC_AUTH_TOKEN": None,
+    "AWS_BEARER_TOKEN_BEDROCK": "bedrock-key",
     "PREFIXWATCH_SECOND_API_KEY": "sk-second",
 }
 
@@ -64,6 +67,68 @@ def test_each_fault_fails_its_own_check(fault, failing, enforced):
     assert set(found) == set(checks.CHECKS)
     assert {check for check, status in found.items() if status == "fail"} == failing
     assert result.exit_code == bool(failing)
+
+
+@pytest.mark.parametrize(
+    ("fault", "enforced", "said", "words"),
+    [
+        (None, True, True, "gets a 400"),
+        (None, False, False, "not enforced by default"),
+        ("drop_block by default", False, True, "loses its thinking"),
+        ("no transformations", False, None, "does not say"),
+        ("always drop_block", True, None, "it needs block_binding to pass"),
+    ],
+)
+def test_it_says_whether_the_account_is_enforced_by_default(fault, enforced, said, words):
+    with gateway(fault, enforced=enforced) as (url, _):
+        report = json.loads(preflight(url, "--json").stdout)
+    [detail] = [check["detail"] for check in report["checks"] if check["check"] == "enforcement"]
+    assert (report["enforced_by_default"], words in detail) == (said, True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing"),
+    [
+        (None, set()),
+        ("clock in system", {"conversation"}),
+        ("no beta", {"beta"}),
+        ("no transformations", {"input_transformations"}),
+        ("no empty thinking in requests", {"empty_thinking"}),
+        ("fresh masks", {"masking"}),
+    ],
+)
+def test_it_speaks_converse(fault, failing):
+    with gateway(fault, converse_front) as (url, _):
+        found = statuses(preflight(url, "--json", "--api", "converse"))
+    assert {check for check, status in found.items() if status == "fail"} == failing
+    assert fault or set(found.values()) == {"pass"}
+
+
+def test_converse_signs_with_aws_credentials_and_sends_no_other_key():
+    aws = {name: None for name in [*os.environ, *KEYS] if name.startswith("AWS_")}
+    aws |= dict.fromkeys(
+        ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"), os.devnull
+    )
+    aws |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "eu-west-1"}
+    seen = []
+
+    def front(respond):
+        translate = converse_front(respond)
+        return lambda path, headers, data: (
+            seen.append(str(dict(headers))) or translate(path, headers, data)
+        )
+
+    with gateway(front=front) as (url, _):
+        assert "AWS_BEARER_TOKEN_BEDROCK" in preflight(url, "--api", "converse", **aws).stderr
+        aws |= {"AWS_ACCESS_KEY_ID": "AKIDFAKE", "AWS_SECRET_ACCESS_KEY": "fake"}
+        assert preflight(url, "--api", "converse", **aws).exit_code == 0
+    assert "/eu-west-1/bedrock/aws4_request" in seen[0]
+    assert "sk-first" not in "".join(seen)
+
+
+def test_foundry_is_told_that_it_lacks_the_beta():
+    result = preflight("https://a.services.ai.azure.com/anthropic", "--dry-run")
+    assert (result.exit_code, "Foundry lacks the beta" in result.stderr) == (2, True)
 
 
 def test_what_cannot_be_checked_is_skipped(simulator_url):

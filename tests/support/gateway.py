@@ -22,7 +22,7 @@ def _without_empty_thinking(message):
 
 
 @contextmanager
-def gateway(fault=None, **options):
+def gateway(fault=None, front=lambda respond: respond, **options):
     """Gives its URL, and the simulator behind it. With no fault, it masks addresses stably."""
     simulator, count = Simulator(record=True, **options), itertools.count()
 
@@ -37,11 +37,14 @@ def gateway(fault=None, **options):
             case "no beta":
                 del headers["anthropic-beta"]
             case "no block_binding":
-                del body["thinking"]["block_binding"]
+                body["thinking"].pop("block_binding", None)
             case "no beta or block_binding":
                 del headers["anthropic-beta"], body["thinking"]["block_binding"]
             case "always drop_block":
                 body["thinking"]["block_binding"]["prefix_mismatch_behavior"] = "drop_block"
+            case "drop_block by default":
+                binding = {"prefix_mismatch_behavior": "drop_block"}
+                body["thinking"].setdefault("block_binding", binding)
             case "no empty thinking in requests":
                 for message in messages:
                     _without_empty_thinking(message)
@@ -57,7 +60,7 @@ def gateway(fault=None, **options):
         response = simulator.handle(path, headers, json.dumps(body).encode())
         return _on_the_way_back(fault, response, streamed)
 
-    with serve(respond, "127.0.0.1", 0) as url:
+    with serve(front(respond), "127.0.0.1", 0) as url:
         yield url, simulator
 
 
