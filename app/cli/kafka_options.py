@@ -25,7 +25,7 @@ def _named(name: str, default: str | None, help: str) -> Callable[[Function], Fu
 def _pairs(name: str, help: str) -> Callable[[Function], Function]:
     """A repeatable option. Its variable is named in the plural, and has spaces between values."""
     plural = name.removeprefix("--").replace("-", "_") + "s"
-    variable = {"envvar": f"PREFIXWATCH_{plural.upper()}", "show_envvar": True}
+    variable: dict[str, Any] = {"envvar": f"PREFIXWATCH_{plural.upper()}", "show_envvar": True}
     return click.option(name, plural, metavar="NAME=VALUE", multiple=True, help=help, **variable)
 
 

@@ -99,4 +99,4 @@ def _is_placeholder(point: Any) -> bool:
     """Grafana's own default contact, or the address that `init.sh` of version 0.2 made up."""
     settings = point["settings"]
     made_up = settings.get("url") == "http://alerts.invalid/"
-    return made_up or settings.get("addresses") == "<example@email.com>"
+    return bool(made_up or settings.get("addresses") == "<example@email.com>")

@@ -102,7 +102,8 @@ class Progress:
         expected = self._next.get(partition)
         if offset > (expected or 0):
             # Another processor may have read on in the meantime. A new group has lost nothing.
-            known = {expected, consumer.committed(partition, timeout_ms=TIMEOUT_MS)} - {None}
+            committed = consumer.committed(partition, timeout_ms=TIMEOUT_MS)
+            known = [each for each in (expected, committed) if each is not None]
             if (unread := max(known, default=offset)) < offset:
                 start = consumer.beginning_offsets([partition], TIMEOUT_MS)[partition]
                 self._count_expired(partition, min(start, offset) - unread)
