@@ -1,11 +1,11 @@
 """The options of `serve` and `process`, and the server that both run with them."""
 
-import gc
 import logging
 from typing import Any
 
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.cli.alert_options import alert_options
+from prefixwatch.cli.interpreter import tune_for_the_pipeline
 from prefixwatch.cli.kafka_options import kafka_options
 from prefixwatch.cli.options import Function, admin_token, retention_option, storage_options, token
 from prefixwatch.cli.running import wait_until_stopped
@@ -26,6 +26,7 @@ def serve(doing: str, alerting: Alerting, **settings: Any) -> None:
     with run_server(
         token=token(), admin_token=admin_token(), alerting=alerting, **settings
     ) as server:
+        tune_for_the_pipeline()
         if token() and not admin_token():
             log.warning(
                 "The page, the API and the metrics are closed. PREFIXWATCH_TOKEN only sends spans: "
@@ -36,6 +37,4 @@ def serve(doing: str, alerting: Alerting, **settings: Any) -> None:
                 "No alert will be sent, unless by Grafana. Name a contact with --webhook, --slack "
                 "or PREFIXWATCH_PAGERDUTY_KEY."
             )
-        # What is loaded by now stays, and searching it for cycles would hold up an answer.
-        gc.freeze()
         wait_until_stopped(server.url, doing)

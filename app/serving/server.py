@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from prefixwatch.alerts.notifier import Notifier
 from prefixwatch.alerts.settings import Alerting
+from prefixwatch.api.maintenance import add_maintenance
 from prefixwatch.api.routes import add_api
 from prefixwatch.collector.kafka.sink import KafkaSink
 from prefixwatch.collector.receiver.endpoint import add_receiver
@@ -59,10 +60,11 @@ def run_server(
 
         app = application(access, metrics, (consumer or pipeline).health)
         if receive:
-            sink = stack.enter_context(KafkaSink(kafka, metrics)) if kafka else pipeline
-            add_receiver(app, sink.store, metrics)
+            sink = stack.enter_context(KafkaSink(kafka, metrics)) if kafka else None
+            add_receiver(app, sink.store if sink else pipeline.receive, metrics)
         add_api(app, database)
-        add_page(app, database)
+        add_maintenance(app, pipeline)
+        add_page(app, database, access)
         add_runbooks(app)
         stack.enter_context(serving(app, listener))
         if database.embedded:
