@@ -5,7 +5,9 @@ without copying them. A literal is never allocated, so that is looked for in the
 """
 
 import ast
+import os
 import sys
+import time
 import tracemalloc
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -37,13 +39,16 @@ class EditSites:
 
     def start_tracing(self) -> None:
         """An edit comes after a first call, so imports and fixtures need not be slowed."""
-        if not tracemalloc.is_tracing():
+        if not tracemalloc.is_tracing() and os.environ.get("PREFIXWATCH_TRACE_EDITS") != "0":
             self._began_tracing = True
             tracemalloc.start(TRACED_FRAMES)
 
     def stop_tracing(self) -> None:
         if self._began_tracing:
             self._began_tracing = False
+            # Before Python 3.12.9, `stop` crashes a thread that is waiting for the GIL in order to
+            # allocate, as one inside zlib may be. So let any such thread go first.
+            time.sleep(0.001)
             tracemalloc.stop()
 
     def find(self, call: Call, before: object, after: object) -> str:

@@ -59,6 +59,13 @@ def test_no_line_is_guessed(edit):
     assert edited_at(failure(mocked(REPLIES["fresh signatures"]), edit)) == []
 
 
+def test_without_tracing_only_a_literal_is_found(monkeypatch):
+    monkeypatch.setenv("PREFIXWATCH_TRACE_EDITS", "0")
+    client = mocked(REPLIES["always OK"])
+    assert not edited_at(failure(client, with_an_f_string))
+    assert edited_at(failure(client, with_a_literal))
+
+
 def test_tracing_that_the_user_began_stays_on():
     tracemalloc.start()
     try:
