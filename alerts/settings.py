@@ -8,6 +8,9 @@ from prefixwatch.core.errors import SetupError
 WASTE_PER_HOUR = 10.0
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
 
+_PAGERDUTY_HOSTS = ("events.pagerduty.com", "events.eu.pagerduty.com")
+_SLACK_HOSTS = ("hooks.slack.com", "hooks.slack-gov.com")
+
 
 @dataclass(frozen=True)
 class Alerting:
@@ -24,6 +27,17 @@ class Alerting:
         for name in ("webhook", "slack", "pagerduty_url", "public_url"):
             if url := getattr(self, name):
                 check_url(url, f"--{name.replace('_', '-')}")
+        if _host(self.webhook or "") in _PAGERDUTY_HOSTS:
+            raise SetupError(
+                "--webhook is PagerDuty's Events API, which would refuse every alert. "
+                "Set PREFIXWATCH_PAGERDUTY_KEY instead."
+            )
+        # Slack refuses the body that other webhooks get.
+        if self.webhook and is_slack(self.webhook):
+            if self.slack not in (None, "", self.webhook):
+                raise SetupError("--webhook is a Slack URL and --slack is another. Give one.")
+            object.__setattr__(self, "slack", self.webhook)
+            object.__setattr__(self, "webhook", None)
 
     @property
     def contacts(self) -> dict[str, str]:
@@ -40,3 +54,12 @@ def check_url(url: str, setting: str) -> None:
         valid = False
     if not valid or url.split() != [url]:
         raise SetupError(f"{setting} should be a URL that begins with http:// or https://.")
+
+
+def is_slack(url: str) -> bool:
+    """An incoming webhook. A Slack workflow's trigger, at the same host, takes any JSON."""
+    return _host(url) in _SLACK_HOSTS and urlsplit(url).path.startswith("/services/")
+
+
+def _host(url: str) -> str:
+    return (urlsplit(url).hostname or "").rstrip(".")

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -10,11 +11,22 @@ from prefixwatch.alerts.settings import PAGERDUTY_URL, WASTE_PER_HOUR, Alerting
 from prefixwatch.cli.options import Function, setting
 
 
+def _contact(name: str, help: str) -> Callable[[Function], Function]:
+    """Refuses a second URL, which would otherwise quietly replace the first."""
+
+    def only(_: click.Context, __: click.Parameter, urls: tuple[str, ...]) -> str | None:
+        if len(urls) > 1:
+            raise click.BadParameter("it takes one URL.")
+        return urls[0] if urls else None
+
+    return setting(name, metavar="URL", help=help, multiple=True, callback=only)
+
+
 def contact_options(command: Function) -> Function:
     """Passes `alerting: Alerting`."""
 
-    @setting("--webhook", metavar="URL", help="Post alerts here, as Grafana would.")
-    @setting("--slack", metavar="URL", help="A Slack incoming webhook to post alerts to.")
+    @_contact("--webhook", "Post every incident here, as Grafana would.")
+    @_contact("--slack", "A Slack incoming webhook to tell of problems.")
     @setting(
         "--pagerduty-url",
         metavar="URL",
