@@ -95,7 +95,7 @@ class Builder:
         for custom_id, status, reply in batch_results(call.response_body):
             name = f"{route.batch_id}/{custom_id}"
             # A process that did not submit the batch knows its cost but not its prompts.
-            # One that did may have used another key, which the reply must share.
+            # One that did may have used another key, so the same builder fingerprints the reply.
             builder, begun, prompt = _SUBMITTED.get(name) or (self, *self._begin(call, route, None))
             exchange = copy(begun)
             exchange.status = status
@@ -133,7 +133,7 @@ def span_attributes(exchange: Exchange) -> dict[str, Any]:
 
 
 def _describe(call: Call, route: Route, request: Request) -> Exchange:
-    model_id = as_label(route.model or request.model)  # anything else may be prompt text
+    model_id = as_label(route.model or request.model)  # Anything else may be prompt text.
     automatic_ttl = "1h" if dig(request.cache_control, "ttl") == "1h" else "5m"
     binding = dig(request.thinking, "block_binding")
     return Exchange(

@@ -48,13 +48,13 @@ class Exchange(Struct, kw_only=True, omit_defaults=True, gc=False):
     duration_ns: int = 0
     trace_id: str = ""
     span_id: str = ""
-    """Tells sightings of one request apart. In a capture, hex that sorts in file order."""
+    """One request may be seen in several spans. In a capture, this is hex in file order."""
     service: str = ""
     version: str = ""
     environment: str = ""
 
     key: int = field(name="prefixwatch.request.key")
-    """Link id of the request id, else of the span id, else of the capture. It counts once.
+    """Spans that share it count as one request. It hashes the request id, else the span id.
 
     On either side of LiteLLM, the message id comes first.
     """

@@ -34,7 +34,7 @@ class ThinkingSeal(msgspec.Struct, array_like=True, tag=True):
 class CompactionSeal(msgspec.Struct, array_like=True, tag=True):
     text: int
     context: Context
-    # This compaction's id, after those of the ones it summarized.
+    # The ids of the compactions that this one summarized, and then its own.
     lineage: list[int]
 
 

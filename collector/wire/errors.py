@@ -32,7 +32,8 @@ _PATTERNS: dict[ErrorKind, str] = {
     f"|object at {_PATH} is (blank|empty)",
     "field_missing": rf"{_PATH}{_FIELDS}: Field required",
     "prompt_too_long": "prompt is too long|Input is too long",
-    "history_invalid": rf"(?<![\w./])messages(\.\d{_FIELDS})?: |\bat {_PATH}",
+    "history_invalid": rf"(?<![\w./])messages(\.\d{_FIELDS})?: |\bat {_PATH}"
+    "|conversation must (start|end|alternate)",
 }
 _KINDS = {kind: re.compile(pattern) for kind, pattern in _PATTERNS.items()}
 _THINKING_OFF = re.compile(r"thinking\.(disabled|between_tools)\.block_binding")

@@ -1,4 +1,4 @@
-"""What it takes for the two sides of LiteLLM to know one call by one name."""
+"""Gives a call the same key in front of LiteLLM and behind it, so that it counts once."""
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.wire.values import Object, as_label

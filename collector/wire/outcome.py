@@ -17,7 +17,7 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.models import model_name
 
 REQUEST_ID_HEADERS = ("request-id", "x-amzn-requestid", "apim-request-id")
-# A recorder's stand-in for an id would make every request it touched count as one.
+# Recorders replace ids with a placeholder. Taken for an id, it would merge different requests.
 _PLACEHOLDER = re.compile(
     r"redacted|filtered|scrubbed|placeholder|request.?id|^[0x-]+$|[-_]x{3,}$"
     r"|^(req_)?(test|mock|fake|dummy)\b",
@@ -50,7 +50,7 @@ def record_outcome(exchange: Exchange, headers: Mapping[str, str], reply: Object
 
 
 def _stop_category(reply: Object) -> str:
-    """Of the refusal, or else of the last one that a fallback got past. Only some are billed."""
+    """The refusal's category, or that of the last one before a fallback. It decides the bill."""
     category = dig(reply, "stop_details", "category")
     if not category:
         for block in as_list(reply.get("content")):

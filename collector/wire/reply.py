@@ -89,7 +89,7 @@ def _apply(block: Object, delta: Object) -> None:
     if delta["type"] == "citations_delta":
         block["citations"] = [*as_list(block.get("citations")), delta["citation"]]
         return
-    # A signature or a compaction comes whole. Connector text, the one other kind, in pieces.
+    # A signature or a compaction arrives whole, while connector text arrives in pieces.
     whole = delta["type"] in ("signature_delta", "compaction_delta")
     for name, value in delta.items():
         if name != "type":

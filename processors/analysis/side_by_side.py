@@ -11,9 +11,9 @@ from prefixwatch.processors.analysis.diff.alignment import label, pairs
 from prefixwatch.processors.analysis.diff.head_changes import system_path, tools_by_name
 from prefixwatch.processors.analysis.driver import run
 from prefixwatch.processors.analysis.lookup.history import History
-from prefixwatch.processors.analysis.lookup.links import Links, Step
+from prefixwatch.processors.analysis.lookup.links import Links, Lookup, Step
 from prefixwatch.processors.analysis.lookup.origins import produced_history
-from prefixwatch.processors.analysis.lookup.pool import Pool
+from prefixwatch.processors.analysis.lookup.pool import By, Pool
 from prefixwatch.processors.analysis.request import readable
 
 State = Literal["same", "changed", "removed", "added", "later"]
@@ -52,9 +52,10 @@ def _rows(exchange: Exchange, mismatch: Mismatch) -> Step[list[Row]]:
     if not new or (at := new.thinking_at(mismatch.block_path)) is None:
         return []
     # Where a new edit was named in a broken conversation, its producer made a later block.
-    producers = yield from links.producers(new.thinking_links, outline=True)
-    named = (link for link, producer in producers.items() if producer.key == mismatch.producer_key)
-    at = next((later for link in named if (later := new.thinking_links[link]) >= at), at)
+    named = yield Lookup(By.KEY, [mismatch.producer_key], outline=True)
+    made = [link for each in named.get(mismatch.producer_key, ()) for link in each.reply_links]
+    if new.links[at] not in made:
+        at = max(filter(None, map(new.position_of, made)), default=at)
     link = new.links[at]
     producer = yield from links.producer(link)
     old = producer and (yield from produced_history(new, producer, links))

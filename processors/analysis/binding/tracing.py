@@ -11,7 +11,12 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, Change
 from prefixwatch.core.fingerprints.records import Kind
 from prefixwatch.processors.analysis.binding.verdicts import Verdict
-from prefixwatch.processors.analysis.diff.changes import block_changes, merge, path_order
+from prefixwatch.processors.analysis.diff.changes import (
+    SHORTENINGS,
+    block_changes,
+    merge,
+    path_order,
+)
 from prefixwatch.processors.analysis.lookup.history import History
 from prefixwatch.processors.analysis.lookup.links import Links, Step
 from prefixwatch.processors.analysis.lookup.origins import produced_history
@@ -90,6 +95,7 @@ def _is_another_fault(old: Change, new: Change, since: list[Change]) -> bool:
     it was made on an earlier turn, and has been named there.
     """
     same = (old.cause, _INDEX.sub("", old.path)) == (new.cause, _INDEX.sub("", new.path))
+    same |= {old.cause, new.cause} <= SHORTENINGS  # One summarizer or window can cause all three.
     return not same and all(change.path != old.path for change in since)
 
 

@@ -1,6 +1,6 @@
 """Warnings about a request that the API answered. refusals.py has those about a 400."""
 
-from prefixwatch.core.causes import Edit, WarningKind
+from prefixwatch.core.causes import WarningKind
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import Change, RequestWarning
 from prefixwatch.core.fingerprints.records import (
@@ -14,14 +14,14 @@ from prefixwatch.processors.advice.fixes import CAUSE_FIXES, THEN_KEEP_THINKING,
 from prefixwatch.processors.analysis.binding.switches import any_switch
 from prefixwatch.processors.analysis.binding.tracing import with_tool_named
 from prefixwatch.processors.analysis.diff.alignment import DISTINCTIVE_BYTES
-from prefixwatch.processors.analysis.diff.changes import block_changes, changes_since
+from prefixwatch.processors.analysis.diff.changes import SHORTENINGS, block_changes, changes_since
 from prefixwatch.processors.analysis.lookup.history import History, obstacle
 from prefixwatch.processors.analysis.lookup.links import Links, Step
 from prefixwatch.processors.analysis.lookup.model_rules import can_read, runs_check
 from prefixwatch.processors.analysis.lookup.origins import produced_history
 
 # After these edits the old thinking can never be valid again, so it is right to strip it.
-_FRESH_STARTS: set[Edit] = {"tail_kept", "rolling_truncation", "messages_removed", "agent_switched"}
+_FRESH_STARTS = {*SHORTENINGS, "agent_switched"}
 
 
 def warning(kind: WarningKind, path: str | None, detail: str) -> RequestWarning:

@@ -28,9 +28,9 @@ def mark_agent_switch(changes: list[Change], old: History, new: History) -> list
         or _share_only_the_reply(old, new)
     ):
         return changes
-    detail = "the `system` is another agent's"
+    detail = "`system` is another agent's"
     if before != after:
-        detail += f", and so are the tools: {_listed(before)} -> {_listed(after)}"
+        detail += f"; tools: {_listed(before)} -> {_listed(after)}"
     return [
         change
         if change.path.startswith("messages")

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from prefixwatch.core.causes import Edit
 from prefixwatch.core.findings import Change
 from prefixwatch.processors.analysis.diff.agents import mark_agent_switch
 from prefixwatch.processors.analysis.diff.chain_changes import (
@@ -16,6 +17,9 @@ from prefixwatch.processors.analysis.diff.head_changes import system_changes, to
 from prefixwatch.processors.analysis.diff.hoisting import mark_hoisted
 from prefixwatch.processors.analysis.diff.message_changes import message_changes
 from prefixwatch.processors.analysis.lookup.history import History
+
+SHORTENINGS: set[Edit] = {"tail_kept", "rolling_truncation", "messages_removed"}
+"""The edits that make a history shorter by whole turns."""
 
 _SECTIONS = ("tools", "system", "messages")
 

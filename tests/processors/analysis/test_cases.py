@@ -6,6 +6,7 @@ import re
 from unittest.mock import Mock
 
 import anthropic
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from prefixwatch.processors.analysis.binding import edited
 from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.lookup.model_rules import can_read, load_rules, runs_check
 from prefixwatch.processors.analysis.lookup.pool import MemoryPool
+from prefixwatch.processors.analysis.side_by_side import side_by_side
 from prefixwatch.simulator import REPORTING_BETA, text, thinking
 from prefixwatch.text.findings import mismatch_lines
 from tests.support.agents.edit_table import assistant, user
@@ -64,6 +66,17 @@ def test_a_new_edit_in_a_broken_conversation_is_named_on_its_turn(simulator, fie
     old, new = ("system_rerendered", 1), ("message_edited", 3)
     assert [(m["cause"], m["producer_line"]) for m in found] == [old, old, new, old]
     assert len({m["incident"] for m in found}) == 1
+    exchanges = exchanges_of(simulator.captures)
+    rows = side_by_side(exchanges[3], mismatches(exchanges)[2], MemoryPool(exchanges))
+    assert [row.replayed.path for row in rows if row.first_change] == ["messages.4.content.0"]
+
+
+def test_a_summary_that_is_made_again_in_the_same_words_is_no_new_fault(simulator):
+    chat = Chat(simulator).turns(6)
+    for _ in range(2):
+        chat.messages[:5] = [user("Summary")]
+        chat.turn()
+    assert {m["cause"] for m in audited(simulator).mismatches} == {"tail_kept"}
 
 
 def test_a_long_compacted_conversation_is_not_compared_block_by_block(simulator, monkeypatch):
@@ -141,6 +154,39 @@ def test_a_producer_that_arrives_last_fills_in_the_cause(simulator, pipeline, da
     assert early["cause"] == "producer_unseen"
     feed(pipeline, exchanges_of([producer], service="a", version="1"))
     assert database.rows(query) == [early | {"cause": "system_rerendered", "producer_version": "1"}]
+
+
+def test_the_pipeline_agrees_with_audit_where_the_api_is_silent(simulator, pipeline, database):
+    """Each conversation has one sign of trouble, which the triage in SQL must not pass over."""
+    moved = Chat(simulator, betas=()).turns(1)
+    moved.api_key = "sk-ant-another"
+    moved.turns(2)
+    Chat(simulator, betas=(), tools=[tool("search")]).turns(2)
+    refusal = {
+        "error": {"message": "messages.1: `tool_use` ids found without `tool_result` blocks"}
+    }
+    simulator.captures[-1]["response"] |= {"status": 400, "body": refusal}
+    sliding = Chat(simulator, system="Be careful. " * 300, cache_control={"type": "ephemeral"})
+    for turn in range(3):
+        del sliding.messages[:-2]
+        sliding.turn(f"Question {turn}", [text(f"This is the answer to question {turn}. " * 3)])
+    Chat(simulator, betas=()).turns(2)
+    *captures, other_key = simulator.captures
+    exchanges = exchanges_of(captures) + exchanges_of([other_key], key="another")
+
+    feed(pipeline, exchanges[1::2], exchanges[::2])
+    audit = {
+        (f.exchange.key, msgspec.json.encode(x).decode()) for f in find(exchanges) for x in f.all
+    }
+    views = ("mismatches", "warnings", "cache_misses")
+    assert {row for v in views for row in database.tuples(f"SELECT key, finding FROM {v}")} == audit
+    names = {(found := json.loads(each))["cause"] or found["kind"] for _, each in audit}
+    assert names == {
+        "organization_switched",
+        "tool_result_missing",
+        "prefix_edited",
+        "not_comparable",
+    }
 
 
 def test_replicas_with_different_keys_link_but_do_not_compare(simulator):

@@ -75,6 +75,7 @@ def refused(chat, message, status=400, **request):
             "messages.1.content.3",
             "messages.1.content.3: `tool_use` ids must be unique",
         ),
+        ("history_invalid", None, "A conversation must start with a user message."),
         ("history_invalid", None, 'messages: Unexpected role "my secret".'),
     ],
 )

@@ -1,4 +1,4 @@
-"""Bugs inside one message. Each plants its place and cause."""
+"""Bugs inside one message. Each plants its path and cause."""
 
 from itertools import pairwise
 

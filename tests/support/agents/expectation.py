@@ -77,9 +77,7 @@ def expected_mismatches(history, body, response, failed_before):
             if response.status != 400:
                 is_new = failed_before is not None and failures[-1].signature not in failed_before
                 _blame_newer_edit(found, edits[-1], blocks[failures[-1].path]["_version"], is_new)
-            found.changes = {
-                place for place, _ in content_edits(edits[0] + (new[0] if new else []))
-            }
+            found.changes = {path for path, _ in content_edits(edits[0] + (new[0] if new else []))}
             found.causes = {
                 cause for each in edits for _, causes in each for cause in causes.split(" or ")
             }

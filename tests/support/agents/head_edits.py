@@ -1,4 +1,4 @@
-"""Bugs in `tools` and `system`. Each plants its place and cause."""
+"""Bugs in `tools` and `system`. Each plants its path and cause."""
 
 from tests.support.agents.history import tagged
 from tests.support.agents.targets import fresh, pick

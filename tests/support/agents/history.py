@@ -7,7 +7,7 @@ from typing import NamedTuple
 THINKING = ("thinking", "redacted_thinking")
 SECTIONS = ("tools", "system", "messages")
 CHAIN_CAUSES = ("predecessor_missing", "predecessor_reordered")
-# A block older than what was moved never saw it in its first place, so either cause is true.
+# A block older than what was moved never saw it in its first position, so either cause is true.
 UNSEEN_MOVES = {
     "system_message_hoisted": "system_message_hoisted or system_rerendered",
     "messages_reordered": "messages_reordered or messages_inserted",
@@ -41,7 +41,7 @@ def order(path):
 
 class Planted(NamedTuple):
     cause: str
-    # The id of the item at the place; `past` moves the place to just after that item.
+    # The id of the item at the path; `past` moves the path to just after that item.
     anchor: int
     past: bool
     # If set, only blocks after this item are affected; or, if it is thinking, only that block.
@@ -55,7 +55,7 @@ class History:
     system: list
     messages: list = field(default_factory=list)
     planted: list = field(default_factory=list)
-    # No item is changed twice, so that each edit keeps one true place and cause.
+    # No item is changed twice, so that each edit keeps one true path and cause.
     touched: set = field(default_factory=set)
     # Changes that would blur an earlier one, by function name.
     barred: set = field(default_factory=set)
@@ -106,13 +106,13 @@ class History:
             ):
                 continue
             parent, _, index = paths[edit.anchor].rpartition(".")
-            place = f"{parent}.{int(index) + edit.past}"
+            path = f"{parent}.{int(index) + edit.past}"
             if edit.cause in CHAIN_CAUSES or edit.reach == edit.anchor:
                 applies = edit.reach == block["_id"] and block is not self.thinking()[0][1]
             else:
-                applies = order(paths[edit.reach] if edit.reach else place) <= limit
+                applies = order(paths[edit.reach] if edit.reach else path) <= limit
             if applies:
                 moves = UNSEEN_MOVES if edit.anchor > block["_id"] else {}
-                edits.append((place, moves.get(edit.cause, edit.cause)))
+                edits.append((path, moves.get(edit.cause, edit.cause)))
         # A removed tool stood ahead of the one that now has its index.
         return sorted(edits, key=lambda edit: (order(edit[0]), edit[1] != "tool_set_changed"))

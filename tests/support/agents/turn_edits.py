@@ -1,4 +1,4 @@
-"""Bugs that cut, add or move whole messages. Each plants its place and cause."""
+"""Bugs that cut, add or move whole messages. Each plants its path and cause."""
 
 from prefixwatch.simulator import text
 from tests.support.agents.history import message
@@ -36,7 +36,7 @@ def _cut_head(rng, history, cause, summary):
 
 def remove_turns(rng, history):
     turns = history.messages
-    # A run that could slide along repeated content has no one place.
+    # A run that could slide along repeated content has no one path.
     options = [
         (a, b)
         for a, b in spans(history)
