@@ -1,4 +1,4 @@
-"""The hook under the real Anthropic SDK. `make test-sdk1` runs this file against SDK 1.x."""
+"""The hook under the real Anthropic SDK. `make test-oldest` runs this file on SDK 1.0 too."""
 
 import asyncio
 import gc
@@ -276,6 +276,7 @@ def test_it_joins_a_trace_that_is_not_sampled(hooked):
     assert attributes_of(span)["gen_ai.usage.input_tokens"] == 12 + 100 + 30
 
 
+@pytest.mark.skipif(not hasattr(anthropic.Anthropic, "open_telemetry"), reason="it has no spans")
 def test_a_given_provider_gets_the_span_and_tokens_count_once(span_catcher):
     memory, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(memory))
