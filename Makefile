@@ -20,36 +20,6 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# The hook again, in a plain install beside the previous major version of the Anthropic SDK.
-.PHONY: test-sdk1
-test-sdk1: install
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/sdk1
-	$(BIN)/uv pip install --quiet --python build/sdk1/bin/python --editable . \
-		'anthropic[bedrock]<2' pytest pytest-timeout
-	build/sdk1/bin/python -m pytest --noconftest -p tests.support.hooked -p tests.support.simulated \
-		tests/collector/test_hook.py tests/collector/test_surfaces.py
-
-# Other projects' software, each in an environment of its own. It needs Node.js.
-# CI runs the light ones, which leave out LiteLLM: it is slow to install and to start.
-.PHONY: test-integrations test-light-integrations
-test-light-integrations: install build/frameworks build/typescript
-	$(BIN)/pytest --numprocesses 2 tests/integrations --ignore tests/integrations/test_litellm.py
-
-test-integrations: install build/litellm build/frameworks build/typescript
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/integrations
-
-build/litellm: | install
-	$(BIN)/uv venv --quiet --python $(BIN)/python $@
-	$(BIN)/uv pip install --quiet --python $@/bin/python 'litellm[proxy]==1.108.22' || ! rm -r $@
-
-build/frameworks: | install
-	$(BIN)/uv venv --quiet --python $(BIN)/python $@
-	$(BIN)/uv pip install --quiet --python $@/bin/python --editable . langchain==1.7.1 \
-		langchain-anthropic==1.9.3 'pydantic-ai-slim[anthropic]==2.85.0' || ! rm -r $@
-
-build/typescript:
-	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@ @anthropic-ai/sdk@1.25.0
-
 # The tests that run SQL, again on the oldest engine supported: ClickHouse's LTS release.
 LTS := 26.3.0
 LTS_TESTS := tests/processors/money tests/processors/store tests/processors/pipeline tests/app/test_serve.py
@@ -64,7 +34,7 @@ test-lts: install
 
 # It takes about 25 minutes and 10 GB of disk, and wants a quiet machine.
 .PHONY: bench
-bench: install build/litellm
+bench: install build/litellm/installed
 	$(BIN)/python -m benchmarks.hook
 	$(BIN)/python -m benchmarks.audit
 	$(BIN)/python -m benchmarks.proxy
