@@ -4,13 +4,10 @@ from tests.support.field_cases import cases, unmet
 from tests.support.findings import audit_files
 
 
-def test_each_expectation_of_mismatches_and_warnings_holds(test_data):
-    lists = ("mismatches", "warnings", "any", "exit")
-    chosen = [
-        (path, [e for e in expected if e["list"] in lists]) for path, expected in cases(test_data)
-    ]
-    assert sum(len(expected) for _, expected in chosen) > 10
-    assert [each for path, expected in chosen if expected for each in unmet(path, expected)] == []
+def test_each_expectation_holds(test_data):
+    found = cases(test_data)
+    assert sum(len(expected) for _, expected in found) > 30
+    assert [each for path, expected in found for each in unmet(path, expected)] == []
 
 
 def test_a_diagnosis_that_names_both_system_and_tools_is_kept(test_data):

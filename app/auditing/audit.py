@@ -1,22 +1,21 @@
 """Runs calls through the span builder and the analysis, in this process."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.exchanges import Captured
+from prefixwatch.auditing.money import Money
+from prefixwatch.collector.captures.exchanges import Calls, Captured
 from prefixwatch.collector.captures.position import Position
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import PREFIX_MISMATCH, Mismatch
+from prefixwatch.processors.analysis.cache.savings import Opportunity
 from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.analysis.routine import is_routine
-from prefixwatch.processors.prices.totals import Totals, totals_of
 
 KEY = "audit"
 """These fingerprints never leave the process, so their key need not be secret."""
@@ -36,7 +35,7 @@ class Audit:
     findings: list[Findings]
 
     @classmethod
-    def of(cls, calls: Iterable[tuple[Position, Call]]) -> "Audit":
+    def of(cls, calls: Calls) -> "Audit":
         captured = Captured(calls, KEY)
         return cls(captured, find(captured.exchanges))
 
@@ -45,9 +44,16 @@ class Audit:
         return any(m.reason == PREFIX_MISMATCH for f in self.findings for m in f.mismatches)
 
     @cached_property
-    def totals(self) -> Totals:
-        misses = [f.cache_miss for f in self.findings if f.cache_miss]
-        return totals_of(self.captured.exchanges, misses)
+    def money(self) -> Money:
+        return Money(self.captured.exchanges, self.findings)
+
+    def opportunities(self) -> list[tuple[Position, Opportunity]]:
+        """Each with where its example is."""
+        return [
+            (self.captured.source(example), opportunity)
+            for opportunity, cell in self.money.opportunities
+            if (example := self.captured.request(cell.key))
+        ]
 
     def source(self, findings: Findings) -> Position:
         return self.captured.source(findings.exchange)
@@ -71,7 +77,14 @@ class Audit:
             "mismatches": [self._record(f, m) for f in found for m in f.mismatches],
             "warnings": [self._record(f, w) for f in found for w in f.warnings],
             "cache_misses": [self._record(f, f.cache_miss) for f in found if f.cache_miss],
-            "totals": msgspec.to_builtins(self.totals),
+            "opportunities": [
+                source._asdict() | msgspec.to_builtins(each)
+                for source, each in self.opportunities()
+            ],
+            "savings": msgspec.to_builtins(self.money.savings),
+            "dropped_thinking": msgspec.to_builtins(self.money.dropped_thinking),
+            "sampled_share": self.money.sampled_share,
+            "totals": msgspec.to_builtins(self.money.totals),
             "unanswered_requests": self.captured.unanswered,
         }
 

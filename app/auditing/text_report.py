@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from prefixwatch.auditing.audit import Audit
 from prefixwatch.auditing.text_diff import Edit, Reread, text_diffs
 from prefixwatch.text.findings import labelled, mismatch_lines, printable, warning_lines
-from prefixwatch.text.money import cache_miss_lines, totals_lines
+from prefixwatch.text.money import (
+    cache_miss_lines,
+    dropped_thinking_lines,
+    opportunity_lines,
+    totals_lines,
+)
 
 MAX_DIFFS = 100
 
@@ -14,11 +19,17 @@ def text_report(audit: Audit, reread: Reread) -> str:
     found = audit.findings
     misses = [(str(audit.source(f)), f.cache_miss) for f in found if f.cache_miss]
     counts = (
-        f"requests: {audit.totals.requests}, with no response: {audit.captured.unanswered}, "
+        f"requests: {audit.money.totals.requests}, with no response: {audit.captured.unanswered}, "
         f"mismatches: {sum(len(f.mismatches) for f in found)}, "
         f"warnings: {sum(len(f.warnings) for f in found)}, cache misses: {len(misses)}"
     )
-    lines = [*finding_lines(audit, reread), *cache_miss_lines(misses), *totals_lines(audit.totals)]
+    lines = [
+        *finding_lines(audit, reread),
+        *cache_miss_lines(misses),
+        *opportunity_lines(audit.opportunities()),
+        *dropped_thinking_lines(audit.money.dropped_thinking),
+        *totals_lines(audit.money.totals),
+    ]
     return printable("\n".join([*lines, counts]))
 
 

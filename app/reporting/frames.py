@@ -31,9 +31,10 @@ def report_frames(
 ) -> dict[str, "DataFrame"]:
     """What `prefixwatch report` gives, as one DataFrame for each of its tables.
 
-    The keys are groups, totals, timeline, causes, fixes, opportunities, ttl and comparison. The
-    arguments are the command's options, and the same environment variables apply. Raises
-    SetupError if an argument is wrong or the data cannot be reached.
+    The keys are groups, totals, timeline, savings, causes, fixes, opportunities, ttl,
+    dropped_thinking and comparison. The arguments are the command's options, and the same
+    environment variables apply. Raises SetupError if an argument is wrong or the data cannot be
+    reached.
     """
     from pandas import DataFrame  # or `from prefixwatch import *` would need the server extra
 

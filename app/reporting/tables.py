@@ -5,16 +5,23 @@ import io
 import unicodedata
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from prefixwatch.processors.analysis.cache.savings import DroppedThinking, Opportunity, Saving
 from prefixwatch.processors.reports import model
 from prefixwatch.processors.reports.model import Report
 from prefixwatch.text.findings import one_line
 
-TABLES = ("groups", "totals", "timeline", "causes", "fixes", "opportunities", "ttl", "comparison")
+TABLES = (
+    *("groups", "totals", "timeline", "savings", "causes", "fixes", "opportunities", "ttl"),
+    *("dropped_thinking", "comparison"),
+)
+# These came after 0.2.0. They go last, so that a program which counts columns keeps working.
+_ADDED = ("avoidable_usd", "unpriced_misses")
 _FORMULA_MARKS = ("=", "+", "-", "@")
 
 
@@ -25,7 +32,7 @@ class Table(NamedTuple):
 
 def tables(report: Report) -> dict[str, Table]:
     """By the names in TABLES."""
-    measures = model.Measures.__struct_fields__
+    measures = _columns(model.Measures)
     return {
         "groups": Table(
             [*report.by, *measures],
@@ -35,9 +42,11 @@ def tables(report: Report) -> dict[str, Table]:
         "timeline": Table(
             ["start", *measures], [[p.start, *_measures(p)] for p in report.timeline]
         ),
+        "savings": _plain(Saving, report.savings),
+        "dropped_thinking": _plain(DroppedThinking, report.dropped_thinking),
         "causes": _plain(model.Cause, report.causes),
         "fixes": _plain(model.Fix, report.fixes),
-        "opportunities": _plain(model.Opportunity, report.opportunities),
+        "opportunities": _plain(Opportunity, report.opportunities),
         "ttl": _plain(model.TtlAdvice, report.ttl),
         "comparison": Table(
             ["service", *model.PerRequest.__struct_fields__],
@@ -59,14 +68,22 @@ def as_csv(table: Table) -> str:
 
 
 def _measures(row: model.Measures) -> list[Any]:
-    return [
-        None if row.unpriced and name.endswith("_usd") else getattr(row, name)
-        for name in model.Measures.__struct_fields__
-    ]
+    unknown = {
+        "cost_usd": row.unpriced,
+        "wasted_usd": row.waste_unpriced,
+        "avoidable_usd": row.waste_unpriced and not row.avoidable_usd,
+    }
+    return [None if unknown.get(name) else getattr(row, name) for name in _columns(model.Measures)]
 
 
 def _plain(kind: type[Struct], rows: Iterable[Struct]) -> Table:
-    return Table([*kind.__struct_fields__], [[*astuple(row)] for row in rows])
+    columns = _columns(kind)
+    return Table(columns, [[getattr(row, name) for name in columns] for row in rows])
+
+
+@cache
+def _columns(kind: type[Struct]) -> list[str]:
+    return sorted(kind.__struct_fields__, key=_ADDED.__contains__)
 
 
 def _cell(value: Any) -> Any:

@@ -1,13 +1,14 @@
-"""An audit's cache misses and totals, for people."""
+"""Cache misses, opportunities and totals, for people."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from prefixwatch.core.findings import CacheMiss
 from prefixwatch.core.money import usd
+from prefixwatch.processors.analysis.cache.savings import DroppedThinking, Opportunity, Saving
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.prices.totals import Totals
-from prefixwatch.text.findings import labelled
+from prefixwatch.text.findings import counted, labelled, one_line
 
 
 def cache_miss_lines(misses: Iterable[tuple[str, CacheMiss]]) -> Iterator[str]:
@@ -41,10 +42,61 @@ def cache_miss_lines(misses: Iterable[tuple[str, CacheMiss]]) -> Iterator[str]:
         yield ""
 
 
+def opportunity_lines(found: Iterable[tuple[object, Opportunity]]) -> Iterator[str]:
+    """Takes each with where its example is."""
+    for source, each in found:
+        yield f"{source}: opportunity: {each.kind}"
+        yield from labelled(
+            [
+                ("saves", saved(each)),
+                ("at this pace", f"{usd(each.monthly_usd)} a month" if each.monthly_usd else ""),
+                ("of it waste", usd(each.includes_waste_usd) if each.includes_waste_usd else ""),
+                ("seen", each.detail),
+                ("fix", each.fix),
+            ]
+        )
+        yield ""
+
+
+def saved(line: Opportunity | Saving) -> str:
+    error = f" ± {usd(line.error_usd)} (sampled)" if line.error_usd else ""
+    among = f"{line.tokens:,} tokens in {counted(line.requests, 'request')}"
+    return f"{'nothing' if line.saving_usd == 0 else usd(line.saving_usd)}{error}, on {among}"
+
+
+def dropped_thinking_lines(services: Iterable[DroppedThinking]) -> Iterator[str]:
+    for each in services:
+        service = f" in {one_line(each.service)}" if each.service else ""
+        yield f"Turns with dropped thinking{service} (observed; they may differ in other ways)"
+        dropped = _mean_turn(each.turns, each.output_tokens, each.seconds)
+        kept = _mean_turn(each.healthy_turns, each.healthy_output_tokens, each.healthy_seconds)
+        yield from labelled([("dropped", dropped), ("kept", kept)])
+        yield ""
+
+
+def _mean_turn(turns: int, tokens: float | None, seconds: float | None) -> str:
+    if tokens is None:
+        return "no turn to compare with"
+    time = f" and {seconds:.1f} s" if seconds else ""
+    return f"{tokens:,.0f} output tokens{time} a turn, over {counted(turns, 'turn')}"
+
+
+def dollar_cells(totals: Totals) -> tuple[str, str, str]:
+    """Cost, waste and the avoidable. What has no price never reads as nothing."""
+    unknown = totals.waste_unpriced
+    partly = " or more" * (totals.unpriced_misses > 0)
+    return (
+        usd(None if totals.unpriced else totals.cost_usd),
+        usd(None) if unknown else usd(totals.wasted_usd) + partly,
+        usd(None) if unknown and not totals.avoidable_usd else usd(totals.avoidable_usd) + partly,
+    )
+
+
 def totals_lines(totals: Totals) -> Iterator[str]:
+    cost, wasted, avoidable = dollar_cells(totals)
     yield (
-        f"cost: {usd(totals.cost_usd)}, wasted: {usd(totals.wasted_usd)}, "
-        f"cache hit rate: {totals.cache_hit_rate:.1%}"
+        f"cost: {cost}, wasted: {wasted}, avoidable: {avoidable}, "
+        f"cache hit rate: {totals.cache_hit_rate:.1%}, reachable: {totals.reachable_hit_rate:.1%}"
     )
     if totals.unpriced_requests:
         yield (

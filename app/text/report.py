@@ -4,17 +4,21 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from prefixwatch.core.money import usd
+from prefixwatch.processors.analysis.cache.opportunities import TTL_CAUSES
+from prefixwatch.processors.analysis.cache.savings import Saving
 from prefixwatch.processors.prices.price_file import VARIABLE
-from prefixwatch.processors.reports.model import Comparison, Fix, Measures, Report
+from prefixwatch.processors.reports.model import Comparison, Measures, Report
 from prefixwatch.text.findings import counted, labelled, one_line, printable
+from prefixwatch.text.money import dollar_cells, dropped_thinking_lines, saved
 from prefixwatch.text.table import table
 
 _MOST_GROUPS, _MOST_ITEMS = 50, 10
-_MEASURES = ["requests", "spend", "wasted", "hit rate", "reachable"]
+_NEARLY_ALL = 0.95
+_MEASURES = ["requests", "spend", "wasted", "avoidable", "hit rate", "reachable"]
 
 
 def report_text(report: Report) -> str:
-    sections = (_summary, _comparisons, _fixes, _opportunities, _ttl)
+    sections = (_comparisons, _savings, _summary, _ttl, _dropped_thinking)
     return printable("\n\n".join(filter(None, ("\n".join(part(report)) for part in sections))))
 
 
@@ -49,8 +53,7 @@ def _summary(report: Report) -> Iterator[str]:
 def _measures(row: Measures) -> list[str]:
     return [
         f"{row.requests:,}",
-        usd(None if row.unpriced else row.cost_usd),
-        usd(None if row.unpriced else row.wasted_usd),
+        *dollar_cells(row),
         f"{row.cache_hit_rate:.1%}",
         f"{row.reachable_hit_rate:.1%}",
     ]
@@ -64,9 +67,15 @@ def _comparisons(report: Report) -> Iterator[str]:
 
 def _rows(pair: Comparison) -> list[list[str]]:
     rows = [["requests", f"{pair.before.requests:,}", f"{pair.after.requests:,}", ""]]
+    for label, name in (("own", "own_failures"), ("inherited", "inherited_failures")):
+        counts = [(getattr(side, name), side.requests) for side in (pair.before, pair.after)]
+        change = 100 * (counts[1][0] / counts[1][1] - counts[0][0] / counts[0][1])
+        cells = [f"{failed:,} ({failed / requests:.1%})" for failed, requests in counts]
+        rows.append([f"mismatches, {label}", *cells, f"{change:+.1f} points"])
     for label, name, shape in (
         ("spend", "cost_usd", "${:,.4f}"),
         ("wasted", "wasted_usd", "${:,.4f}"),
+        ("avoidable", "avoidable_usd", "${:,.4f}"),
         ("cache misses", "cache_misses", "{:.1%}"),
         ("prompt tokens", "prompt_tokens", "{:,.0f}"),
         ("hit rate", "cache_hit_rate", "{:.1%}"),
@@ -74,52 +83,54 @@ def _rows(pair: Comparison) -> list[list[str]]:
     ):
         old, new = getattr(pair.before, name), getattr(pair.after, name)
         cells = [usd(None) if value is None else shape.format(value) for value in (old, new)]
-        change = "" if None in (old, new) else "+-"[new < old] + shape.format(abs(new - old))
-        rows.append([label, *cells, change.replace("%", " points")])
+        moved = "" if None in (old, new) else "+-"[new < old] + shape.format(abs(new - old))
+        rows.append([label, *cells, moved.replace("%", " points")])
     return rows
 
 
-def _fixes(report: Report) -> Iterator[str]:
-    yield "Fix first (measured waste)" if report.fixes else "No cache misses."
-    for rank, fix in enumerate(report.fixes[:_MOST_ITEMS], 1):
-        what = " ".join(filter(None, (fix.cause, fix.edit or fix.parameter)))
-        yield f"\n{rank}. {usd(fix.wasted_usd)}  {one_line(fix.service)}  {what}"
+def _savings(report: Report) -> Iterator[str]:
+    yield "Fix first" if report.savings else "Nothing to save was found."
+    for rank, line in enumerate(report.savings[:_MOST_ITEMS], 1):
+        worth = f"{usd(line.monthly_usd)} a month" if line.saving_usd != 0 else "no saving"
+        where = one_line(" ".join(filter(None, (line.service, line.environment))))
+        yield f"\n{rank}. {usd(None) if line.saving_usd is None else worth}  {where}  {line.kind}"
         yield from labelled(
             [
-                (
-                    "missed",
-                    f"{fix.missed_tokens:,} tokens in {counted(fix.cache_misses, 'request')}",
-                ),
-                ("since", _since(fix)),
-                ("latest", " - ".join(filter(None, (fix.first_changed, fix.detail)))),
-                ("fix", fix.fix),
+                ("wasted" if line.measured else "would save", saved(line)),
+                ("deploy", _deploys(line)),
+                ("call site", line.call_site),
+                ("example", line.request_id),
+                ("seen", line.detail),
+                ("fix", line.fix),
             ]
         )
-    yield from _more(report.fixes)
+    yield from _more(report.savings)
+    yield from _limits_of_the_list(report)
 
 
-def _since(fix: Fix) -> str:
-    first, last = (
-        f"{f'deploy {version}, ' if version else ''}{time:%Y-%m-%d %H:%M}"
-        for version, time in (
-            (fix.since_version, fix.first_seen),
-            (fix.last_version, fix.last_seen),
+def _deploys(line: Saving) -> str:
+    versions = " to ".join(filter(None, dict.fromkeys((line.since_version, line.version))))
+    return ", on ".join(filter(None, (versions, line.model)))
+
+
+def _limits_of_the_list(report: Report) -> Iterator[str]:
+    if expired := [cause for cause in report.causes if cause.cause in TTL_CAUSES]:
+        misses = sum(cause.cache_misses for cause in expired)
+        yield (
+            f"\nExpired entries caused {misses:,} of the misses. They are listed only where the 1h "
+            "TTL would save more than its dearer writes cost."
         )
-    )
-    return first if first == last else f"{first}; last seen: {last}"
+    if report.replayed_share < _NEARLY_ALL:
+        yield (
+            f"\nOpportunities cover {report.replayed_share:.0%} of the prompt tokens. The rest "
+            "wait for the replay, or cannot be\nreplayed: threads, batches, server tools, and "
+            "breakpoints that a gateway sets."
+        )
 
 
-def _opportunities(report: Report) -> Iterator[str]:
-    if report.opportunities:
-        yield f"Opportunities (estimated{_sampled(report)}, not counted as waste)"
-    shown = report.opportunities[:_MOST_ITEMS]
-    for kind, fix in {each.kind: each.fix for each in shown}.items():
-        yield f"\n{kind}"
-        for each in (each for each in shown if each.kind == kind):
-            deploy = " ".join(filter(None, (each.service, each.version, each.model)))
-            yield from labelled([(usd(each.saving_usd), f"{deploy}: {each.detail}")])
-        yield from labelled([("fix", fix)])
-    yield from _more(report.opportunities)
+def _dropped_thinking(report: Report) -> Iterator[str]:
+    yield from list(dropped_thinking_lines(report.dropped_thinking[:_MOST_ITEMS]))[:-1]
+    yield from _more(report.dropped_thinking)
 
 
 def _ttl(report: Report) -> Iterator[str]:
@@ -140,7 +151,7 @@ def _ttl(report: Report) -> Iterator[str]:
 
 def _sampled(report: Report) -> str:
     share = report.sampled_share
-    return f" from {share * 100:.2g}% of conversations" if share < 0.995 else ""
+    return f" from {share * 100:.2g}% of requests" if share < 0.995 else ""
 
 
 def _more(items: Sequence[object], shown: int = _MOST_ITEMS) -> Iterator[str]:

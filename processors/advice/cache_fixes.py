@@ -1,12 +1,12 @@
 """What to do about each cause of a cache miss."""
 
-from prefixwatch.core.causes import UNEXPLAINED, MissCause
+from prefixwatch.core.causes import UNEXPLAINED, Edit, MissCause
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES
 
 MISS_FIXES: dict[MissCause, str] = {
     "ttl_expired": (
-        'Set `"ttl": "1h"` in `cache_control`, if `prefixwatch report` says that it is cheaper for '
-        "this service."
+        'Set `"ttl": "1h"` in `cache_control` if the opportunity `ttl_too_short` is listed. If it '
+        "is not, the dearer writes would cost about as much as these misses, or more."
     ),
     "ttl_downgraded": (
         'Have the gateway pass `"ttl": "1h"` on: the request asks for an hour, and the API bills '
@@ -43,11 +43,40 @@ MISS_FIXES: dict[MissCause, str] = {
 }
 
 
+# The fix of a mismatch keeps thinking valid. For these edits, that would not save the cache.
+_IN_LARGE_STEPS = "Every cut rewrites all that is kept after it."
+_SAVES_THE_CACHE: dict[Edit, str] = {
+    "rolling_truncation": (
+        "Let the history grow, and at its limit cut half of it at once, or use server compaction. "
+        f"{_IN_LARGE_STEPS}"
+    ),
+    "tail_kept": (
+        "Summarize less often and keep fewer turns after the summary, or none: the kept turns are "
+        "written again each time. Clear old tool results many at once, as context editing does "
+        "with `clear_at_least`."
+    ),
+    "messages_removed": (
+        "Leave old messages as they were sent. To shorten the history, clear much at once and "
+        f"rarely, as context editing does with `clear_at_least`. {_IN_LARGE_STEPS}"
+    ),
+    "tool_results_rewritten": (
+        "Trim a tool result before it is first sent. Clear old ones many at once and rarely, as "
+        f"context editing does with `clear_at_least`. {_IN_LARGE_STEPS}"
+    ),
+    "media_stripped": (
+        "Keep images and documents in the history, where they are read from the cache. At a limit, "
+        f"remove many at once. {_IN_LARGE_STEPS}"
+    ),
+}
 _UNKNOWN = "A newer prefixwatch stored this cause. Upgrade this one to see its fix."
-_FOR_EDIT: dict[str, str] = {str(edit): fix for edit, fix in CAUSE_FIXES.items()}
-_FOR_CAUSE: dict[str, str] = {str(cause): fix for cause, fix in MISS_FIXES.items()}
+_FOR_EDIT = {
+    str(edit): fix for fixes in (CAUSE_FIXES, _SAVES_THE_CACHE) for edit, fix in fixes.items()
+}
+_FOR_CAUSE = {str(cause): fix for cause, fix in MISS_FIXES.items()}
 
 
-def fix_for(cause: str, edit: str | None = None) -> str:
+def fix_for(cause: str, edit: str | None = None, also: str | None = None) -> str:
     """Takes any text, because the names may come from storage."""
-    return _FOR_EDIT.get(edit or "") or _FOR_CAUSE.get(cause, _UNKNOWN)
+    fix = _FOR_EDIT.get(edit or "") or _FOR_CAUSE.get(cause, _UNKNOWN)
+    first = also and (_FOR_CAUSE.get(also) or _FOR_EDIT.get(also))
+    return f"{first} A longer TTL saves nothing until then." if first else fix

@@ -42,6 +42,10 @@ class Rates(NamedTuple):
         return float(sum(map(mul, self, tokens)))
 
 
+USUAL_RATES = Rates(*_USUAL_RATIOS)
+"""For a model with no price, to tell whether a change would save anything. They are not dollars."""
+
+
 @cached_until_prices_change
 def rates_for(kind: PriceClass, day: date) -> Rates | None:
     """None for a model with no price."""

@@ -2,13 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from prefixwatch.processors.analysis.cache import savings
+from prefixwatch.processors.analysis.cache.cells import total
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
-from prefixwatch.processors.reports import spend, waste
+from prefixwatch.processors.prices.totals import share
+from prefixwatch.processors.reports import replayed, spend, waste
+from prefixwatch.processors.reports.compare import comparison
 from prefixwatch.processors.reports.deploys import deploys
 from prefixwatch.processors.reports.model import Report
-from prefixwatch.processors.reports.opportunities import opportunities
 from prefixwatch.processors.reports.query import Query
-from prefixwatch.processors.reports.sample import sample
 from prefixwatch.processors.reports.ttl import ttl_advice
 from prefixwatch.processors.store.database import Database
 
@@ -19,20 +21,22 @@ _MOST_PERIODS = 100
 def build_report(database: Database, query: Query) -> Report:
     """Blocks. Raises BadQuery, and DATABASE_ERRORS."""
     with ThreadPoolExecutor(3) as pool:
-        comparison = pool.submit(spend.comparison, database, query)
+        compared = pool.submit(comparison, database, query)
         groups = pool.submit(spend.groups, database, query)
         causes = pool.submit(waste.causes, database, query)
         fixes = pool.submit(waste.fixes, database, query)
+        replay = pool.submit(replayed.cells, database, query)
 
-        sums = deploys(database, query)
-        times = [time for deploy in sums.values() for time in (deploy.first, deploy.last)]
-        seconds = max(times, default=0) - min(times, default=0)
-        step = next((step for step in _STEPS if seconds < step * _MOST_PERIODS), _STEPS[-1])
-        timeline = pool.submit(spend.timeline, database, query, step)
-        samples, sampled_share = sample(database, query, sum(d.requests for d in sums.values()))
+        calendar, unpriced_models = deploys(database, query)
+        seconds = calendar.end - min(calendar.starts.values(), default=0)
+        step = next((step for step in _STEPS if seconds <= step * _MOST_PERIODS), _STEPS[-1])
+        timeline, totals = spend.timeline(database, query, step)
 
+    cells = replay.result()
+    sums = total(cell.sums for cell in cells)
+    opportunities = [found for found, _ in savings.opportunities(cells, calendar)]
     return Report(
-        totals=spend.totals(timeline.result()),
+        totals=totals,
         since=query.since,
         until=query.until,
         filters=query.filters,
@@ -40,12 +44,19 @@ def build_report(database: Database, query: Query) -> Report:
         groups=groups.result()[: query.limit],
         truncated=len(groups.result()) > query.limit,
         step_seconds=step,
-        timeline=timeline.result(),
+        timeline=timeline,
+        savings=savings.ranked(map(waste.as_saving, fixes.result()), opportunities, calendar),
         causes=causes.result(),
         fixes=fixes.result(),
-        opportunities=opportunities(sums, samples),
-        ttl=ttl_advice(sums, samples),
-        sampled_share=sampled_share,
-        comparison=comparison.result(),
-        unpriced_models=sorted({key[2] for key, deploy in sums.items() if deploy.unpriced}),
+        opportunities=opportunities,
+        ttl=ttl_advice(cells),
+        sampled_share=_rounded(sums.sampled_requests, sums.all_requests),
+        replayed_share=_rounded(sums.replayed_tokens, totals.prompt_tokens),
+        dropped_thinking=savings.dropped_thinking(cells),
+        comparison=compared.result(),
+        unpriced_models=unpriced_models,
     )
+
+
+def _rounded(part: float, whole: float) -> float:
+    return round(min(share(part, whole), 1), 6) if whole else 1.0

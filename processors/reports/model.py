@@ -5,10 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from prefixwatch.processors.analysis.cache.savings import DroppedThinking, Saving
+from prefixwatch.processors.analysis.cache.savings import DroppedThinking, Opportunity, Saving
 from prefixwatch.processors.prices.totals import Totals, share
-
-OpportunityKind = Literal["no_breakpoint", "under_minimum", "system_varies", "writes_never_read"]
 
 
 class Measures(Totals, kw_only=True):
@@ -16,11 +14,14 @@ class Measures(Totals, kw_only=True):
     missed_tokens: int = 0
     prompt_tokens: int = 0
     cache_read_tokens: int = 0
+    opportunity_tokens: int = 0
+    """What opportunities would turn into reads, beyond `missed_tokens`."""
 
     def __post_init__(self) -> None:
         read, prompt = self.cache_read_tokens, self.prompt_tokens
         self.cache_hit_rate = share(read, prompt)
-        self.reachable_hit_rate = share(min(read + self.missed_tokens, prompt), prompt)
+        reachable = read + self.missed_tokens + self.opportunity_tokens
+        self.reachable_hit_rate = share(min(reachable, prompt), prompt)
 
 
 class Group(Measures, kw_only=True):
@@ -42,7 +43,7 @@ class Cause(Struct, kw_only=True):
 
 
 class Fix(Cause, kw_only=True):
-    """The misses of one service that one change would end."""
+    """The misses of one call site that one change would end."""
 
     service: str
     edit: str
@@ -57,19 +58,9 @@ class Fix(Cause, kw_only=True):
     first_seen: datetime
     last_version: str
     last_seen: datetime
-
-
-class Opportunity(Struct, kw_only=True):
-    """An estimate, which is never counted as waste."""
-
-    kind: OpportunityKind
-    service: str
-    version: str
-    model: str
-    tokens: int
-    saving_usd: float | None
-    detail: str
-    fix: str
+    environment: str = ""
+    call_site: str = ""
+    model: str = ""
 
 
 class TtlAdvice(Struct, kw_only=True):
@@ -129,7 +120,7 @@ class Report(Struct, kw_only=True):
     opportunities: list[Opportunity] = []
     ttl: list[TtlAdvice] = []
     sampled_share: float = 1.0
-    """Of conversations, from which opportunities and gaps were estimated."""
+    """Of the replayed days' requests, those that were read."""
     replayed_share: float = 1.0
     """Of prompt tokens, those that the search for opportunities has covered."""
     dropped_thinking: list[DroppedThinking] = []

@@ -1,11 +1,11 @@
 """What a report is asked for. The user's values reach ClickHouse only as parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from prefixwatch.core.dimensions import NAMES
+from prefixwatch.core.dimensions import COARSE, LABELS, NAMES
 from prefixwatch.core.times import parse_time
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 
@@ -24,6 +24,7 @@ FILTERS = {name: f"{DIMENSIONS[name]} = {{{name}:String}}" for name in (*NAMES, 
     "tag": "has(tags, {tag:String})"
 }
 _PARAMETERS = ("since", "until", "by", "before", "after", "limit", *FILTERS)
+_FINE = {*LABELS, "tag", "conversation"} - {*COARSE}
 _LAST_SECOND = 2**32 - 1
 
 
@@ -82,6 +83,10 @@ class Query:
         tags = {f"tag{at}": f"{name.removeprefix(TAG)}=" for at, name in enumerate(self.by)}
         versions = dict(zip(("before", "after"), self.compare or (), strict=False))
         return self.filters | tags | versions
+
+    def needs_labels(self, dimensions: Collection[str] = ()) -> bool:
+        """Whether the filters or these dimensions need more than the smallest sums have."""
+        return any(name in _FINE or name.startswith(TAG) for name in (*self.filters, *dimensions))
 
     def expression(self, dimension: str) -> str:
         if not dimension.startswith(TAG):

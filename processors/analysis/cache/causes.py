@@ -16,7 +16,7 @@ FIVE_MINUTES, HOUR = 300, 3600
 LOOKBACK = 20
 
 # Where a capture does not say how long a response took, none is taken to be faster than this.
-_FASTEST_RESPONSE_SECONDS = 1
+FASTEST_RESPONSE_SECONDS = 1
 
 
 class Why(NamedTuple):
@@ -37,10 +37,16 @@ def seconds_between(earlier: Exchange, later: Exchange) -> float | None:
 def explain(new: Exchange, old: Exchange, pair: Pair | None) -> Why:
     """`pair` is None where the two prompts cannot be compared."""
     why, gap = next(_causes(new, old, pair)), seconds_between(old, new)
-    if gap is None or gap <= FIVE_MINUTES or _ttl(new, old, pair) != "5m":
+    if gap is None or gap <= FIVE_MINUTES:
         return why
     also = None if why.cause in (UNEXPLAINED, "concurrent_write") else why.edit or why.cause
-    return Why("ttl_expired", f"{gap / 60:.1f} minutes after a turn cached for 5", also=also)
+    if _ttl(new, old, pair) == "5m":
+        return Why("ttl_expired", f"{gap / 60:.1f} minutes after a turn cached for 5", also=also)
+    # Some platforms do not say which TTL they billed, so any other cause is the likelier one.
+    if not also and old.cache_write_5m_tokens and not old.cache_write_1h_tokens:
+        detail = f"{gap / 60:.1f} minutes after a turn that asked for 1h and was billed for 5m"
+        return Why("ttl_downgraded", detail)
+    return why
 
 
 def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
@@ -66,7 +72,7 @@ def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
     if changed == "changed" and section in ("tools", "system", "messages"):
         yield Why("prefix_edited", "the API's diagnostics say so; fingerprints do not", section)
     gap = seconds_between(old, new)
-    took = old.duration_ns / 1e9 or _FASTEST_RESPONSE_SECONDS
+    took = old.duration_ns / 1e9 or FASTEST_RESPONSE_SECONDS
     if gap is not None and gap < took and new.cache_read_tokens == old.cache_read_tokens:
         yield Why("concurrent_write", "it began before the last turn's write could be read")
     yield Why(UNEXPLAINED, _suspects(new, old, pair))

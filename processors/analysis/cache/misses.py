@@ -48,16 +48,16 @@ def cache_miss(
 
     earlier = request and (yield from produced_history(request, predecessor, links))
     pair = Pair(earlier, request) if earlier and request else None
-    remaining = pair.remaining_share() if pair else 1
+    remaining = pair.remaining_share(left.prompt) if pair else 1
     missed = min(round(left.cached * remaining) - used.cache_read, used.prompt - used.cache_read)
     if missed <= 0:
         return None
     why, whole = explain(exchange, predecessor, pair), bill(exchange)
     return CacheMiss(
         **why._asdict(),
-        fix=fix_for(why.cause, why.edit),
+        fix=fix_for(why.cause, why.edit, why.also),
         missed_tokens=missed,
-        wasted_usd=_wasted(exchange, used, missed),
+        wasted_usd=over_read_price(exchange, used, missed),
         estimated=remaining < 1,
         api_diagnosis=exchange.cache_miss_reason,
         cost_usd=dollars(whole.cost),
@@ -83,7 +83,7 @@ def _pass_that_read(exchange: Exchange) -> Tokens | None:
     listed = [it for it in iterations(exchange) if it.in_top_level or it.kind == "compaction"]
     if listed and (len(listed) > 1 or not listed[0].in_top_level):
         return listed[0].tokens
-    return top_level(exchange) if listed or _had_one_pass(exchange) else None
+    return top_level(exchange) if listed or had_one_pass(exchange) else None
 
 
 def _pass_that_left(exchange: Exchange) -> Tokens | None:
@@ -94,15 +94,16 @@ def _pass_that_left(exchange: Exchange) -> Tokens | None:
             first = None
         elif iteration.in_top_level and first is None:
             first = iteration.tokens
-    return first or (top_level(exchange) if _had_one_pass(exchange) else None)
+    return first or (top_level(exchange) if had_one_pass(exchange) else None)
 
 
-def _had_one_pass(exchange: Exchange) -> bool:
+def had_one_pass(exchange: Exchange) -> bool:
     whole = exchange.reply[: len(exchange.reply) // RECORD_CHARS * RECORD_CHARS]
     return not exchange.web_searches and _SEVERAL_PASSES.isdisjoint(Blocks.of(whole).kinds)
 
 
-def _wasted(exchange: Exchange, used: Tokens, missed: int) -> float | None:
+def over_read_price(exchange: Exchange, used: Tokens, missed: int) -> float | None:
+    """What the missed tokens cost this request, less what reading them would have."""
     kind = price_class(exchange, exchange.model, used, refused_outright(exchange))
     rates = rates_for(kind, price_day(exchange))
     if rates is None:

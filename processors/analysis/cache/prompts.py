@@ -15,10 +15,11 @@ from prefixwatch.core.fingerprints.records import (
     Kind,
     encode,
 )
+from prefixwatch.processors.analysis.cache.weights import Scale, has_media
 from prefixwatch.processors.analysis.diff.changes import content_changes, path_order
 from prefixwatch.processors.analysis.lookup.history import History
 
-_RUNS: dict[int, int] = {Kind.TOOL_USE: 1, Kind.TOOL_RESULT: 2, Kind.TOOL_RESULT_WITH_MEDIA: 2}
+RUNS: dict[int, int] = {Kind.TOOL_USE: 1, Kind.TOOL_RESULT: 2, Kind.TOOL_RESULT_WITH_MEDIA: 2}
 # These change how the prompt before them is read.
 _REREAD = frozenset({Kind.COMPACTION, Kind.TOOL_REFERENCE})
 _CONTENT_KINDS = range(Kind.MESSAGE_FIELDS)
@@ -66,9 +67,9 @@ class CachedPrompt:
         at = self.history.thinking_at(thinking_path)
         return at is not None and 0 <= at - self.start < self.end - len(self.head)
 
-    def size(self, end: int) -> int:
-        """Bytes, up to a position in the history's blocks."""
-        return (self.head + self.history.blocks.between(self.start, end)).total_size()
+    def until(self, end: int) -> Blocks:
+        """Up to a position in the history's blocks."""
+        return self.head + self.history.blocks.between(self.start, end)
 
 
 class Pair:
@@ -80,13 +81,16 @@ class Pair:
         end = is_reply.rfind(1) + 1
         self._reply = range(is_reply.rfind(0, 0, end) + 1, end)
 
-    def remaining_share(self) -> float:
-        """Of the earlier prompt's bytes. 1 unless it has been cut or shortened."""
+    def remaining_share(self, tokens: int) -> float:
+        """Of the earlier prompt, which had this many tokens. 1 unless it has been shortened."""
         old, new = self.old.history.exchange, self.new.history.exchange
         if old.full_digest == new.prefix_digest or self.new.start >= self._reply.start > 0:
             return 1
-        before = self.old.size(self.old.sent)
-        return min(self.new.size(self._reply.start) / before, 1) if before else 1
+        before, after = self.old.until(self.old.sent), self.new.until(self._reply.start)
+        if not has_media(before.kinds + after.kinds):
+            return min(after.total_size() / size, 1) if (size := before.total_size()) else 1
+        scale = Scale.of(before.kinds, [block.size for block in before], tokens)
+        return min(sum(scale.weigh(after.kinds, [block.size for block in after])) / tokens, 1)
 
     def first_edit(self) -> Change | None:
         """Only an edit within what was cached can explain a miss."""
@@ -144,7 +148,7 @@ class Pair:
         for at in self.new.breakpoints:
             kinds = _kinds_read(self.new.blocks.between(0, at + 1))
             if len(kinds) >= cached:
-                runs = map(_RUNS.get, kinds[max(cached - 1, 0) :])
+                runs = map(RUNS.get, kinds[max(cached - 1, 0) :])
                 return sum(not (runs_count_once and a and a == b) for a, b in pairwise(runs))
         return None
 

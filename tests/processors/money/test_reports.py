@@ -10,9 +10,10 @@ from click.testing import CliRunner
 import prefixwatch
 from prefixwatch.cli import main
 from prefixwatch.core.errors import SetupError
+from prefixwatch.processors.analysis.cache import sampling
 from prefixwatch.processors.pipeline.processor import Pipeline
+from prefixwatch.processors.pipeline.replays import Replays
 from prefixwatch.processors.prices.totals import totals_of
-from prefixwatch.processors.reports import sample
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.serving.server import run_server
@@ -92,6 +93,7 @@ def fleet(tmp_path_factory):
             )
     with run_server(Storage(tmp_path_factory.mktemp("fleet"))) as server:
         feed(server.pipeline, exchanges[::-1], exchanges[::2])
+        Replays(server.pipeline.database).catch_up(60)
         yield server, captures
 
 
@@ -113,6 +115,8 @@ class TestFleet:
         audited = audit_files(write_captures(tmp_path / "all.jsonl", captures)).totals
         assert (audited["requests"], audited["unpriced_requests"]) == (41, 2)
         assert audited["wasted_usd"] > 1
+        # A capture does not name its deploys, so `audit` replays them as one.
+        del audited["avoidable_usd"], audited["reachable_hit_rate"]
         frame = prefixwatch.report_frames(server=server.url)["totals"]
         served = get(f"{server.url}/api/report").json()["totals"]
         for totals in (report()["totals"], served, frame.iloc[0]):
@@ -151,7 +155,7 @@ class TestFleet:
         [pair] = report("--compare", "1", "2")["comparison"]
         before, after = pair["before"], pair["after"]
         assert (pair["service"], before["wasted_usd"], after["cache_misses"]) == ("shop", 0, 0.75)
-        assert after["reachable_hit_rate"] == pytest.approx(before["cache_hit_rate"], abs=0.02)
+        assert after["reachable_hit_rate"] == pytest.approx(before["reachable_hit_rate"], abs=0.02)
         assert after["cost_usd"] - after["wasted_usd"] == pytest.approx(before["cost_usd"], rel=0.1)
 
     @pytest.mark.parametrize(
@@ -176,7 +180,7 @@ class TestFleet:
     def test_the_table(self, run):
         output = run("--compare", "1", "2").stdout
         assert "\x1b" not in output
-        for words in ("Per request: shop", "system_rerendered", "deploy 2", "claude-opus-9"):
+        for words in ("Per request: shop", "system_rerendered", "a month", "claude-opus-9"):
             assert words in output
 
     def test_html(self, run, tmp_path):
@@ -271,6 +275,7 @@ def estimates(tmp_path_factory):
             pipeline,
             [e for name, c in services.items() for e in exchanges_of(c, service=name, key=name)],
         )
+        Replays(database).catch_up(60)
         yield build_report(database, Query()), {name: cost(c) for name, c in services.items()}
 
 
@@ -303,13 +308,26 @@ class TestEstimates:
         assert advice.difference_usd == pytest.approx(abs(saved), rel=0.05)
 
 
-def test_a_sample_is_scaled_to_the_whole(database, pipeline, monkeypatch):
-    feed(pipeline, exchanges_of(questions(lambda _: HANDBOOK[:4000], count=400)))
-    [whole] = build_report(database, Query()).opportunities
-    monkeypatch.setattr(sample, "SAMPLE_REQUESTS", 100)
+def test_a_sample_covers_every_service_and_states_its_error(database, pipeline, monkeypatch):
+    large = questions(lambda n: HANDBOOK[:4000], "{} " + "word " * 50, count=300)
+    large += conversations(20, 3, cache_control=None, system=HANDBOOK[:4000], tools=None)
+    small = questions(lambda _: HANDBOOK, count=4)
+    feed(pipeline, exchanges_of(large, service="large"), exchanges_of(small, service="small"))
+    Replays(database).catch_up(60)
+    whole = {each.service: each for each in build_report(database, Query()).savings}
+    assert [each.error_usd for each in whole.values()] == [0, 0]
+
+    monkeypatch.setattr(sampling, "SAMPLE_REQUESTS", 200)
+    monkeypatch.setattr(sampling, "LEAST_REQUESTS", 50)
+    database.command("TRUNCATE TABLE replays")
+    assert build_report(database, Query()).replayed_share == 0
+    Replays(database).catch_up(60)
     report = build_report(database, Query())
-    assert report.sampled_share == 0.25
-    assert report.opportunities[0].saving_usd == pytest.approx(whole.saving_usd, rel=0.1)
+    assert (report.sampled_share, report.replayed_share) == pytest.approx((0.29, 1), abs=0.01)
+    sampled = {each.service: each for each in report.savings}
+    assert sampled["small"] == whole["small"]
+    error = abs(sampled["large"].saving_usd - whole["large"].saving_usd)
+    assert error <= sampled["large"].error_usd < 0.1 * whole["large"].saving_usd
 
 
 def test_stored_requests_follow_the_price_file(storage, own_prices):
@@ -322,6 +340,9 @@ def test_stored_requests_follow_the_price_file(storage, own_prices):
         feed(pipeline, exchanges_of(captures))
     assert (totals()["unpriced_requests"], totals()["cache_misses"]) == (2, 1)
     own_prices('[names]\nsupport-prod = "claude-opus-5-5"')
+    assert totals()["unpriced_requests"] == 2
+    with storage.open_for_processing():
+        pass
     found = totals()
     assert (found["unpriced_requests"], found["cost_usd"]) == (0, pytest.approx(cost(captures)))
     assert found["wasted_usd"] == pytest.approx(found["missed_tokens"] * (5 - 0.2) / 1e6)

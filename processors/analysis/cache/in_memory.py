@@ -1,0 +1,47 @@
+"""Replays requests that are at hand, as `audit` has them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from prefixwatch.core.exchange import Exchange
+from prefixwatch.processors.analysis.cache.cells import Cell
+from prefixwatch.processors.analysis.cache.opportunities import (
+    Missed,
+    Sample,
+    deploy_of,
+    earlier_turns,
+    replay_deploy,
+)
+from prefixwatch.processors.analysis.cache.sampling import choose, requests_for_each
+from prefixwatch.processors.analysis.gateway import counted
+
+
+def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> list[Cell]:
+    requests: dict[int, Exchange] = {}
+    for exchange in exchanges:
+        if exchange.operation == "generate":
+            seen = requests.get(exchange.key)
+            requests[exchange.key] = counted([seen, exchange]) if seen else exchange
+    deploys: dict[object, list[Exchange]] = defaultdict(list)
+    for exchange in requests.values():
+        deploys[deploy_of(exchange)].append(exchange)
+
+    samples = []
+    for members in deploys.values():
+        turns = Counter(exchange.conversation for exchange in members)
+        chosen = set(choose(turns.items(), requests_for_each(len(deploys))))
+        samples.append([exchange for exchange in members if exchange.conversation in chosen])
+    links = {exchange.previous_link for sample in samples for exchange in sample}
+    earlier = earlier_turns(e for e in requests.values() if not links.isdisjoint(e.reply_links))
+    return [
+        cell
+        for members, sample in zip(deploys.values(), samples, strict=True)
+        for cell in replay_deploy(Sample(sample, misses, earlier, len(members), _tokens(members)))
+    ]
+
+
+def _tokens(exchanges: list[Exchange]) -> int:
+    return sum(
+        e.input_tokens + e.cache_read_tokens + e.cache_write_5m_tokens + e.cache_write_1h_tokens
+        for e in exchanges
+    )

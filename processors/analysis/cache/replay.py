@@ -1,0 +1,204 @@
+"""Runs the requests of one call site through the cache's rules, as they were sent or under a plan.
+
+The requests are first replayed as sent, and held against their usage. One that read more than the
+replay explains, such as an entry that other code keeps warm, reads that much under every plan. One
+that read less, as after an eviction, reads no more under any. So a plan is credited only with what
+it changes.
+"""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
+
+from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
+from prefixwatch.processors.analysis.cache.lengths import Lengths
+from prefixwatch.processors.analysis.cache.plans import MOST_BREAKPOINTS, STABLE_SYSTEM, Plan
+from prefixwatch.processors.analysis.cache.sent import Sent
+from prefixwatch.processors.analysis.cache.shared import stable_parts
+
+# Where a capture has no durations, a response may have taken this long to begin.
+_SLOWEST_START_SECONDS = 10
+# A pause of this many mean gaps between sampled conversations was a pause of all the traffic.
+_QUIET_GAPS = 10
+
+
+class Paid(NamedTuple):
+    """By one request, for its prompt."""
+
+    usd: float
+    read: float
+    uncached: float
+
+
+class _Breakpoint(NamedTuple):
+    tokens: float
+    searched: Sequence[int]
+    """The keys that it looks for. The first is its own."""
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    tokens: float
+    writer: Sent
+    readable: float
+    used: float
+    ttl: int
+    user: int
+    """The conversation that used it last."""
+
+
+class Replay:
+    def __init__(self, requests: Sequence[Sent], lengths: Lengths, share: float = 1.0) -> None:
+        """`requests` are in order. They are whole conversations: `share` of all that there were."""
+        self.requests, self._lengths = requests, lengths
+        self.stable = stable_parts(requests)
+        self.seconds = requests[-1].began - requests[0].began
+        self.conversations = len({sent.conversation for sent in requests})
+        self.timed = requests[0].began > 0
+        # Between two sampled conversations, the others kept what they all share warm.
+        quiet = _QUIET_GAPS * self.seconds / self.conversations
+        self._shared_ttl = {
+            ttl: max(ttl, min(ttl / share, quiet)) if self.timed else -inf
+            for ttl in (FIVE_MINUTES, HOUR)
+        }
+        self._breakpoints: dict[tuple[Sent, int], _Breakpoint] = {}
+        self._mended: Mapping[int, int] = {}
+        self._paid: dict[Plan, list[Paid] | None] = {}
+
+    def calibrate(self, actual: Plan, mended: Mapping[int, int]) -> list[Paid]:
+        """Call it first, with the plan that says what reached the API.
+
+        `mended` has, by request key, missed tokens that have a fix of their own. They count as read
+        under every plan, so that no plan claims them again.
+        """
+        entries: dict[int, _Entry] = {}
+        paid = []
+        for sent in self.requests:
+            marks = self._marks(sent, actual)
+            hits = self._find(entries, sent, marks, wait=False)
+            found = max(hits, key=lambda entry: entry.tokens, default=None)
+            read = found.tokens if found else 0
+            billed = sent.used.cache_read + mended.get(sent.exchange.key, 0)
+            if billed > read * 1.01:
+                read = sent.least_read = billed
+            elif found and billed < read * 0.9:
+                writer, read, hits = found.writer, billed, []
+                is_new = sent.began - writer.began < _SLOWEST_START_SECONDS
+                was_cold = writer.used.cache_read <= billed
+                sent.too_early = is_new and was_cold and not writer.exchange.duration_ns
+                sent.most_read = billed
+            paid.append(self._write(entries, sent, marks, hits, read, 0))
+        self._paid[actual], self._mended = paid, mended
+        return paid
+
+    def run(self, plan: Plan) -> list[Paid] | None:
+        """What each request would have paid. None if the API would have refused one."""
+        if plan not in self._paid:
+            self._paid[plan] = self._run(plan)
+        return self._paid[plan]
+
+    def run_unmended(self, plan: Plan) -> list[Paid] | None:
+        """The same, if the misses that have a fix of their own went on."""
+        return self._run(plan, self._mended) if self._mended else self.run(plan)
+
+    def tokens(self, sent: Sent, at: int) -> float:
+        return self._lengths.at(sent, at)
+
+    def _run(self, plan: Plan, unmended: Container[int] = ()) -> list[Paid] | None:
+        entries: dict[int, _Entry] = {}
+        paid, unmarks, shortens = [], plan.unmarks, plan.ttl in ("5m", "1h_opening")
+        for sent in self.requests:
+            marks = self._marks(sent, plan)
+            if len(marks) > max(MOST_BREAKPOINTS, len(sent.marks)):
+                return None
+            hits = self._find(entries, sent, marks, plan.wait)
+            read = max([entry.tokens for entry in hits], default=0)
+            if not (plan.wait and sent.too_early):
+                read = min(read, sent.most_read)
+            least = sent.used.cache_read if sent.exchange.key in unmended else sent.least_read
+            if least > read:
+                if unmarks:
+                    # Only a breakpoint that stays where it is shows what would be there to read.
+                    stays = marks and plan.ending != "last_reply"
+                    least = min(least, marks[-1][0].tokens if stays else 0)
+                # Nothing shows that an entry from elsewhere would have lasted on a shorter TTL.
+                if not (shortens and sent.gap > FIVE_MINUTES and HOUR in sent.marks.values()):
+                    read = max(read, least)
+            paid.append(self._write(entries, sent, marks, hits, read, plan.padding))
+        return paid
+
+    def _marks(self, sent: Sent, plan: Plan) -> list[tuple[_Breakpoint, int]]:
+        """With the TTL of each. Those under the model's minimum do nothing, but take up a slot."""
+        stable = plan.opening_position(sent) if plan.opening == STABLE_SYSTEM else -1
+        marks = []
+        for at, ttl in plan.marks(sent).items():
+            name = sent, -1 if at == stable else at
+            if not (mark := self._breakpoints.get(name)):
+                mark = self._breakpoints[name] = (
+                    self._stable_breakpoint(sent)
+                    if at == stable
+                    else _Breakpoint(self.tokens(sent, at), sent.searched(at))
+                )
+            if plan.padding and at >= sent.tools:
+                mark = mark._replace(tokens=mark.tokens + plan.padding)
+            marks.append((mark, ttl))
+        return marks
+
+    def _stable_breakpoint(self, sent: Sent) -> _Breakpoint:
+        part = self.stable[sent.exchange.system]
+        tools = self.tokens(sent, sent.tools - 1) if sent.tools else 0
+        tokens = tools + part.share * (self.tokens(sent, sent.head - 1) - tools)
+        e = sent.exchange
+        cache = sent.keys[sent.tools - 1] if sent.tools else (e.organization, e.workspace, e.key_id)
+        return _Breakpoint(tokens, [hash((cache, part.identity))])
+
+    def _find(
+        self,
+        entries: dict[int, _Entry],
+        sent: Sent,
+        marks: list[tuple[_Breakpoint, int]],
+        wait: bool,
+    ) -> list[_Entry]:
+        """The longest live entry that each breakpoint finds."""
+        hits, now = [], sent.began
+        for mark, _ in marks:
+            for entry in filter(None, map(entries.get, mark.searched)):
+                if entry.user == sent.conversation:
+                    live = now - entry.used <= entry.ttl
+                else:
+                    ready = wait or entry.readable <= now
+                    live = ready and now - entry.used <= self._shared_ttl[entry.ttl]
+                if live:
+                    hits.append(entry)
+                    break
+        return hits
+
+    def _write(
+        self,
+        entries: dict[int, _Entry],
+        sent: Sent,
+        marks: list[tuple[_Breakpoint, int]],
+        hits: list[_Entry],
+        read: float,
+        padding: int,
+    ) -> Paid:
+        now, rates, prompt = sent.began, sent.rates, sent.prompt + padding
+        for entry in hits:
+            entry.used, entry.user = now, sent.conversation
+            entry.readable = min(entry.readable, now)
+        read = cached = min(read, prompt)
+        usd = read * rates.cache_read
+        for (tokens, searched), ttl in marks:
+            old = entries.get(searched[0])
+            if tokens < sent.minimum or (old in hits and tokens <= read + 1):
+                continue
+            readable = now if tokens <= read else sent.readable
+            if old and old.readable > now:
+                readable = min(readable, old.readable)
+            entries[searched[0]] = _Entry(tokens, sent, readable, now, ttl, sent.conversation)
+            if tokens > cached:
+                rate = rates.cache_write_1h if ttl == HOUR else rates.cache_write_5m
+                usd += (tokens - cached) * rate
+                cached = tokens
+        return Paid(usd + (prompt - cached) * rates.input, read, prompt - cached)

@@ -1,0 +1,165 @@
+"""Puts a plan into words: its kind, what was seen, and the exact change to make."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from prefixwatch.processors.analysis.cache.causes import HOUR
+from prefixwatch.processors.analysis.cache.plans import STABLE_SYSTEM, Plan
+from prefixwatch.processors.analysis.cache.replay import Replay
+from prefixwatch.processors.analysis.cache.sent import Sent
+
+OpportunityKind = Literal[
+    "breakpoint_ignored",
+    "under_minimum",
+    "system_varies",
+    "no_breakpoint",
+    "writes_never_read",
+    "concurrent_writes",
+    "ttl_downgraded",
+    "ttl_too_short",
+    "ttl_too_long",
+    "resumed_cold",
+]
+
+
+class Advice(NamedTuple):
+    kind: OpportunityKind
+    detail: str
+    fix: str
+
+
+RESUMED_COLD = Advice(
+    "resumed_cold",
+    "conversations were resumed after over an hour, when no TTL holds",
+    "No breakpoint or TTL saves this. Compact a long conversation before it goes idle, or offer "
+    "to start a new one.",
+)
+_IGNORED = Advice(
+    "breakpoint_ignored",
+    "the requests have breakpoints past the model's minimum, and nothing is cached",
+    "Have the gateway pass `cache_control` on to the API.",
+)
+_ONE_HOUR = '`"ttl": "1h"`'
+_LAST_BLOCK = "Put a breakpoint on the last block of each request"
+
+
+def advise(plan: Plan, replay: Replay, example: Sent, ignored: bool) -> Advice:
+    """The first step gives the kind. `ignored` says that breakpoints did not reach the API."""
+    steps = [_IGNORED] * ignored + list(_steps(plan, replay, example))
+    return steps[0]._replace(fix=" ".join(step.fix for step in steps))
+
+
+def too_short_to_pad(sent: Sent, tokens: float) -> Advice:
+    return Advice(
+        "under_minimum",
+        _under_minimum(sent, tokens),
+        "Leave it: padding the prefix to the minimum would cost more than caching saves.",
+    )
+
+
+def _steps(plan: Plan, replay: Replay, sent: Sent) -> Iterator[Advice]:
+    if plan.padding:
+        yield Advice(
+            "under_minimum",
+            _under_minimum(sent, replay.tokens(sent, max(sent.head - 1, 0))),
+            f"Add about {plan.padding:,} tokens of stable text, such as examples, to `system` "
+            "before its breakpoint.",
+        )
+    removal = _removal(plan)
+    if plan.opening:
+        opening = _opening(plan, replay, sent)
+        # The removal comes first, or it would read as undoing the new breakpoint.
+        yield opening._replace(fix=f"{removal.fix} {opening.fix}") if removal else opening
+    elif removal:
+        yield removal
+    if plan.ending in ("last_block", "last_reply"):
+        yield _ending(plan, sent)
+    if plan.wait:
+        yield Advice(
+            "concurrent_writes",
+            "calls that share a prefix start together on a cold cache, and each writes it",
+            "Send one call first, and the others once its response has begun.",
+        )
+    if plan.ttl:
+        yield _ttl(plan, replay)
+
+
+def _under_minimum(sent: Sent, tokens: float) -> str:
+    return (
+        f"a breakpoint is set but nothing is cached: the model's minimum is {sent.minimum:,} "
+        f"tokens, and the prefix has about {tokens:,.0f}"
+    )
+
+
+def _removal(plan: Plan) -> Advice | None:
+    where = {"unmark_messages": "the top level and from `messages`", "unmark_all": "the requests"}
+    if plan.ending not in where:
+        return None
+    return Advice(
+        "writes_never_read",
+        "too little of what is written to the cache is read to pay for writing it",
+        f"Remove `cache_control` from {where[plan.ending]}.",
+    )
+
+
+def _opening(plan: Plan, replay: Replay, sent: Sent) -> Advice:
+    at = plan.opening_position(sent)
+    if at < 0:
+        sent = next(other for other in replay.requests if plan.opening_position(other) >= 0)
+        at = plan.opening_position(sent)
+    ttl = f" with {_ONE_HOUR}" if not plan.ttl and plan.marks(sent)[at] == HOUR else ""
+    if plan.opening == STABLE_SYSTEM:
+        parts = [replay.stable[sent.exchange.system], *replay.stable.values()]
+        varying = next(part.varying for part in parts if part.varying)
+        return Advice(
+            "system_varies",
+            f"{varying} differs between conversations",
+            "Split `system` in two blocks: first the lines that all conversations share, with "
+            f"`cache_control`{ttl}, and then the lines that vary, without.",
+        )
+    block = "the last of `tools`" if at < sent.tools else f"`{sent.path(at)}`"
+    as_list = " (send that string as a list of one text block)" * sent.is_plain_string(at)
+    return Advice(
+        "no_breakpoint",
+        f"conversations share about {replay.tokens(sent, at):,.0f} tokens, up to {block}, with no "
+        "breakpoint at their end",
+        f"Put `cache_control`{ttl} on {block}{as_list}.",
+    )
+
+
+def _ending(plan: Plan, sent: Sent) -> Advice:
+    if plan.ending == "last_reply":
+        return Advice(
+            "no_breakpoint",
+            "each turn resends the history, but not the last user message as it was",
+            "Put a breakpoint on the last block of the last assistant message, and none after it.",
+        )
+    # Bedrock's InvokeModel and Converse refuse a top-level `cache_control`.
+    how = "" if sent.exchange.provider == "aws.bedrock" else ", with a top-level `cache_control`"
+    return Advice(
+        "no_breakpoint", "each turn resends the history at full price", f"{_LAST_BLOCK}{how}."
+    )
+
+
+def _ttl(plan: Plan, replay: Replay) -> Advice:
+    on_an_hour = all(ttl == HOUR for sent in replay.requests for ttl in sent.marks.values())
+    marked = any(sent.marks for sent in replay.requests)
+    if plan.ttl == "1h":
+        fix = f"Set {_ONE_HOUR} on every breakpoint."
+    elif plan.ttl == "5m":
+        fix = "Remove `ttl` from every breakpoint."
+    else:
+        opening = "`tools` and `system`"
+        if plan.opening and plan.opening.section == "messages":
+            opening += ", up to the new one"
+        fix = f"Set {_ONE_HOUR} on the breakpoints in {opening}, and no `ttl` on later ones."
+    if plan.ttl == "5m" or (plan.ttl == "1h_opening" and marked and on_an_hour):
+        return Advice("ttl_too_long", "too few pauses pass five minutes to pay for 1h writes", fix)
+    if any(sent.downgraded for sent in replay.requests):
+        gateway = f"Have the gateway pass {_ONE_HOUR} on to the API."
+        return Advice(
+            "ttl_downgraded",
+            "the requests ask for 1h, but are billed for 5m, and entries expire",
+            gateway if plan.ttl == "1h" else f"{gateway} {fix}",
+        )
+    return Advice("ttl_too_short", "entries expire in pauses of 5 to 60 minutes", fix)
