@@ -37,3 +37,8 @@ build/typescript/installed: tests/integrations/suite.mk
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D) \
 		@anthropic-ai/sdk@1.25.0 ai@6.0.347 @ai-sdk/anthropic@3.0.146 zod@4.6.7
 	touch $@
+
+# The tables of docs/frameworks.md. A test fails when they are out of date.
+.PHONY: recipes
+recipes: install
+	$(BIN)/python -m tests.support.recipes_page
