@@ -34,7 +34,6 @@ REVISION = 1
 
 # A day that is still growing is replayed less often the larger it is.
 _REST_SECONDS_A_REQUEST, _LONGEST_REST_SECONDS = 0.01, 300
-_SERVICES_AT_ONCE = 8
 _SAMPLED_BUCKET_SECONDS = 3600
 _DEPLOY = ", ".join(COARSE)
 _FINE = [*(name for name in LABELS if name not in COARSE), "conversation", "conversation_id"]
@@ -82,7 +81,7 @@ class Replays:
         for due in sorted(outdated, key=lambda due: (due.age, due.day), reverse=True):
             if due.has_rested or not patient:
                 days[due.day].append(due)
-        batches = [batch for dues in days.values() for batch in chunks(dues, _SERVICES_AT_ONCE)]
+        batches = [batch for dues in days.values() for batch in _batches(dues)]
         for done, batch in enumerate(batches):
             if done and time.monotonic() > deadline:
                 return True
@@ -198,6 +197,17 @@ class Replays:
             producers = pool.fetch(By.REPLY, elsewhere, outline=True).values()
             earlier = earlier_turns(e for matches in producers for e in matches) | earlier
             yield Sample(exchanges, misses, earlier, requests, tokens), rows
+
+
+def _batches(dues: list[_Due]) -> Iterator[list[_Due]]:
+    """Small services share their queries. A large one goes alone, so that no step takes long."""
+    batch: list[_Due] = []
+    for due in dues:
+        if batch and sum(each.requests for each in [*batch, due]) > sampling.SAMPLE_REQUESTS:
+            yield batch
+            batch = []
+        batch.append(due)
+    yield batch
 
 
 def _during(day: date) -> str:

@@ -13,6 +13,7 @@ class Sums(NamedTuple):
     requests: float = 0
     unpriced: float = 0
     tokens: float = 0
+    """Those that it turns into reads or, if it reads no more, the writes that it makes cheaper."""
     saving_usd: float = 0
     variance: float = 0
     """Of `saving_usd`, from sampling."""

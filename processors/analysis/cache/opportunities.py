@@ -145,14 +145,16 @@ def _add_savings(
     figures: _Figures,
 ) -> None:
     own = [figures[sent.exchange.key] for sent in requests]
+    reads_more = sum(paid.read for paid in better) > sum(paid.read for paid in actual) + 1
     for sent, was, now, fields in zip(requests, actual, better, own, strict=True):
         saving, read = was.usd - now.usd if sent.priced else 0, now.read - was.read
+        written = sent.prompt - was.uncached - was.read
         miss = misses.get(sent.exchange.key)
         claimed = miss if miss and miss.cause in TTL_CAUSES else Missed("", 0, 0)
         fields |= {
             "requests": 1,
             "unpriced": not sent.priced,
-            "tokens": max(read, 0) or abs(now.uncached - was.uncached),
+            "tokens": read if reads_more else written,
             "saving_usd": saving,
             "further_usd": saving - min(max(saving, 0), claimed.wasted_usd or 0),
             "further_tokens": read - min(max(read, 0), claimed.tokens),

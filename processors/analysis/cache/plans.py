@@ -22,6 +22,8 @@ class Plan(NamedTuple):
     """Calls that share a cold prefix wait until the first one's response has begun."""
     padding: int = 0
     """Stable tokens to add to `system`, so that it reaches the model's minimum."""
+    free_a_slot: bool = False
+    """Take away the first breakpoint in `tools` or `system`, to make room for another."""
 
     @property
     def steps(self) -> int:
@@ -33,9 +35,11 @@ class Plan(NamedTuple):
 
     def marks(self, sent: Sent) -> dict[int, int]:
         """The TTL of each breakpoint that the request would have, in order."""
-        if not (self.opening or self.ending or self.ttl):
+        if not (self.opening or self.ending or self.ttl or self.free_a_slot):
             return sent.marks
         marks = self._with_ending(sent)
+        if self.free_a_slot and sent.marks and (first := min(sent.marks)) < sent.head:
+            marks.pop(first, None)
         opening = self.opening_position(sent)
         if self.opening == STABLE_SYSTEM:
             marks = {at: ttl for at, ttl in marks.items() if not sent.tools <= at < sent.head}

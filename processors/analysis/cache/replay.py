@@ -56,6 +56,9 @@ class Replay:
         self.seconds = requests[-1].began - requests[0].began
         self.conversations = len({sent.conversation for sent in requests})
         self.timed = requests[0].began > 0
+        self.has_an_hour = any(HOUR in sent.marks.values() for sent in requests)
+        self.too_early = False
+        """Whether calibrating found any request to be so."""
         # Between two sampled conversations, the others kept what they all share warm.
         quiet = _QUIET_GAPS * self.seconds / self.conversations
         self._shared_ttl = {
@@ -63,6 +66,10 @@ class Replay:
             for ttl in (FIVE_MINUTES, HOUR)
         }
         self._breakpoints: dict[tuple[Sent, int], _Breakpoint] = {}
+        self.expired: set[Plan] = set()
+        """Of the plans that have run, those under which a longer TTL would have kept an entry."""
+        self.overlapped: set[Plan] = set()
+        """And those under which a request came too early for one."""
         self._mended: Mapping[int, int] = {}
         self._paid: dict[Plan, list[Paid] | None] = {}
 
@@ -76,7 +83,7 @@ class Replay:
         paid = []
         for sent in self.requests:
             marks = self._marks(sent, actual)
-            hits = self._find(entries, sent, marks, wait=False)
+            hits = self._find(entries, sent, marks, actual)
             found = max(hits, key=lambda entry: entry.tokens, default=None)
             read = found.tokens if found else 0
             billed = sent.used.cache_read + mended.get(sent.exchange.key, 0)
@@ -88,6 +95,7 @@ class Replay:
                 was_cold = writer.used.cache_read <= billed
                 sent.too_early = is_new and was_cold and not writer.exchange.duration_ns
                 sent.most_read = billed
+                self.too_early |= sent.too_early
             paid.append(self._write(entries, sent, marks, hits, read, 0))
         self._paid[actual], self._mended = paid, mended
         return paid
@@ -112,7 +120,7 @@ class Replay:
             marks = self._marks(sent, plan)
             if len(marks) > max(MOST_BREAKPOINTS, len(sent.marks)):
                 return None
-            hits = self._find(entries, sent, marks, plan.wait)
+            hits = self._find(entries, sent, marks, plan)
             read = max([entry.tokens for entry in hits], default=0)
             if not (plan.wait and sent.too_early):
                 read = min(read, sent.most_read)
@@ -158,20 +166,21 @@ class Replay:
         entries: dict[int, _Entry],
         sent: Sent,
         marks: list[tuple[_Breakpoint, int]],
-        wait: bool,
+        plan: Plan,
     ) -> list[_Entry]:
         """The longest live entry that each breakpoint finds."""
         hits, now = [], sent.began
         for mark, _ in marks:
             for entry in filter(None, map(entries.get, mark.searched)):
-                if entry.user == sent.conversation:
-                    live = now - entry.used <= entry.ttl
-                else:
-                    ready = wait or entry.readable <= now
-                    live = ready and now - entry.used <= self._shared_ttl[entry.ttl]
-                if live:
+                is_own, age = entry.user == sent.conversation, now - entry.used
+                if age > (entry.ttl if is_own else self._shared_ttl[entry.ttl]):
+                    if entry.ttl < HOUR and age <= self._shared_ttl[HOUR]:
+                        self.expired.add(plan)
+                elif is_own or plan.wait or entry.readable <= now:
                     hits.append(entry)
                     break
+                else:
+                    self.overlapped.add(plan)
         return hits
 
     def _write(

@@ -37,6 +37,8 @@ class Opportunity(Struct, kw_only=True):
     """The 95% sampling error of `saving_usd`. It is 0 where every request was read."""
     includes_waste_usd: float
     """The part of `saving_usd` that `wasted_usd` has too: misses that a longer TTL ends."""
+    cost_usd: float | None
+    """For `resumed_cold`, what writing the prompts again cost."""
     requests: int
     environment: str
     call_site: str
@@ -116,13 +118,14 @@ def opportunities(cells: Iterable[Cell], calendar: Calendar) -> list[tuple[Oppor
             service=example.service,
             version=example.version,
             model=example.model,
-            tokens=round(sums.tokens),
+            tokens=max(round(sums.tokens), 0),
             saving_usd=saving,
             detail=example.detail + cost,
             fix=example.fix,
             monthly_usd=calendar.monthly(saving, example.service, example.version),
             error_usd=dollars(_STANDARD_ERRORS * sqrt(sums.variance)),
             includes_waste_usd=dollars(max(sums.saving_usd - max(sums.further_usd, 0), 0)),
+            cost_usd=dollars(sums.cost_usd) or None,
             requests=round(sums.requests),
             environment=example.environment,
             call_site=example.call_site,

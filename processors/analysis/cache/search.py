@@ -1,6 +1,7 @@
 """Looks for the plan under which a call site's requests would have cost least."""
 
-from itertools import pairwise
+from collections.abc import Iterator
+from functools import cache
 from math import ceil, fsum, inf
 from typing import Any
 
@@ -29,6 +30,7 @@ def best_plan(replay: Replay, spent: float, unseen_reads_usd: float) -> Plan:
     """
     options = _options(replay)
 
+    @cache
     def score(plan: Plan) -> float:
         paid = replay.run(plan)
         risk = unseen_reads_usd if plan.unmarks or plan.ttl in ("5m", "1h_opening") else 0
@@ -36,36 +38,47 @@ def best_plan(replay: Replay, spent: float, unseen_reads_usd: float) -> Plan:
 
     def improved(plan: Plan) -> Plan:
         while True:
-            neighbours = [
-                plan._replace(**{name: value})
-                for name, values in options.items()
-                for value in (Plan._field_defaults[name], *values)
-            ]
-            if (best := min([plan, *neighbours], key=score)) == plan:
+            score(plan)
+            steps = _worth_trying(plan, options, replay)
+            best = min(
+                [plan, *(plan._replace(**{name: value}) for name, value in steps)], key=score
+            )
+            if best == plan:
                 return plan
             plan = best
 
-    # Some changes pay only together, such as a breakpoint and the TTL that keeps it alive. So the
-    # search also starts from all that adds caching, and takes away what is not needed.
-    adding = {name: values[0] for name, values in options.items() if values}
-    adding["ending"] = "last_block" if "last_block" in options["ending"] else ""
-    adding["ttl"] = "1h" if "1h" in options["ttl"] else ""
-    starts = {Plan(), Plan(**adding), Plan(**adding)._replace(ending="")}
-    return min(map(improved, starts), key=lambda plan: (score(plan), plan.steps, repr(plan)))
+    # A breakpoint may pay only with the TTL that keeps it alive, or with another breakpoint. So the
+    # search also starts with the breakpoints added, and takes away those that are not needed.
+    opened = Plan(**{name: options[name][0] for name in ("opening", "padding") if options[name]})
+    ended = opened._replace(ending="last_block") if "last_block" in options["ending"] else opened
+    starts = [Plan(), opened, ended]
+    starts += [plan._replace(free_a_slot=True) for plan in starts if replay.run(plan) is None]
+    best = min(map(improved, dict.fromkeys(starts)), key=score)
+    without = best._replace(free_a_slot=False)
+    return best if replay.run(without) is None else without
+
+
+def _worth_trying(plan: Plan, options: _Options, replay: Replay) -> Iterator[tuple[str, Any]]:
+    """Each field that could change, with its new value. The plan must have run."""
+    for name, values in options.items():
+        for value in (Plan._field_defaults[name], *values):
+            lengthens = name == "ttl" and value.startswith("1h") and not plan.ttl
+            if lengthens and plan not in replay.expired and not replay.has_an_hour:
+                continue
+            if name == "wait" and value and plan not in replay.overlapped and not replay.too_early:
+                continue
+            yield name, value
 
 
 def _options(replay: Replay) -> _Options:
     requests = replay.requests
     sharing = replay.timed and replay.conversations > 1
     openings = [STABLE_SYSTEM] * bool(replay.stable) + shared_openings(requests) if sharing else []
-    overlap = any(
-        later.too_early or later.began < earlier.readable for earlier, later in pairwise(requests)
-    )
     return {
         "opening": openings,
         "ending": _endings(replay),
         "ttl": _ttls(replay),
-        "wait": [True] * (sharing and overlap),
+        "wait": [True] * sharing,
         "padding": _paddings(replay),
     }
 
@@ -76,7 +89,8 @@ def _endings(replay: Replay) -> list[str]:
     if later_turns and any(sent.last not in sent.marks for sent in requests):
         endings.append("last_block")
     continued = {sent.exchange.full_digest for sent in requests}
-    if any(sent.exchange.prefix_digest not in continued for sent in later_turns):
+    edited = sum(sent.exchange.prefix_digest not in continued for sent in later_turns)
+    if edited > len(later_turns) / 4:
         endings.append("last_reply")
     if replay.conversations >= _CONVERSATIONS_TO_UNMARK:
         if any(at >= sent.head for sent in requests for at in sent.marks):
@@ -89,7 +103,7 @@ def _endings(replay: Replay) -> list[str]:
 def _ttls(replay: Replay) -> list[str]:
     ttls = ["1h", "1h_opening"] if replay.seconds > FIVE_MINUTES else []
     seen_enough = replay.seconds > HOUR or len(replay.requests) >= _REQUESTS_TO_SHORTEN
-    if any(HOUR in sent.marks.values() for sent in replay.requests):
+    if replay.has_an_hour:
         return [*ttls, "5m"] if replay.timed and seen_enough else ttls[:1]
     return ttls
 

@@ -46,7 +46,12 @@ _LAST_BLOCK = "Put a breakpoint on the last block of each request"
 def advise(plan: Plan, replay: Replay, example: Sent, ignored: bool) -> Advice:
     """The first step gives the kind. `ignored` says that breakpoints did not reach the API."""
     steps = [_IGNORED] * ignored + list(_steps(plan, replay, example))
-    return steps[0]._replace(fix=" ".join(step.fix for step in steps))
+    fixes = [step.fix for step in steps]
+    if plan.free_a_slot:
+        fullest = max(replay.requests, key=lambda sent: len(sent.marks))
+        first = fullest.path(min(fullest.marks))
+        fixes.insert(ignored, f"To free a slot, remove `cache_control` from `{first}`.")
+    return steps[0]._replace(fix=" ".join(fixes))
 
 
 def too_short_to_pad(sent: Sent, tokens: float) -> Advice:

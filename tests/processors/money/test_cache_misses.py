@@ -2,7 +2,9 @@
 
 import pytest
 
-from prefixwatch.processors.advice.cache_fixes import MISS_FIXES
+from prefixwatch.core.findings import CacheMiss, Mismatch
+from prefixwatch.processors.advice.cache_fixes import MISS_FIXES, fix_for
+from prefixwatch.processors.analysis.cache.misses import mismatch_behind
 from prefixwatch.simulator import Account, Reply, Simulator, text, thinking, tool_use
 from tests.support.findings import audit_files, audited, run_audit, write_captures
 from tests.support.money import CACHE, HANDBOOK, Traffic, usage
@@ -27,6 +29,13 @@ def misses(traffic):
 
 
 def ttl_expired(chat):
+    chat.pause = 301
+
+
+def ttl_downgraded(chat):
+    """As a client sees it behind a gateway that takes `ttl` out."""
+    for capture in chat.simulator.captures:
+        capture["request"]["body"]["cache_control"] = CACHE | {"ttl": "1h"}
     chat.pause = 301
 
 
@@ -92,6 +101,7 @@ def unexplained(chat):
 
 CAUSES = [
     ttl_expired,
+    ttl_downgraded,
     model_switched,
     workspace_switched,
     prefix_edited,
@@ -108,9 +118,7 @@ CAUSES = [
 
 
 def test_every_cause_has_a_case():
-    assert [cause.__name__ for cause in CAUSES] == [
-        cause for cause in MISS_FIXES if cause != "ttl_downgraded"
-    ]
+    assert [cause.__name__ for cause in CAUSES] == list(MISS_FIXES)
 
 
 @pytest.mark.parametrize("plant", CAUSES)
@@ -293,3 +301,43 @@ def test_real_recordings_have_no_miss_alone_or_pooled(recordings):
     for files in [*([path] for path in paths), paths]:
         found = audit_files(*files)
         assert (found.cache_misses, found.totals["unpriced_requests"]) == ([], 0), files
+
+
+def test_a_miss_is_charged_to_the_mismatch_that_dropped_its_thinking():
+    miss = CacheMiss(cause="thinking_removed", fix="", missed_tokens=1, wasted_usd=0)
+    named = {"outcome": "dropped", "incident": "", "block_path": "", "blocks": 1, "fix": ""}
+    mismatch = Mismatch(reason="model_binding_mismatch", cause="model_switched", **named)
+    miss.detail = "words that mention model_binding_mismatch"
+    assert mismatch_behind(miss, [mismatch]) is None
+    miss.detail, miss.dropped_for = "", "model_binding_mismatch"
+    assert mismatch_behind(miss, [mismatch]) is mismatch
+
+
+def test_a_cause_from_a_newer_version_has_a_fix():
+    assert "Upgrade" in fix_for("moon_phase", "tide")
+
+
+def test_a_pruned_image_weighs_its_tokens_and_not_its_base64(traffic):
+    source = {"type": "base64", "media_type": "image/png", "data": "A" * 500_000}
+    chat = traffic.session(tools=None, thinking={"type": "disabled"})
+    pictures = [{"type": "image", "source": source}, IMAGE]
+    chat.turn(
+        [*pictures, text(HANDBOOK)],
+        Reply([text("A long answer. " * 9)], usage=usage(4, 0, 0, 13_000)),
+    )
+    del chat.messages[0]["content"][0]
+    chat.turn("And now?", Reply(usage=usage(4, 0, 0, 11_500)))
+    [miss] = misses(traffic)
+    assert miss["missed_tokens"] == pytest.approx(13_000 - 1600, rel=0.02)
+
+
+@pytest.mark.parametrize("model", ["opus-5-6", "sonnet-5-6"])
+def test_sending_the_default_effort_changes_nothing(traffic, model):
+    chat = traffic.session(model=f"claude-{model}").turns(1)
+    chat.body["output_config"] = {"effort": "medium"}
+    chat.turn()
+    chat.body["output_config"] = {"effort": "high"}
+    chat.turn()
+    first, second, _ = exchanges_of(traffic.captures)
+    assert first.parameters == second.parameters
+    assert [(miss["line"], miss["parameter"]) for miss in misses(traffic)] == [(3, "effort")]
