@@ -129,6 +129,7 @@ def provisioned(services, folder, section):
             "",
             {"webhook": WEBHOOK, "slack": SLACK, "pagerduty": PAGERDUTY},
         ),
+        ([], f"PREFIXWATCH_WEBHOOK='{SLACK}'", {"slack": SLACK}),
     ],
 )
 def test_compose_pages_the_contacts_that_are_set(deploy, tmp_path, arguments, by_hand, expected):

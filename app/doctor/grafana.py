@@ -9,6 +9,7 @@ import requests
 
 from prefixwatch.alerts.grafana.rule_groups import UID_PREFIX
 from prefixwatch.alerts.rules import MISMATCH
+from prefixwatch.alerts.settings import is_slack
 from prefixwatch.doctor import Check
 
 Get = Callable[[str], Any]
@@ -78,6 +79,9 @@ def _check_contacts(get: Get, rules: Sequence[Any]) -> Iterator[Check]:
 def _check_contact(subject: str, points: Sequence[Any], attempts: Sequence[Any]) -> Check:
     if all(map(_is_placeholder, points)):
         return Check("grafana", "fail", f"{subject} reaches nobody", _SET_A_CONTACT)
+    if any(p["type"] == "webhook" and is_slack(p["settings"].get("url", "")) for p in points):
+        found = f"{subject} posts a webhook's body to Slack, which refuses it"
+        return Check("grafana", "fail", found, "Run `grafana export` or `push` again.")
     for attempt in attempts:
         if error := attempt.get("lastNotifyAttemptError"):
             # Grafana's error may quote the URL, which is the contact's secret.

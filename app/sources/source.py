@@ -30,9 +30,6 @@ class Source:
     def put(self, path: str, parameters: Mapping[str, str | None]) -> Any:
         return self._call("PUT", path, parameters)
 
-    def post(self, path: str, parameters: Mapping[str, str | None]) -> Any:
-        return self._call("POST", path, parameters)
-
     def remote(self) -> Remote | None:
         """The server to ask. With none, `storage` is to be opened."""
         if self.server:

@@ -110,6 +110,7 @@ def grafana(changes):
         ({"alert-rules": None}, "fail", "no Grafana answers"),
         ({"contact-points": []}, "ok fail", "pages reaches nobody"),
         ({"contact-points": points(url="http://alerts.invalid/")}, "ok fail", "reaches nobody"),
+        ({"contact-points": points(url=SLACK)}, "ok fail", "a webhook's body to Slack"),
         ({"receivers": attempts(error=f'Post "{SLACK}": no_service')}, "ok fail", "no_service"),
         ({"receivers": attempts("0001-01-01T00:00:00.000Z")}, "ok skip", "no delivery"),
         ({"receivers": None}, "ok skip", "no delivery"),
