@@ -8,6 +8,7 @@ The figures are CPU time, start-up included. The traffic is simulated.
 
 \b
 clock         `system` has the turn's number in it
+compacted     the same, after the server has compacted the conversation
 one-result    each turn clears the tool result before the last
 every-result  each turn renders every earlier tool result anew
 """
@@ -28,6 +29,7 @@ MODEL = "claude-fable-5-1"
 # What each turn changes, with the cause and the number of turns that come before the first failure.
 EDITS = {
     "clock": ("system_rerendered", 1),
+    "compacted": ("system_rerendered", 1),
     "one-result": ("tool_results_rewritten", 2),
     "every-result": ("tool_results_rewritten", 2),
 }
@@ -36,12 +38,14 @@ TOOLS = [{"name": "read", "description": "Reads a file.", "input_schema": {"type
 
 def captures(messages: int, edit: str) -> Iterator[dict[str, Any]]:
     history = [_message("user", {"type": "text", "text": "Tidy the repository."})]
+    if edit == "compacted":
+        history.insert(0, _message("assistant", {"type": "compaction", "content": "So far."}))
     for turn in range(messages // 2):
         if edit == "one-result" and turn > 1:
             history[-3] = _result(turn - 2, "[cleared]")
         elif edit == "every-result":
             history[2::2] = [_result(old, f"{turn - old} turns ago. " * 8) for old in range(turn)]
-        clock = f"\nIt is turn {turn}." * (edit == "clock")
+        clock = f"\nIt is turn {turn}." * (edit in ("clock", "compacted"))
         body = {
             "model": MODEL,
             "system": f"Be careful.{clock}",

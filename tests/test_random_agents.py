@@ -26,6 +26,10 @@ POOLS = [range(start, min(start + POOL, CONVERSATIONS)) for start in range(0, CO
 AMBIGUOUS = {
     # The first message and its text-only reply were both rewritten, as a summary would do.
     5857: ("cause", "first_changed", "missing changes", "unplanted causes"),
+    # It got its first tool, another `system` and another first message, as a summarizer would.
+    6714: ("cause", "unplanted causes"),
+    # Turns moved past a new edit, so the edit has two paths and looks like an old one.
+    7022: ("cause", "first_changed"),
 }
 
 # Capture files name no service, and only they have files and lines.

@@ -22,11 +22,11 @@ def mark_agent_switch(changes: list[Change], old: History, new: History) -> list
     no system, [transcript] -> "Help the user", [summary]           its reply joins the history
     """
     before, after = _offered(old), _offered(new)
-    if not (
-        any(name.startswith(_HANDOFF_PREFIXES) for name in before - after)
-        or _both_were_replaced(old, new)
-        or _share_only_the_reply(old, new)
-    ):
+    is_handoff = any(name.startswith(_HANDOFF_PREFIXES) for name in before - after)
+    is_another = _system_was_replaced(old, new) and (
+        _tools_were_replaced(old, new) or _share_only_the_reply(old, new)
+    )
+    if not (is_handoff or is_another):
         return changes
     detail = "`system` is another agent's"
     if before != after:
@@ -44,16 +44,19 @@ def _offered(history: History) -> set[str]:
     return {name for name, kind in tools if kind != Kind.DEFERRED_TOOL}
 
 
-def _both_were_replaced(old: History, new: History) -> bool:
-    """Most of the tools and most of the lines of `system` are others."""
-    tools, lines = (_offered(old), _offered(new)), (_lines(old), _lines(new))
+def _system_was_replaced(old: History, new: History) -> bool:
     # `extra` leaves out digits, so a prompt of one line with a clock in it is still known.
     before, after = ({side.system[at].extra for at in _system(side)} for side in (old, new))
-    if not (before.isdisjoint(after) and _mostly_differ(*tools) and _mostly_differ(*lines)):
-        return False
-    # An agent that only gains tools is still the same one, unless it had none and a long prompt
-    # went too. Any edit at all replaces most lines of a short prompt.
-    return bool(tools[0] - tools[1]) or (not tools[0] and max(map(len, lines)) > _FEW_LINES)
+    return before.isdisjoint(after) and _mostly_differ(_lines(old), _lines(new))
+
+
+def _tools_were_replaced(old: History, new: History) -> bool:
+    """An agent that only gains tools is still the same one, unless it had none."""
+    before, after = _offered(old), _offered(new)
+    if before:
+        return bool(before - after) and _mostly_differ(before, after)
+    # That is weak evidence, and so is a short prompt, which any edit at all replaces.
+    return bool(after) and max(len(_lines(old)), len(_lines(new))) > _FEW_LINES
 
 
 def _share_only_the_reply(old: History, new: History) -> bool:

@@ -7,6 +7,7 @@ from tests.support.agents.history import CHAIN_CAUSES
 
 PREFIX = "prefix_binding_mismatch"
 END_USER = "end_user_binding_mismatch"
+SHORTENINGS = {"tail_kept", "rolling_truncation", "messages_removed"}
 SWITCHES = {
     "model_binding_mismatch": "model_switched",
     "organization_binding_mismatch": "organization_switched",
@@ -95,11 +96,16 @@ def _blame_newer_edit(found, edits, version, is_new):
     """
     path, cause = _blame(edits)
     was_broken = found.first_changed not in {None, *(each for each, _ in edits)}
+    # No later block shows a break in the chain, so its age cannot be told.
+    in_chain = found.cause in CHAIN_CAUSES
     kinds = {(found.cause, _place(found.first_changed)), (cause, _place(path))}
-    if not (path and was_broken and len(kinds) == 2):
+    if (
+        not (path and (was_broken or in_chain) and len(kinds) == 2)
+        or {found.cause, cause} <= SHORTENINGS
+    ):
         return
     # A cause with two readings may be of the old one's kind after all.
-    certain = is_new and " or " not in found.cause + cause
+    certain = is_new and not in_chain and " or " not in found.cause + cause
     for name, value in (("first_changed", path), ("cause", cause), ("producer_version", version)):
         setattr(found, name, value if certain else f"{getattr(found, name)} or {value}")
 
