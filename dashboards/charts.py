@@ -9,7 +9,9 @@ from prefixwatch.processors.queries.problem_model import ProblemDetail
 from prefixwatch.processors.reports.model import Report
 
 _FEWEST_SLOTS, _MOST_SLOTS = 12, 200
-_LABELS = 4
+_MOST_LABELS = 6
+_LABEL_STEPS = (300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 2 * 86400)
+_WEEK = 7 * 86400
 
 
 class Bar(NamedTuple):
@@ -70,13 +72,21 @@ def _chart(series: _Series, top: float, values: Callable[[Any], tuple[float, flo
     for slot, point in zip(slots, series.timeline, strict=True):
         whole, part = (100 * min(max(value / top, 0), 1) for value in values(point))
         bars.append(Bar((slot - first) * width, width, whole, part, point))
-    pattern = "%b %d" if step >= 86400 else "%H:%M" if count * step <= 86400 else "%b %d %H:%M"
-    labelled = (first + (2 * at + 1) * count // (2 * _LABELS) for at in range(_LABELS))
-    labels = [
-        ((slot - first + 0.5) * width, f"{datetime.fromtimestamp(slot * step, UTC):{pattern}}")
-        for slot in labelled
+    return Chart(bars, top, _labels(first * step, count * step))
+
+
+def _labels(start: int, seconds: int) -> list[tuple[float, str]]:
+    """At round times, and not so near the right edge that they would reach past it."""
+    weeks = (seconds // (_MOST_LABELS * _WEEK) + 1) * _WEEK
+    every = next((each for each in _LABEL_STEPS if seconds <= each * _MOST_LABELS), weeks)
+    times = range(-(-start // every) * every, start + seconds * 94 // 100, every)
+    return [
+        (
+            100 * (time - start) / seconds,
+            datetime.fromtimestamp(time, UTC).strftime("%H:%M" if time % 86400 else "%b %d"),
+        )
+        for time in times
     ]
-    return Chart(bars, top, labels)
 
 
 def _round_up(value: float, least: float) -> float:

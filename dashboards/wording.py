@@ -29,6 +29,12 @@ OUTCOMES = {
 }
 """The worst first."""
 
+VERDICTS = {
+    "clean": "{} is clean",
+    "failing": "{} still fails",
+    "too_early": "It is too early to say whether {} is clean",
+}
+
 DONE = {
     "resolve": "Resolved. A new failure of its own reopens a problem as regressed.",
     "reopen": "Reopened.",

@@ -106,7 +106,7 @@ class Traffic:
         self, seed: int, live: int, broken: float, together: bool = False, rate: int = 10_000
     ) -> None:
         """`rate` is requests a second, by their own times."""
-        self._rng, self._template = random.Random(seed), _template()
+        self._rng, self._template = random.Random(seed), template_exchange()
         self._time_ns, self._step_ns, self._next = time.time_ns(), 10**9 // rate, 0
         self.mismatches = 0
         self._live = [self._start(slot < live * broken) for slot in range(live)]
@@ -140,7 +140,7 @@ class Traffic:
         return Conversation(self._rng, self._template, broken)
 
 
-def _template() -> Exchange:
+def template_exchange() -> Exchange:
     """From the real span builder, so that spans have the attributes that the hook sends."""
     simulator = Simulator(record=True)
     system = "\n".join(f"Rule {number}: be careful." for number in range(40))

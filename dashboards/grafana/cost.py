@@ -1,49 +1,71 @@
-"""Cache and cost: what was wasted, why, and what to fix first."""
+"""Cache and cost: what to change first, and where the money went."""
 
+from prefixwatch.core.dimensions import COARSE
 from prefixwatch.core.server.grafana import COST
 from prefixwatch.dashboards.grafana.board import DOLLARS, SHARE, Board
 from prefixwatch.dashboards.grafana.sql import (
     HIT_RATE,
     PROMPT_TOKENS,
     SELECTED,
+    SPEND,
     WASTE,
     over_time,
     total,
 )
+from prefixwatch.processors.analysis.cache.savings import MONTH_SECONDS
+from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 
 _MISSED = f"({total('sum(missed_tokens)', 'cache_misses')})"
-_REACHABLE = f"(sum(cache_read_tokens) + {_MISSED}) / nullIf(sum{PROMPT_TOKENS}, 0)"
-_FIXES = f"""
-    SELECT sum(r.wasted_usd) AS wasted_usd, service, cause,
-        concat(edit, parameter) AS what_changed, place, count() AS misses,
-        argMin(version, r.time) AS first_version, argMax(fix, r.time) AS latest_fix
-    FROM db.cache_misses AS r WHERE {SELECTED}
-    GROUP BY service, cause, what_changed, place ORDER BY wasted_usd DESC LIMIT 50
-"""
-_DEPLOYS = f"""
-    SELECT service, version, model, requests, spend_usd, spend_usd / requests AS per_request_usd,
-        hit_rate, wasted_usd
+_FURTHER = f"({total('sum(further_tokens)', 'replayed')})"
+_REACHABLE = (
+    f"least((sum(cache_read_tokens) + {_MISSED} + {_FURTHER}) / nullIf(sum{PROMPT_TOKENS}, 0), 1)"
+)
+_AVOIDABLE = (
+    f"SELECT ({total(WASTE, 'cache_misses')}) + ({total('sum(further_usd)', 'replayed')}) AS value"
+)
+# As in a report, a month is reckoned at the pace since the first deploy that had it began.
+_SAVINGS = f"""
+    SELECT if(began = 0, NULL, saved * {MONTH_SECONDS} / greatest(ended - began, 3600))
+            AS monthly_usd,
+        saved AS saving_usd, service, environment, s.kind AS kind, s.fix AS change, call_site,
+        first_version AS since_version, seen AS detail, affected AS requests, example AS request_id
     FROM (
-        SELECT service, version, model, sum(r.requests) AS requests, sum(cost_usd) AS spend_usd,
-            {HIT_RATE} AS hit_rate
-        FROM db.usage_rollup AS r WHERE {SELECTED} GROUP BY service, version, model
+        SELECT service, environment, call_site, kind, fix, sum(r.saving_usd) AS saved,
+            round(sum(r.requests)) AS affected, argMin(version, r.time) AS first_version,
+            argMax(r.detail, r.time) AS seen, argMax(r.request_id, r.time) AS example
+        FROM db.savings AS r WHERE {SELECTED}
+        GROUP BY service, environment, call_site, kind, fix HAVING saved > 0 OR saved IS NULL
+    ) AS s LEFT JOIN (
+        SELECT service, version AS first_version, toUInt32(min(r.time)) AS began,
+            max(toUInt32(max(r.time))) OVER () + {BUCKET_SECONDS} AS ended
+        FROM db.usage_rollup AS r WHERE {SELECTED} GROUP BY service, version
+    ) AS d USING (service, first_version)
+    ORDER BY monthly_usd DESC
+"""
+_DEPLOY = ", ".join(COARSE)
+_DEPLOYS = f"""
+    SELECT {_DEPLOY}, requests, spend_usd, spend_usd / requests AS per_request_usd, hit_rate,
+        if(misses = 0, 0, wasted) AS wasted_usd
+    FROM (
+        SELECT {_DEPLOY}, sum(r.requests) AS requests, {SPEND} AS spend_usd, {HIT_RATE} AS hit_rate
+        FROM db.usage_rollup AS r WHERE {SELECTED} GROUP BY {_DEPLOY}
     ) AS spend LEFT JOIN (
-        SELECT service, version, model, ifNull(sum(r.wasted_usd), 0) AS wasted_usd
-        FROM db.cache_misses AS r WHERE {SELECTED} GROUP BY service, version, model
-    ) AS waste USING (service, version, model)
-    ORDER BY spend_usd DESC LIMIT 200
+        SELECT {_DEPLOY}, count() AS misses, {WASTE} AS wasted
+        FROM db.cache_misses AS r WHERE {SELECTED} GROUP BY {_DEPLOY}
+    ) AS waste USING ({_DEPLOY})
+    ORDER BY spend_usd DESC
 """
 
 
 def draw(board: Board) -> None:
     board.begin(COST, "Cache and cost", "now-7d")
-    board.stat("Spend", total("sum(cost_usd)", "usage_rollup"), DOLLARS)
+    board.stat("Avoidable", _AVOIDABLE, DOLLARS)
+    board.stat("Spend", total(SPEND, "usage_rollup"), DOLLARS)
     board.stat("Wasted", total(WASTE, "cache_misses"), DOLLARS)
-    board.stat("Cache misses", total("count()", "cache_misses"))
     board.stat("Cache hit rate", total(HIT_RATE, "usage_rollup"), SHARE)
     board.stat("Reachable hit rate", total(_REACHABLE, "usage_rollup"), SHARE)
     board.stat("Requests with no price", total("sum(unpriced_requests)", "usage_rollup"), bad=True)
-    board.table("What to fix first", _FIXES)
+    board.table("What to change", _SAVINGS, height=12)
     board.chart("Waste by cause", over_time(WASTE, "cache_misses", "cause"), DOLLARS, bars=True)
     board.chart("Hit rate by service", over_time(HIT_RATE, "usage_rollup", "service"), SHARE)
     for name in ("service", "model"):

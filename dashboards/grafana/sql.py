@@ -24,7 +24,8 @@ WASTE = (
     "if(count(r.wasted_usd) < count() AND ifNull(sum(r.wasted_usd), 0) = 0,"
     " NULL, ifNull(sum(r.wasted_usd), 0))"
 )
-"""It is NULL, which panels show as "no price", where all of the waste has none."""
+SPEND = "if(sum(r.unpriced_requests) > 0 AND sum(r.cost_usd) = 0, NULL, sum(r.cost_usd))"
+"""Both are NULL where none of the dollars has a price, which panels show as "no price"."""
 
 
 def total(value: str, view: str, where: str = SELECTED) -> str:

@@ -12,8 +12,9 @@ from prefixwatch.processors.queries.problem_model import ProblemDetail
 from prefixwatch.processors.queries.problems import find_problems
 from prefixwatch.processors.queries.scope import Scope
 from prefixwatch.processors.queries.trends import latest_failures
+from prefixwatch.processors.queries.verify import verify_problem
 
-PARAMETERS = ("page", "done")
+PARAMETERS = ("page", "done", "verify")
 _REQUESTS_SHOWN = 10
 
 
@@ -23,12 +24,15 @@ def show(visit: Visit) -> web.Response:
     latest = visit.start(latest_failures, visit.id, scope, _REQUESTS_SHOWN, skipped)
     problem, in_range = _describe(visit)
     own = {"service": problem.service, "environment": problem.environment}
+    version = visit.selection.given.get("verify")
+    verification = version and visit.start(verify_problem, problem.id, version)
     menus = visit.start(read_menus, visit.selection.query.filters | own)
     mismatch, columns = describe_example(visit.database, problem.example)
     return visit.render(
         "problem.html",
         problem=problem,
         in_range=in_range,
+        verification=verification and verification.result(),
         columns=columns,
         mismatch=mismatch,
         page=Page(latest.result(), problem.requests, number, _REQUESTS_SHOWN),

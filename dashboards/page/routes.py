@@ -63,7 +63,7 @@ SCREENS = (
 )
 
 
-def add_page(app: web.Application, database: Database, access: Access | None = None) -> None:
+def add_page(app: web.Application, database: Database, access: Access) -> None:
     # The page has threads of its own, so that a hung database cannot use up the receiver's.
     threads = ThreadPoolExecutor(_VISITS_AT_ONCE, "prefixwatch-page")
 
@@ -71,7 +71,7 @@ def add_page(app: web.Application, database: Database, access: Access | None = N
         await asyncio.to_thread(threads.shutdown, cancel_futures=True)
 
     for screen in SCREENS:
-        handler = _handler(screen, database, access or Access(), threads)
+        handler = _handler(screen, database, access, threads)
         app.add_routes([web.route(screen.method, screen.path, handler)])
     app.middlewares.append(_unknown_paths)
     app.on_cleanup.append(stop)

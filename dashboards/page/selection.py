@@ -12,6 +12,8 @@ from prefixwatch.processors.reports.query import Query
 ALL_TIME = "all"
 _SHARED = ("since", "until", *NAMES)
 """These follow the reader from one screen to the next."""
+_ONCE = ("done", "verify")
+"""These ask for a message, which no link should repeat."""
 _RECENT = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 
 Range = dict[str, str | None]
@@ -69,7 +71,7 @@ class Selection:
         kept = {
             name: value
             for name, value in self.given.items()
-            if not name.endswith("page") and name != "done"
+            if not name.endswith("page") and name not in _ONCE
         }
         return {name: str(value) for name, value in (kept | changes).items() if value}
 

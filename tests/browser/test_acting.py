@@ -23,6 +23,20 @@ def test_resolved_in_a_version_and_regressed_in_it(site, page):
     expect(page.locator(".problems tbody tr")).to_contain_text(["docs-agent"])
 
 
+def test_a_fix_is_verified_and_then_resolved_in_its_version(site, page):
+    def verify(conversations):
+        talks = [site.fleet.converse("sales-copilot", "4.0", 60) for _ in range(conversations)]
+        feed(site.pipeline, [exchange for talk in talks for exchange in talk])
+        page.goto(f"/problems/{site.problem('sales-copilot', 'tool_set_changed')}")
+        page.locator("#versions tr", has_text="4.0").get_by_text("Verify").click()
+        return page.locator("#verification")
+
+    expect(verify(5).locator("button")).to_have_count(0)
+    expect(page.locator("#verification")).to_contain_text("early")
+    verify(35).locator("button").click()
+    expect(page.locator("#state")).to_contain_text("resolved in 4.0")
+
+
 def test_snoozing_and_waking_need_no_script(site, browser):
     problem = site.problem("fraud-agent", "message_edited")
     with browser.new_context(java_script_enabled=False) as context:

@@ -47,7 +47,7 @@ def test_a_row_names_every_version_and_outcome(page):
         assert text in row.inner_text()
     row.locator(".row-link").click()
     expect(page.locator("#versions tbody tr")).to_have_text(
-        ["5.2 4 0 0", "5.1 24 12 rejected 0", "5.0 10 3 dropped 0"], use_inner_text=True
+        ["5.2 Verify 4 0 0", "5.1 24 12 rejected 0", "5.0 10 3 dropped 0"], use_inner_text=True
     )
     expect(page.locator("#stuck tbody tr")).to_have_count(4)
     expect(page.locator("#tenants")).to_contain_text("acme")

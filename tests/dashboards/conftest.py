@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from prefixwatch.processors.pipeline.replays import Replays
 from prefixwatch.processors.store.findings import timestamp
 from prefixwatch.serving.server import run_server
 from prefixwatch.simulator import Simulator
@@ -19,13 +20,13 @@ AWKWARD = """o'b\\"r, <img src=x onerror=alert(1)> ${model} \\"""
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """`plain` makes 3 healthy requests, and 2 of which one has its thinking stripped.
+    """`plain` makes 3 requests with no caching, and 2 of which one has its thinking stripped.
 
     AWKWARD makes 2 in version 1, then 3 in version 2, which changed `system`.
     """
     simulator = Simulator(record=True, clock=Clock(time.time() - 3600))
     cached = {"system": "Be careful. " * 2000, "cache_control": {"type": "ephemeral"}}
-    Chat(simulator, **cached).turns(3)
+    Chat(simulator, system="Never cached. " * 2000).turns(3)
     stripped = Chat(simulator, model="claude-new-9")
     stripped.turn("An opening of its own")
     del stripped.messages[1]["content"][0]
@@ -45,6 +46,7 @@ def site(tmp_path_factory):
                 captures[7:], service=AWKWARD, version="2", call_site="bot/main.py:7 in run"
             ),
         )
+        Replays(server.database).catch_up(seconds=60)
         contact = {"contact": "webhook", "time": timestamp(server.database.now())}
         server.database.insert("contact_states", [contact])
         mismatch = get(f"{server.url}/api/mismatches").json()["mismatches"][0]

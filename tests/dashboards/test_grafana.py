@@ -9,6 +9,8 @@ from prefixwatch.dashboards.grafana import dashboards
 from prefixwatch.dashboards.grafana.sql import ALL, WASTE
 from prefixwatch.processors.queries.actions import reopen, resolve, snooze
 from prefixwatch.processors.queries.problems import ProblemQuery, list_problems
+from prefixwatch.processors.reports.build import build_report
+from prefixwatch.processors.reports.query import Query
 from tests.support.grafana.macros import expand, field_kind, run
 
 BOARDS = dashboards("my-source", "prefixwatch")
@@ -77,7 +79,6 @@ def test_a_panel_gets_the_shape_it_needs(site, board, title):
         ("overview", "Requests by deploy", 10, 5),
         ("incident", "Failing requests", 3, 3),
         ("incident", "Most failing blocks", 2, 2),
-        ("cost", "Cache misses", 1, 1),
         ("cost", "Requests with no price", 2, 0),
         ("health", "Spans processed", 10, 10),
         ("health", "Spans by processor", 10, 10),
@@ -111,12 +112,20 @@ def test_money_agrees_with_audit(site, board, title, total):
 
 
 def test_the_cost_tables(site):
-    [fix] = rows(site, "cost", "What to fix first")
-    assert (fix["what_changed"], fix["first_version"]) == ("system_rerendered", "2")
+    report = build_report(site.database, Query())
+    expected = [line for line in report.savings if line.saving_usd != 0]
+    assert {line.measured for line in expected} == {True, False}
+    fields = ("kind", "since_version", "call_site", "saving_usd", "monthly_usd")
+    for row, line in zip(rows(site, "cost", "What to change"), expected, strict=True):
+        assert [row[name] for name in fields] == pytest.approx([getattr(line, n) for n in fields])
+    assert value(site, "cost", "Avoidable") == pytest.approx(report.totals.avoidable_usd)
     deploys = rows(site, "cost", "Deploys")
-    assert sum(row["spend_usd"] for row in deploys) == pytest.approx(site.totals["cost_usd"])
+    assert sum(row["spend_usd"] or 0 for row in deploys) == pytest.approx(site.totals["cost_usd"])
+    assert [row["model"] for row in deploys if row["spend_usd"] is None] == ["claude-new-9"]
     assert [row["version"] for row in deploys if row["wasted_usd"]] == ["2"]
-    assert site.totals["cache_hit_rate"] < value(site, "cost", "Reachable hit rate") < 1
+    assert value(site, "cost", "Reachable hit rate") == pytest.approx(
+        report.totals.reachable_hit_rate, abs=1e-4
+    )
 
 
 def test_the_filters_narrow_and_stay_text(site):

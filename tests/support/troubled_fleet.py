@@ -6,6 +6,7 @@ import time
 
 from msgspec.structs import replace
 
+from prefixwatch.processors.pipeline.replays import Replays
 from prefixwatch.simulator import Simulator
 from tests.support.server import feed
 from tests.support.simulated import Chat, Clock, tool
@@ -13,7 +14,7 @@ from tests.support.spans import exchanges_of
 
 LONG_NAME = "customer-experience-platform-refunds-and-chargebacks-orchestration-agent-eu-west1"
 AWKWARD = """o'b\\"r, <img src=x onerror=alert(1)> ${model} /?#%"""
-_TEAMS = ["billing", "claims", "docs", "fraud", "legal", "orders", "sales"]
+_TEAMS = ["billing", "claims", "docs", "fraud", "legal", "orders", "sales", "support"]
 _ROLES = ["agent", "copilot", "reviewer", "triage", "worker"]
 SERVICES = [LONG_NAME, *(f"{team}-{role}" for team in _TEAMS for role in _ROLES)][:40]
 TENANTS = ["acme", "globex", "initech", "umbrella", "hooli"]
@@ -124,6 +125,7 @@ class Fleet:
         self.converse("last-month", "1.0", self.now - _middle_of_last_month(self.now), _edit_system)
         self.converse("new-model", "1.0", 900, _edit_system, body={"model": "claude-fable-9"})
         self.converse(AWKWARD, AWKWARD, 900, _edit_system, tenant=AWKWARD, conversation_id=AWKWARD)
+        self.converse("uncached", "1.0", 900, after=9, body={"cache_control": None})
         refused = self.converse("expired-key", "1.0", 300)
         self.exchanges[-len(refused) :] = [
             replace(exchange, status=401, error_type="authentication_error") for exchange in refused
@@ -135,11 +137,11 @@ def _middle_of_last_month(now):
     return now - (time.gmtime(now).tm_mday + 14) * 24 * HOUR
 
 
-def troubled_fleet(pipeline, oddities=True):
+def troubled_fleet(pipeline):
     fleet = Fleet()
     fleet.eight_problems_each()
     fleet.bad_deploy()
-    if oddities:
-        fleet.oddities()
+    fleet.oddities()
     feed(pipeline, fleet.exchanges)
+    Replays(pipeline.database).catch_up(seconds=60)
     return fleet
