@@ -23,7 +23,7 @@ build/crewai/installed: WANTED := --editable . 'crewai[anthropic]==1.15.44' anth
 # LlamaIndex allows SDK 2.x, but fails on it.
 build/llama-index/installed: WANTED := --editable . llama-index-core==0.14.26 \
 	llama-index-llms-anthropic==0.12.3 'anthropic<2'
-build/litellm/installed: WANTED := 'litellm[proxy]==1.115.1'
+build/litellm/installed: WANTED := 'litellm[proxy]==1.108.22'
 build/oldest/installed: WANTED := --resolution lowest-direct --editable . 'anthropic[bedrock]>=1' \
 	'opentelemetry-exporter-otlp-proto-grpc>=1.30' 'pytest>=9' 'pytest-timeout>=2.4' 'vcrpy>=8.3'
 
