@@ -1,57 +1,51 @@
-"""Labels whose alerts the notifier keeps quiet about, until a date."""
+"""Snoozes by an alert's labels or by an incident. A problem's own is in queries/actions.py."""
 
-from collections.abc import Mapping
 from datetime import UTC, datetime
 
-import msgspec
-
-from prefixwatch.alerts.rules import MISMATCH, RULES
+from prefixwatch.alerts.rules import RULES
+from prefixwatch.core.causes import PRODUCER_UNSEEN
+from prefixwatch.processors.queries.actions import Snooze, active_snoozes, save_snooze, snooze
+from prefixwatch.processors.queries.problem_model import BadRequest
+from prefixwatch.processors.queries.problems import problem_state
 from prefixwatch.processors.store.database import Database
 
-LABELS = sorted({"alertname"}.union(*(rule.labels for rule in RULES)))
+LABELS = sorted({"alertname", "problem"}.union(*(rule.labels for rule in RULES)) - {"stage"})
+_PAST = datetime(2001, 1, 1, tzinfo=UTC)
 
 
-class Snooze(msgspec.Struct):
-    labels: dict[str, str]
-    until: datetime
-
-    def covers(self, labels: Mapping[str, str]) -> bool:
-        return self.labels.items() <= labels.items()
-
-
-def active_snoozes(database: Database) -> list[Snooze]:
-    rows = database.tuples(
-        "SELECT labels, until FROM snoozes FINAL WHERE until > now64(3) ORDER BY until"
-    )
-    return [Snooze(msgspec.json.decode(labels), until) for labels, until in rows]
-
-
-def save_snooze(database: Database, snooze: Snooze) -> None:
-    """Replaces any snooze of the same labels. Raises ValueError if no alert could match them."""
+def snooze_labels(database: Database, labels: dict[str, str], until: datetime) -> None:
+    """Raises BadRequest if no alert could match them."""
     names = [rule.name for rule in RULES]
-    if not snooze.labels or snooze.labels.keys() - set(LABELS):
-        raise ValueError(f"name an incident, or some of these labels: {', '.join(LABELS)}")
-    if snooze.labels.get("alertname", MISMATCH.name) not in names:
-        raise ValueError(f"the alertname should be one of {', '.join(names)}")
-    if not 2000 < snooze.until.year < 2200:
-        raise ValueError("the year should be between 2000 and 2200")
-    labels = msgspec.json.encode(snooze.labels, order="sorted").decode()
-    until = snooze.until.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "milliseconds")
-    database.insert("snoozes", [{"labels": labels, "until": until}])
+    if not labels or labels.keys() - set(LABELS):
+        raise BadRequest(
+            f"Cannot snooze: name a problem, an incident or some of these labels: "
+            f"{', '.join(LABELS)}."
+        )
+    if labels.get("alertname", names[0]) not in names:
+        raise BadRequest(f"Cannot snooze: the alertname should be one of {', '.join(names)}.")
+    save_snooze(database, Snooze(labels, until))
 
 
-def labels_of(database: Database, incident: str, ending: bool) -> list[dict[str, str]]:
-    """What snoozes an incident's group. To end that, all that may have done so before.
+def snooze_incident(database: Database, problem: str, incident: str, until: datetime) -> None:
+    """One with no cause yet is named too, since it will move to another problem when it gets one."""
+    snooze(database, problem, until)
+    if problem_state(database, problem)["cause"] == PRODUCER_UNSEEN:
+        save_snooze(database, Snooze({"incident": incident}, until))
 
-    One with no cause yet is named too, since its group will change when it gets one.
-    """
-    groups = database.rows(
-        f"""
-        SELECT {", ".join(MISMATCH.group_by)} FROM openings WHERE incident = {{incident:String}}
-        ORDER BY attributed DESC, earliness DESC
+
+def end_snoozes(database: Database, problem: str, incident: str = "") -> None:
+    """Ends all that snoozing this problem or incident may have begun, in this release or 0.2.0."""
+    known = problem_state(database, problem)
+    group = {name: known[name] for name in ("service", "cause", "place")}
+    ours = [{"problem": problem}, {"incident": incident}, group | {"reason": known["kind"]}]
+    for opening in database.rows(
+        """
+        SELECT problem, service, reason, cause, place
+        FROM incident_openings WHERE incident = {incident:String} AND NOT attributed
         """,
         incident=incident,
-    )
-    groups = groups if ending else groups[:1]
-    unattributed = any(group["cause"] == "producer_unseen" for group in groups)
-    return [*groups, {"incident": incident}] if unattributed else groups
+    ):
+        ours += [{"problem": opening.pop("problem")}, opening]
+    for each in active_snoozes(database, lapsed_too=True):
+        if each.labels in ours:
+            save_snooze(database, Snooze(each.labels, _PAST))

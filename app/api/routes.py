@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 
 import msgspec
 from aiohttp import web
@@ -21,8 +22,8 @@ def add_api(app: web.Application, database: Database) -> None:
 
 def _handler(endpoint: Endpoint, database: Database) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        parameters = {**request.query, **request.match_info}
         try:
+            parameters = _parameters(request)
             status, answer = 200, await asyncio.to_thread(endpoint, database, parameters)
         except ApiError as error:
             status, answer = error.status, {"error": str(error)}
@@ -33,3 +34,13 @@ def _handler(endpoint: Endpoint, database: Database) -> Handler:
         return web.Response(body=body, status=status, content_type="application/json")
 
     return handle
+
+
+def _parameters(request: web.Request) -> dict[str, str]:
+    """Refuses what would otherwise be ignored."""
+    if request.body_exists:
+        raise ApiError(400, "Give parameters in the URL's query, not in a body.")
+    given = [*request.query.items(), *request.match_info.items()]
+    if repeated := [name for name, count in Counter(name for name, _ in given).items() if count > 1]:
+        raise ApiError(400, f"The parameter {repeated[0]!r} takes one value.")
+    return dict(given)

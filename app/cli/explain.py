@@ -1,22 +1,98 @@
 import json
+import shlex
+from pathlib import Path
+from typing import Any
 
 import click
+import msgspec
 
 from prefixwatch.cli.options import source_options
+from prefixwatch.core.errors import SetupError
+from prefixwatch.processors.queries.markdown import problem_markdown
+from prefixwatch.processors.queries.problem_model import ProblemDetail
 from prefixwatch.sources.source import Source
-from prefixwatch.text.incidents import explanation
+from prefixwatch.text.findings import one_line
+from prefixwatch.text.incidents import conversation_text, explanation
+from prefixwatch.text.problems import id_in, is_problem_id, problem_text
 
 
 @click.command("explain")
-@click.argument("incident")
-@click.option("--json", "as_json", is_flag=True, help="Print what /api/incidents/ID gives.")
+@click.argument("name", metavar="ID")
+@click.option("--json", "as_json", is_flag=True, help="Print what the API gives.")
+@click.option("--markdown", is_flag=True, help="Print the problem for a ticket or an assistant.")
+@click.option(
+    "--kept",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    envvar="PREFIXWATCH_KEEP_TEXT",
+    show_envvar=True,
+    help="Show the changed text, from the folder in which the hook kept it.",
+)
 @source_options
-def command(incident: str, as_json: bool, source: Source) -> None:
-    """Show the edit behind an incident: service, deploy, place, cause and fix.
+def command(name: str, as_json: bool, markdown: bool, kept: Path | None, source: Source) -> None:
+    """Show the edit behind a problem or an incident, or a conversation turn by turn.
 
-    INCIDENT is its id or the start of it, a link to it, or a failing call's request or trace id.
+    ID is a problem's or an incident's id or the start of it, a link to one, a failing call's
+    request or trace id, or a conversation's id.
     """
-    if not (name := incident.strip().rpartition("/")[2]):
-        raise click.BadParameter("it is empty.", param_hint="INCIDENT")
-    record = source.get("/api/incidents/{incident}", incident=name)
-    click.echo(json.dumps(record, indent=2) if as_json else explanation(record))
+    if not name.strip():
+        raise click.BadParameter("it is empty.", param_hint="ID")
+    if as_json and markdown:
+        raise click.UsageError("Give either --json or --markdown.")
+    kind, record = _look_up(source, name.strip())
+    if markdown and kind == "conversation":
+        raise click.UsageError("--markdown needs a problem or an incident.")
+    if markdown and kind == "incident":
+        record = source.get("/api/problems/{problem}", problem=record["problem"])
+    if as_json:
+        click.echo(json.dumps(record, indent=2))
+    elif markdown:
+        text = problem_markdown(msgspec.convert(record, ProblemDetail))
+        click.echo("\n".join(map(one_line, text.splitlines())))
+    elif kind == "conversation":
+        click.echo(conversation_text(record))
+    else:
+        click.echo(_problem(source, record) if kind == "problem" else explanation(record))
+        if kept:
+            _show_kept_text(source, kept, {kind: record["id" if kind == "problem" else kind]})
+
+
+def _look_up(source: Source, name: str) -> tuple[str, Any]:
+    """What kind of thing has this name, and the API's answer about it."""
+    wanted = id_in(name)
+    kind = "problem" if is_problem_id(wanted) else "incident"
+    try:
+        return kind, source.get(f"/api/{kind}s/{{{kind}}}", **{kind: wanted})
+    except SetupError as error:
+        hits = source.get("/api/search", q=wanted)["hits"]
+        for hit in hits:
+            if hit["kind"] == "conversation":
+                path = "/api/conversations/{conversation}"
+                return "conversation", source.get(path, conversation=hit["id"])
+        for hit in hits:
+            if hit["kind"] == "request" and not hit.get("incident"):
+                found = "that request had no mismatch. To see its conversation"
+                advice = f"explain {shlex.quote(hit['conversation'])}"
+            elif hit["kind"] == "label":
+                found = f"that is a {hit['dimension']}. To see its problems"
+                advice = f"problems --{hit['dimension']} {shlex.quote(hit['id'])}"
+            else:
+                continue
+            raise SetupError(one_line(f"No incident: {found}: prefixwatch {advice}")) from error
+        raise
+
+
+def _problem(source: Source, record: Any) -> str:
+    problem = msgspec.convert(record, ProblemDetail)
+    example, outline = problem.example, ""
+    if example.incident:
+        name = example.request_id or example.incident
+        outline = source.get("/api/incidents/{incident}", incident=name)["outline"]
+    return problem_text(problem, outline)
+
+
+def _show_kept_text(source: Source, folder: Path, filters: dict[str, str]) -> None:
+    from prefixwatch.auditing.kept import kept_lines
+
+    failing = source.get("/api/mismatches", limit="1000", **filters)["mismatches"]
+    click.echo("\n".join(["", *kept_lines(folder, [each["request_id"] for each in failing])]))

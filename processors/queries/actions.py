@@ -56,13 +56,13 @@ def save_snooze(database: Database, snooze: Snooze, **columns: object) -> None:
     database.insert("snoozes", [row | columns])
 
 
-def active_snoozes(database: Database) -> list[Snooze]:
-    """Without those of problems that have since got worse or been resolved."""
+def active_snoozes(database: Database, lapsed_too: bool = False) -> list[Snooze]:
+    """A problem's snooze lapses before its date if the problem gets worse or is resolved."""
     rows = database.tuples(
         "SELECT labels, until FROM snoozes FINAL WHERE until > now64(3) ORDER BY until"
     )
     snoozes = [Snooze(msgspec.json.decode(labels), until) for labels, until in rows]
-    if not any(each.ends_if_worse for each in snoozes):
+    if lapsed_too or not any(each.ends_if_worse for each in snoozes):
         return snoozes
     holding = {row[0] for row in database.tuples("SELECT problem FROM problems WHERE snooze_holds")}
     return [s for s in snoozes if not s.ends_if_worse or s.labels["problem"] in holding]

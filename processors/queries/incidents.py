@@ -72,6 +72,21 @@ def list_mismatches(
     return _records(database, rows[:limit]), more
 
 
+def list_warnings(database: Database, scope: Scope) -> list[Record]:
+    """A row for each service and kind, the latest first."""
+    return database.rows(
+        f"""
+        SELECT max(time) AS last_seen, service, kind, uniqExact(key) AS requests,
+            argMax(version, time) AS latest_version, argMax(fix, time) AS latest_fix,
+            arraySort(groupUniqArray(toString(version))) AS versions,
+            arraySort(groupUniqArray(problem)) AS problems
+        FROM failures WHERE type = 'warning' AND {scope.where}
+        GROUP BY service, kind ORDER BY last_seen DESC
+        """,
+        **scope.filters,
+    )
+
+
 def find_incidents(database: Database, name: str) -> list[str]:
     """A few of the incidents whose id begins like this, or else that this request or trace had."""
     for condition in (

@@ -8,6 +8,7 @@ from msgspec import Struct
 State = Literal["regressed", "open", "snoozed", "resolved"]
 Severity = Literal["critical", "warning", "info"]
 """Both are in order of urgency."""
+Sort = Literal["priority", "last_seen", "first_seen", "requests", "incidents", "wasted_usd"]
 
 LATENT = "latent_mismatch"
 
@@ -147,3 +148,22 @@ class ProblemDetail(Problem, kw_only=True):
     since: datetime | None
     until: datetime | None
     filters: dict[str, str]
+
+
+class Verification(Struct, kw_only=True):
+    verdict: Literal["clean", "failing", "too_early"]
+    reason: str
+    problem: str
+    """Empty where a whole service was asked about."""
+    service: str
+    version: str
+    requests: int
+    own: int
+    inherited: int
+    conversations: int
+    """Those with at least `turns` answered requests in this version. Counting stops at plenty."""
+    needed: int
+    turns: int
+    unexplained: int
+    """Conversations that failed for no known cause or could not be compared. They prove nothing."""
+    new_problems: list[Problem]

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Mapping
 from statistics import median_low
-from typing import Any, Literal, NamedTuple, get_args
-
-from msgspec import Struct
+from typing import Any, NamedTuple, get_args
 
 from prefixwatch.core.causes import NOT_COMPARABLE, Unattributed
-from prefixwatch.processors.queries.problem_model import BadRequest, Problem
+from prefixwatch.processors.queries.problem_model import BadRequest, Verification
 from prefixwatch.processors.queries.problems import complete, problem_rows, problem_state
 from prefixwatch.processors.queries.scope import CONVERSATION, Scope
 from prefixwatch.processors.store.database import Database, integers
@@ -21,25 +19,6 @@ LEAST_TURNS = 2
 SAMPLE = 100_000
 """The old rate is taken from this many requests on each side of the last failure."""
 LAGGING_SECONDS = 5
-
-
-class Verification(Struct, kw_only=True):
-    verdict: Literal["clean", "failing", "too_early"]
-    reason: str
-    problem: str
-    """Empty where a whole service was asked about."""
-    service: str
-    version: str
-    requests: int
-    own: int
-    inherited: int
-    conversations: int
-    """Those with at least `turns` answered requests in this version. Counting stops at plenty."""
-    needed: int
-    turns: int
-    unexplained: int
-    """Conversations that failed for no known cause or could not be compared. They prove nothing."""
-    new_problems: list[Problem]
 
 
 class _Bar(NamedTuple):
