@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Literal
+from typing import Literal, get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from prefixwatch.processors.analysis.lookup.model_rules import load_rules
+from prefixwatch.core.causes import Unattributed
+from prefixwatch.core.dimensions import NAMES
 from prefixwatch.processors.store.database import checked_name
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -29,10 +30,13 @@ _QUERIES = Environment(
 class Rule:
     name: str
     severity: Literal["critical", "warning", "info"]
+    """Where `severity` is among the labels, each row has its own, and this is the highest."""
+    contacts: tuple[str, ...] = ("webhook", "slack")
+    """The kinds of contact that are told."""
     query: str
     """A file in queries/. Each row is an alert: a positive `value`, and otherwise strings."""
     condition: str = ""
-    """Which mismatches it is about, where its query is `mismatches`."""
+    """Which rows it is about, where several rules share a query."""
     labels: tuple[str, ...]
     """The columns that identify an alert. A row with new ones notifies.
 
@@ -77,24 +81,9 @@ class Rule:
         """With the time macros of Grafana's ClickHouse plugin still in it."""
         return _QUERIES.get_template(f"{self.query}.sql").render(
             database=checked_name(database),
-            condition=self.condition,
+            condition=self.condition.format(database=database),
             recently_found=RECENTLY_FOUND,
             waste_per_hour=waste_per_hour,
-            runs_check=_runs_check(),
+            dimensions=NAMES,
+            unattributed=get_args(Unattributed),
         )
-
-
-def _runs_check() -> str:
-    """model_rules.runs_check, as SQL."""
-    cases = [
-        f"match(model, '^({'|'.join(map(_regex, patterns))})\\\\z'), {verdict}"
-        for rules in load_rules()
-        for patterns, verdict in ((rules.checked, "true"), (rules.unchecked, "false"))
-        if patterns
-    ]
-    return f"multiIf({', '.join(cases)}, false)"
-
-
-def _regex(pattern: str) -> str:
-    wildcards = {"*": ".*", "?": ".", "[!": "[^"}
-    return re.sub(r"\[!|[^\w\[\]-]", lambda match: wildcards.get(match[0], "."), pattern)

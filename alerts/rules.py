@@ -3,39 +3,123 @@
 from dataclasses import replace
 
 from prefixwatch.alerts.rule import DAY, HOUR, MINUTE, Rule
+from prefixwatch.core.causes import PRODUCER_UNSEEN
+from prefixwatch.core.dimensions import NAMES
 from prefixwatch.core.findings import PREFIX_MISMATCH
+
+_CODE = ("call_site", "made_by", "framework")
+_FIGURES = ("requests", "incidents", "wasted_usd")
+_REQUEST = ("request_id", "trace_id")
+
+# An upgrade brings up no problem that had stopped failing, and a late producer gets its chance.
+_LASTING = f"""state IN ('open', 'regressed')
+        AND last_found >= (SELECT min(applied) FROM {{database}}.migrations WHERE number = 10)
+        AND (cause != '{PRODUCER_UNSEEN}' OR first_seen <= $__toTime_ms - INTERVAL 30 SECOND)"""
+
+EVERYONE = ("webhook", "slack", "pagerduty")
+"""For the rules that say that alerts themselves may not arrive."""
 
 MISMATCH = Rule(
     name="PrefixBindingMismatch",
     severity="critical",
+    contacts=("webhook",),
     query="mismatches",
     condition=f"reason = '{PREFIX_MISMATCH}' AND outcome != 'unreported'",
     labels=(
-        *("service", "reason", "cause", "place"),
-        *("incident", "version", "model", "outcome", "first_changed"),
+        *NAMES,
+        *("severity", "problem", "reason", "cause", "place"),
+        *("incident", "conversation", "outcome", "first_changed"),
     ),
-    group_by=("service", "reason", "cause", "place"),
+    group_by=("service", "environment", "reason", "cause", "place"),
     annotations={
         "summary": "{deploy}: {finding}",
         "description": (
-            "{reason} ({outcome}) in {deploy}: {full_finding}.\n"
+            "{reason} ({outcome}) in {deploy}: {full_finding}.\n{whose_code}"
             "Fix: {fix}\n"
-            "This cause and place in the last hour: requests {requests}, incidents {incidents}, "
+            "This problem in the last hour: requests {requests}, incidents {incidents}, "
             "cache waste {dollars}."
         ),
         "cause": "{known_cause}",
         "first_changed": "{known_first_changed}",
-        "detail": "{detail}",
-        "fix": "{fix}",
-        "requests": "{requests}",
-        "incidents": "{incidents}",
-        "wasted_usd": "{wasted_usd}",
-        "request_id": "{request_id}",
-        "trace_id": "{trace_id}",
+        **{name: f"{{{name}}}" for name in ("detail", "fix", *_CODE, *_FIGURES, *_REQUEST)},
     },
     window=HOUR,
     every=10,
     events=True,
+)
+
+PROBLEM = Rule(
+    name="Problem",
+    severity="critical",
+    contacts=("slack",),
+    query="problems",
+    condition=_LASTING,
+    labels=(
+        *("severity", "problem", "service", "environment", "kind", "cause", "place"),
+        *("state", "stage", "wave"),
+    ),
+    group_by=("severity", "wave"),
+    annotations={
+        "summary": "{kind} in {deploy}: {finding}",
+        "description": (
+            "Problem {problem} is {state}. {example}\n{whose_code}"
+            "Fix: {fix}\n"
+            "In the last day: requests {requests} ({rejected} got a 400), conversations "
+            "{conversations}, tenants {tenants}, cache waste {dollars}. By version: {versions}."
+        ),
+        **{name: f"{{{name}}}" for name in ("detail", "fix", *_CODE, *_FIGURES, *_REQUEST)},
+        **{name: f"{{{name}}}" for name in ("version", "incident", "tenant", "conversation")},
+    },
+    window=DAY,
+    every=30,
+)
+
+CRITICAL_PROBLEM = replace(
+    PROBLEM,
+    name="CriticalProblem",
+    contacts=("pagerduty",),
+    condition=f"{_LASTING} AND severity = 'critical'",
+)
+
+RULES_FAILING = Rule(
+    name="RulesFailing",
+    severity="warning",
+    contacts=EVERYONE,
+    query="rules_failing",
+    labels=("rule",),
+    annotations={
+        "summary": "prefixwatch cannot run the alert rule {rule}",
+        "description": "It will not alert until it can. {error}",
+    },
+    window=MINUTE,
+    pending=2 * MINUTE,
+)
+
+CONTACT_FAILING = Rule(
+    name="ContactFailing",
+    severity="warning",
+    contacts=EVERYONE,
+    query="contact_failing",
+    labels=("contact",),
+    annotations={
+        "summary": "prefixwatch cannot notify {contact}: {error}",
+        "description": "What it is owed is kept, and sent when it takes notifications again.",
+    },
+    window=5 * MINUTE,
+)
+
+PROCESSING_FAILING = Rule(
+    name="ProcessingFailing",
+    severity="warning",
+    contacts=EVERYONE,
+    query="processing_failing",
+    labels=("task",),
+    annotations={
+        "summary": "prefixwatch fails at {task}",
+        "description": "Mismatches may not alert until that is put right. {error}",
+    },
+    window=MINUTE,
+    pending=20,
 )
 
 RULES = (
@@ -55,9 +139,10 @@ RULES = (
     Rule(
         name="ThinkingStripped",
         severity="warning",
+        contacts=("webhook",),
         query="thinking_stripped",
-        labels=("service", "version"),
-        group_by=("service",),
+        labels=("service", "environment", "version", "problem"),
+        group_by=("service", "environment"),
         annotations={
             "summary": "{service} {version}: replies are sent back without their thinking",
             "description": "Requests in the last hour: {requests}.\nFix: {fix}",
@@ -69,9 +154,10 @@ RULES = (
     Rule(
         name="UnattributedMismatch",
         severity="warning",
+        contacts=("webhook",),
         query="unattributed",
-        labels=("service", "cause"),
-        group_by=("service", "cause"),
+        labels=("service", "environment", "cause"),
+        group_by=("service", "environment", "cause"),
         annotations={
             "summary": "{service}: the edit behind some mismatches cannot be named ({cause})",
             "description": (
@@ -86,8 +172,8 @@ RULES = (
         name="CacheWaste",
         severity="warning",
         query="cache_waste",
-        labels=("service",),
-        group_by=("service",),
+        labels=("service", "environment"),
+        group_by=("service", "environment"),
         annotations={
             "summary": "{service}: cache misses wasted {dollars} in the last hour",
             "description": "The costliest cause is {cause}.\nFix: {fix}",
@@ -100,8 +186,8 @@ RULES = (
         name="HitRateFell",
         severity="warning",
         query="hit_rate",
-        labels=("service", "version"),
-        group_by=("service", "version"),
+        labels=("service", "environment", "version"),
+        group_by=("service", "environment", "version"),
         annotations={
             "summary": "{service} {version}: the cache hit rate fell to {percent}%",
             "description": "It was {previous_percent}% in version {previous_version}.",
@@ -129,6 +215,7 @@ RULES = (
     Rule(
         name="PipelineSilent",
         severity="warning",
+        contacts=EVERYONE,
         query="pipeline_silent",
         labels=("part",),
         annotations={
@@ -176,9 +263,36 @@ RULES = (
         window=HOUR,
         events=True,
     ),
+    Rule(
+        name="DiskLow",
+        severity="warning",
+        query="disk_low",
+        labels=("part",),
+        annotations={
+            "summary": "prefixwatch's disk has only {free} left",
+            "description": "When it is full, spans are refused and mismatches cannot alert.",
+        },
+        window=2 * MINUTE,
+    ),
+    Rule(
+        name="DataDamaged",
+        severity="warning",
+        query="data_damaged",
+        labels=("part",),
+        annotations={
+            "summary": "prefixwatch has set aside stored data that it cannot read (parts: {parts})",
+            "description": "The rest is analysed as usual. Totals may be too low.",
+        },
+        window=2 * MINUTE,
+    ),
+    PROBLEM,
+    CRITICAL_PROBLEM,
+    CONTACT_FAILING,
+    PROCESSING_FAILING,
+    RULES_FAILING,
 )
 
 
 def rules_for(contact: str) -> tuple[Rule, ...]:
-    """Only what is critical wakes someone."""
-    return tuple(rule for rule in RULES if contact != "pagerduty" or rule.severity == "critical")
+    """A webhook is a program, and gets every incident. People get problems instead."""
+    return tuple(rule for rule in RULES if contact in rule.contacts)

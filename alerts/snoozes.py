@@ -9,7 +9,8 @@ from prefixwatch.processors.queries.problem_model import BadRequest
 from prefixwatch.processors.queries.problems import problem_state
 from prefixwatch.processors.store.database import Database
 
-LABELS = sorted({"alertname", "problem"}.union(*(rule.labels for rule in RULES)) - {"stage"})
+_CHANGING = {"severity", "state", "stage", "wave"}
+LABELS = sorted({"alertname"}.union(*(rule.labels for rule in RULES)) - _CHANGING)
 _PAST = datetime(2001, 1, 1, tzinfo=UTC)
 
 

@@ -1,10 +1,10 @@
-"""Contact points. Grafana sets resolved messages per contact point, so rules share three."""
+"""Contact points. Grafana sets resolved messages per contact point, so rules share a few."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from prefixwatch.alerts.grafana.setup import Json
 from prefixwatch.alerts.rule import Rule
-from prefixwatch.alerts.rules import rules_for
+from prefixwatch.alerts.rules import EVERYONE, rules_for
 
 VARIABLES = {
     "webhook": "PREFIXWATCH_WEBHOOK",
@@ -22,13 +22,14 @@ _FOR_SLACK = ' | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceA
 
 
 def contact_point_name(rule: Rule) -> str:
-    if rule.severity == "critical":
-        return "prefixwatch-pages"
-    return "prefixwatch-states" if rule.resolves else "prefixwatch-events"
-
-
-def is_routed(rule: Rule, kinds: Collection[str]) -> bool:
-    return any(rule in rules_for(kind) for kind in kinds)
+    """Rules share one if they have the same contacts, and all or none send resolved messages."""
+    names = {
+        ("webhook",): "incidents",
+        ("slack",): "problems",
+        ("pagerduty",): "pager",
+        EVERYONE: "outages",
+    }
+    return "prefixwatch-" + names.get(rule.contacts, "states" if rule.resolves else "events")
 
 
 def integrations(secrets: Mapping[str, str], pagerduty_url: str) -> list[Json]:
@@ -54,7 +55,7 @@ def _settings(kind: str, secret: str, pagerduty_url: str) -> Json:
     return {
         "integrationKey": secret,
         "url": pagerduty_url,
-        "severity": "critical",
+        "severity": "{{ .CommonLabels.severity }}",
         "summary": _title(),
         "details": {"firing": _text()},
     }
@@ -72,6 +73,8 @@ def _text(escape: str = "") -> str:
     return (
         _NEWEST
         + ("{{ $a.Annotations.description" + escape + " }}")
+        + "{{ if gt (len .Alerts.Firing) 1 }}\nThis is one of {{ len .Alerts.Firing }}.{{ end }}"
+        + "{{ with $a.Annotations.problem_url }}\nProblem: {{ . }}{{ end }}"
         + "{{ with $a.Annotations.incident_url }}\nIncident: {{ . }}{{ end }}"
         + "\nRunbook: {{ $a.Annotations.runbook_url }}"
     )

@@ -8,22 +8,26 @@ annotations read it. Grafana pairs the two, because B's labels contain A's.
 from collections.abc import Collection
 from string import Formatter
 
-from prefixwatch.alerts.grafana.contact_points import contact_point_name, is_routed
+from prefixwatch.alerts.grafana.contact_points import contact_point_name
 from prefixwatch.alerts.grafana.runbooks import panel_id
 from prefixwatch.alerts.grafana.setup import Json, Setup
 from prefixwatch.alerts.rule import DAY, HOUR, MINUTE, Rule
-from prefixwatch.alerts.rules import RULES
+from prefixwatch.alerts.rules import CRITICAL_PROBLEM, MISMATCH, PROBLEM, RULES, RULES_FAILING
 from prefixwatch.core.server.grafana import FOLDER, INCIDENT, RUNBOOKS, sql_target
+from prefixwatch.core.server.grafana import PROBLEM as PROBLEM_DASHBOARD
 
 UID_PREFIX = "prefixwatch-"
 LONGEST_REMINDER = 5 * DAY
 """Grafana forgets a notification after this, and sends it again."""
+NEVER = "300d"
 
 
 def rule_groups(setup: Setup, contacts: Collection[str]) -> list[Json]:
     """A group for each interval. `contacts` are the kinds that have contact points."""
     groups: dict[int, Json] = {}
     for rule in RULES:
+        if rule is CRITICAL_PROBLEM and "pagerduty" not in contacts:
+            continue  # it only picks out of Problem what PagerDuty gets
         title = f"prefixwatch-{duration(rule.every)}"
         empty = {"title": title, "folderUid": FOLDER, "interval": rule.every, "rules": []}
         groups.setdefault(rule.every, empty)["rules"].append(
@@ -67,8 +71,9 @@ def _rule(rule: Rule, setup: Setup) -> Json:
         "condition": "C",
         "for": duration(rule.pending),
         "noDataState": "OK",
-        "execErrState": "Error",
-        "labels": {"severity": rule.severity},
+        # With "Error", one failed query would notify at once, as the rule itself does.
+        "execErrState": "Alerting" if rule is RULES_FAILING else "KeepLast",
+        "labels": {} if "severity" in rule.labels else {"severity": rule.severity},
         "annotations": _annotations(rule),
         "data": [*queries, {"refId": "C", "datasourceUid": "__expr__", "model": threshold}],
     }
@@ -76,17 +81,31 @@ def _rule(rule: Rule, setup: Setup) -> Json:
 
 def _routing(rule: Rule, setup: Setup, contacts: Collection[str]) -> Json:
     """On the rule itself, because provisioning a policy would replace the user's whole tree."""
-    if not (setup.contact_point or is_routed(rule, contacts)):
+    receiver, wait = _receiver(rule, setup, contacts), "5s"
+    # Incidents and problems are two views of the same failures. Where one has a contact, the other
+    # must not fall through to the user's policy, so it fires and waits for a turn that never comes.
+    if not receiver and len(rule.contacts) == 1:
+        twins = [MISMATCH] if rule is PROBLEM else [PROBLEM, CRITICAL_PROBLEM]
+        receivers = filter(None, (_receiver(twin, setup, contacts) for twin in twins))
+        receiver, wait = next(receivers, None), NEVER
+    if not receiver:
         return {}
     return {
         "notification_settings": {
-            "receiver": setup.contact_point or contact_point_name(rule),
+            "receiver": receiver,
             "group_by": ["grafana_folder", "alertname", *rule.group_by],
-            "group_wait": "5s",
-            "group_interval": "5m",
+            "group_wait": wait,
+            "group_interval": "1m" if rule.query == "problems" else "5m",
             "repeat_interval": duration(rule.reminder or LONGEST_REMINDER),
         }
     }
+
+
+def _receiver(rule: Rule, setup: Setup, contacts: Collection[str]) -> str | None:
+    """A contact point of the user's own reaches people, so it gets what Slack would."""
+    if setup.contact_point and "slack" in rule.contacts:
+        return setup.contact_point
+    return contact_point_name(rule) if set(rule.contacts) & set(contacts) else None
 
 
 def _annotations(rule: Rule) -> dict[str, str]:
@@ -95,8 +114,11 @@ def _annotations(rule: Rule) -> dict[str, str]:
     if "incident" in rule.labels:
         chosen = "?from=now-30d&to=now&var-incident={{ $labels.incident }}"
         templates["incident_url"] = dashboards + INCIDENT + chosen
-    # There is no B in the DatasourceError alert that Grafana raises when the query fails.
-    templates["summary"] += "{{ else }}" + f"{rule.name} could not read ClickHouse"
+    if "problem" in rule.labels:
+        chosen = "?from=now-30d&to=now&var-problem={{ $labels.problem }}"
+        templates["problem_url"] = dashboards + PROBLEM_DASHBOARD + chosen
+    # There is no B while the query fails.
+    templates["summary"] += "{{ else }}Grafana cannot read prefixwatch's ClickHouse"
     guarded = {name: "{{ if $values.B }}" + text + "{{ end }}" for name, text in templates.items()}
     return guarded | {"runbook_url": f"{dashboards}{RUNBOOKS}?viewPanel={panel_id(rule)}"}
 

@@ -1,10 +1,11 @@
 """Posts a notification to a webhook, to Slack or to PagerDuty."""
 
 import html
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 import requests
@@ -17,14 +18,18 @@ from prefixwatch.alerts.settings import Alerting
 from prefixwatch.core.server.listen import is_loopback
 
 TIMEOUT_SECONDS = 5
+QUOTED_CHARACTERS = 200
 
 
-class Unreachable(Exception):
-    """The contact takes nothing now. The message holds no URL."""
+class Undelivered(Exception):
+    """The message has the contact's own words, and none of its secrets."""
 
-
-class Refused(Exception):
-    """The contact did not take this body."""
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.body_only = status in (400, 413, 422)
+        """It refused this body, and may take another."""
+        self.lasting = 300 <= status < 500 and status not in (408, 429)
+        """Waiting is unlikely to help."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Contact:
     kind: str
     url: str = field(repr=False)
     convert: Callable[[Json], Json] = field(repr=False)
+    key: str = field(default="", repr=False)
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -52,11 +58,22 @@ class Contact:
                     stream=True,
                 ) as response,
             ):
-                status = response.status_code
+                if not 200 <= (status := response.status_code) < 300:
+                    said = self._quoted(next(response.iter_content(4096), b""))
+                    raise Undelivered(f"it answered {status}{': ' * bool(said)}{said}", status)
         except requests.RequestException as error:
-            raise Unreachable(type(error).__name__) from None
-        if not 200 <= status < 300:
-            raise (Refused if status in (400, 413, 422) else Unreachable)(f"it answered {status}")
+            raise Undelivered(f"it did not answer ({type(error).__name__})") from None
+
+    def _quoted(self, answer: bytes) -> str:
+        """An error page often repeats the URL that was asked for, which is the secret."""
+        text = answer.decode(errors="replace")
+        url = urlsplit(self.url)
+        secrets = re.split("[/?&=]", f"{url.path}?{url.query}") if not self.key else [self.key]
+        for secret in sorted([*secrets, url.password or ""], key=len, reverse=True):
+            for form in {secret, unquote(secret)} if len(secret) > 5 else ():
+                text = text.replace(form, "[secret]")
+        words = "".join(each if each.isprintable() else " " for each in text).split()
+        return " ".join(words)[:QUOTED_CHARACTERS]
 
 
 def contacts(alerting: Alerting) -> list[Contact]:
@@ -66,7 +83,7 @@ def contacts(alerting: Alerting) -> list[Contact]:
     if alerting.slack:
         found.append(Contact("slack", alerting.slack, _slack))
     if key := alerting.pagerduty_key:
-        found.append(Contact("pagerduty", alerting.pagerduty_url, partial(_pagerduty, key)))
+        found.append(Contact("pagerduty", alerting.pagerduty_url, partial(_pagerduty, key), key))
     return found
 
 
@@ -92,19 +109,20 @@ def _plain(text: str, limit: int) -> Json:
 
 def _pagerduty(key: str, notification: Json) -> Json:
     """An event of the Events API v2. A group is one PagerDuty alert while that stays open."""
+    event = {"routing_key": key, "dedup_key": xxh3_128_hexdigest(notification["groupKey"].encode())}
+    if notification["status"] == "resolved":
+        return event | {"event_action": "resolve"}
     alert = notification["alerts"][0]
     labels, texts = alert["labels"], alert["annotations"]
     details = {name: text[:4000] for name, text in (labels | texts).items()}
-    return {
-        "routing_key": key,
+    return event | {
         "event_action": "trigger",
-        "dedup_key": xxh3_128_hexdigest(notification["groupKey"].encode()),
         "client": "prefixwatch",
         "client_url": alert["generatorURL"],
         "links": [{"href": url, "text": name} for name, url in links(texts).items()],
         "payload": {
-            "summary": f"{labels['alertname']}: {texts['summary']}"[:1024],
-            "source": labels["service"][:255] or "prefixwatch",
+            "summary": notification["title"][:1024],
+            "source": labels.get("service", "")[:255] or "prefixwatch",
             "severity": labels["severity"],
             "custom_details": details,
         },

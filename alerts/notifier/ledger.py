@@ -1,14 +1,20 @@
 """What one contact has been told. It is kept in ClickHouse, so that a restart repeats nothing."""
 
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
-from prefixwatch.alerts.rule import Rule
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.findings import timestamp
 
 SAVE_SECONDS = 600
+
+
+class _Dated(Protocol):
+    time: float
+
+
+Entry = TypeVar("Entry", bound=_Dated)
 
 
 class Told(msgspec.Struct):
@@ -27,44 +33,54 @@ class Told(msgspec.Struct):
     """As they were sent, where they will have to be resolved."""
 
 
-class Ledger:
-    def __init__(self, database: Database, contact: str, rules: tuple[Rule, ...]) -> None:
-        self._database, self._contact = database, contact
-        self.told: dict[str, dict[str, Told]] = {rule.name: {} for rule in rules}
-        """By rule and group."""
-        self.load(*rules)
-        saved = database.tuples(
-            "SELECT rule, time FROM notified_until FINAL WHERE contact = {contact:String}",
-            contact=contact,
-        )
-        now = database.now() / 1e6
-        self.until = dict.fromkeys(self.told, now) | {r: time.timestamp() for r, time in saved}
-        """When each rule last owed the contact nothing."""
-        self._saved = 0.0
-        self._unsaved: list[dict[str, str]] = []
+class Ledger(Generic[Entry]):
+    """Only `load` and `save` touch the database, so a contact can be told that it is down."""
 
-    def load(self, *rules: Rule) -> None:
+    def __init__(
+        self, database: Database, contact: str, rules: list[str], kind: type[Entry]
+    ) -> None:
+        self._database, self._contact, self._kind = database, contact, kind
+        self.told: dict[str, dict[str, Entry]] = {rule: {} for rule in rules}
+        """By rule and group."""
+        self.until: dict[str, float] = {}
+        """When each rule last owed the contact nothing."""
+        self.loaded = False
+        self._saved = 0.0
+        self._unsaved: dict[tuple[str, str], dict[str, str]] = {}
+
+    def load(self, *rules: str) -> None:
+        """Takes in whatever is newer than what it holds, by default for every rule."""
         for rule, group, state in self._database.tuples(
             "SELECT rule, group_key, state FROM notifications FINAL "
             "WHERE contact = {contact:String} AND rule IN {rules:Array(String)}",
             contact=self._contact,
-            rules=[rule.name for rule in rules],
+            rules=list(rules or self.told),
         ):
-            stored = msgspec.json.decode(state, type=Told)
-            if stored.time >= self.told[rule].get(group, stored).time:
+            stored = msgspec.json.decode(state, type=self._kind)
+            if (
+                stored.time > self.told[rule].get(group, stored).time
+                or group not in self.told[rule]
+            ):
                 self.told[rule][group] = stored
+        if not self.loaded:
+            saved = self._database.tuples(
+                "SELECT rule, time FROM notified_until FINAL WHERE contact = {contact:String}",
+                contact=self._contact,
+            )
+            self.until |= {rule: time.timestamp() for rule, time in saved}
+            self.loaded = True
 
-    def record(self, rule: Rule, group: str, told: Told) -> None:
-        self.told[rule.name][group] = told
+    def record(self, rule: str, group: str, told: Entry) -> None:
+        self.told[rule][group] = told
         row = {"group_key": group, "state": msgspec.json.encode(told).decode()}
-        self._unsaved.append(self._row(rule.name, told.time) | row)
+        self._unsaved[rule, group] = self._row(rule, told.time) | row
 
     def save(self, now: float) -> None:
-        """One insert covers many notifications, so that none waits for the disk."""
-        self._database.insert("notifications", self._unsaved)
-        self._unsaved = []
-        if now - self._saved >= SAVE_SECONDS:
-            rows = [self._row(rule, time) for rule, time in self.until.items()]
+        """One insert covers many notifications. What it fails to save, the next call saves."""
+        self._database.insert("notifications", self._unsaved.values())
+        self._unsaved = {}
+        if self.until and now - self._saved >= SAVE_SECONDS:
+            rows = [self._row(rule, time) for rule, time in self.until.items() if rule in self.told]
             self._database.insert("notified_until", rows)
             self._saved = now
 

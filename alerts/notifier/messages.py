@@ -2,11 +2,13 @@
 
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 
 from prefixwatch.alerts.notifier.evaluator import Alert
 from prefixwatch.alerts.rule import Rule
+from prefixwatch.core.causes import PRODUCER_UNSEEN
 
 Json = dict[str, Any]
 
@@ -14,8 +16,15 @@ Json = dict[str, Any]
 def alert_json(rule: Rule, alert: Alert, public_url: str) -> Json:
     annotations = {name: text.format_map(alert.row) for name, text in rule.annotations.items()}
     annotations["runbook_url"] = f"{public_url}/runbooks/{rule.slug}"
-    if incident := alert.labels.get("incident"):
-        annotations["incident_url"] = f"{public_url}/incidents/{incident}"
+    # A problem with no cause yet is gone once its incidents get one.
+    if (problem := alert.labels.get("problem")) and alert.labels.get("cause") != PRODUCER_UNSEEN:
+        annotations["problem_url"] = f"{public_url}/problems/{problem}"
+    if incident := alert.row.get("incident"):
+        # An incident may have several edits, and the request tells which one this is.
+        request = urlencode({"request": alert.row["request_id"]}) * bool(alert.row["request_id"])
+        annotations["incident_url"] = f"{public_url}/incidents/{incident}?{request}".rstrip("?")
+    page = annotations.get("problem_url", f"{public_url}/")
+    page = annotations["incident_url"] if "incident" in alert.labels else page
     return {
         "status": "firing",
         "labels": alert.labels,
@@ -25,7 +34,7 @@ def alert_json(rule: Rule, alert: Alert, public_url: str) -> Json:
         "fingerprint": alert.fingerprint,
         "values": {"A": alert.row["value"]},
         "valueString": f"[ var='A' value={alert.row['value']} ]",
-        "generatorURL": annotations.get("incident_url", f"{public_url}/"),
+        "generatorURL": page,
         "silenceURL": "",
         "dashboardURL": "",
         "panelURL": "",
@@ -62,7 +71,7 @@ def notification(group_key: str, alerts: list[Json], unlisted: int, public_url: 
 
 
 def links(annotations: Json) -> dict[str, str]:
-    names = {"Incident": "incident_url", "Runbook": "runbook_url"}
+    names = {"Problem": "problem_url", "Incident": "incident_url", "Runbook": "runbook_url"}
     return {title: annotations[name] for title, name in names.items() if name in annotations}
 
 

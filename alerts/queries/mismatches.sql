@@ -1,25 +1,22 @@
-{# A row for each of a group's newest incidents that opened in the window. The newest of all stays
-   while any incident of the group repeats. So only a new incident can add a row, and only a new
-   row notifies. For that, an incident never leaves the group that it opened in, but its text and
-   counts are those of its cause as it is known now. #}
+{# A row for each of a problem's newest alerts that opened in the window: see the view
+   incident_openings. The newest of all stays while any incident of the problem repeats. So only a
+   new incident or a new edit can add a row, and only a new row notifies. For that, an alert never
+   leaves the problem that it opened in, but its text and counts are those of its cause as it is
+   known now. #}
+{% from 'text.jinja' import deploy, dollars, whose_code %}
 SELECT
-    argMax(o.service, earliness) AS service,
-    argMax(o.reason, earliness) AS reason,
-    argMax(o.cause, earliness) AS cause,
-    argMax(o.place, earliness) AS place,
-    any(o.incident) AS incident,
-    argMax(o.version, earliness) AS version,
-    argMax(o.model, earliness) AS model,
-    argMax(o.outcome, earliness) AS outcome,
-    argMax(o.first_changed, earliness) AS first_changed,
-    argMax(o.cause, (attributed, earliness) AS best) AS known_cause,
-    argMax(o.place, best) AS known_place,
-    argMax(o.first_changed, best) AS known_first_changed,
-    argMax(o.detail, best) AS detail,
-    argMax(o.fix, best) AS fix,
-    argMax(o.request_id, earliness) AS request_id,
-    argMax(o.trace_id, earliness) AS trace_id,
-    concat(service, if(version = '', '', ' '), version) AS deploy,
+{% for name in dimensions + ('severity', 'problem', 'reason', 'cause', 'place', 'incident',
+    'conversation', 'outcome', 'first_changed', 'request_id', 'trace_id') %}
+    argMax(o.{{ name }}, earliness) AS {{ name }},
+{% endfor %}
+{% for name in ('problem', 'cause', 'place', 'first_changed') %}
+    argMax(o.{{ name }}, (attributed, earliness)) AS known_{{ name }},
+{% endfor %}
+{% for name in ('detail', 'fix', 'call_site', 'made_by', 'framework') %}
+    argMax(o.{{ name }}, (attributed, earliness)) AS {{ name }},
+{% endfor %}
+    {{ deploy() }} AS deploy,
+    {{ whose_code() }} AS whose_code,
     concat(known_cause, if(known_first_changed = '', '', ' at '), known_first_changed) AS finding,
     concat(finding, if(detail = '', '', concat(' (', detail, ')')), if(max(attributed), '',
         '. If the producer is only late, the incident link will show the cause, with no new alert'
@@ -27,11 +24,13 @@ SELECT
     toString(any(shown.2)) AS requests,
     toString(any(shown.3)) AS incidents,
     ifNull(toDecimalString(any(shown.4) AS usd, 4), '') AS wasted_usd,
-    ifNull(concat('$', if(usd < 1, wasted_usd, toDecimalString(usd, 2))), 'unpriced') AS dollars,
+    {{ dollars('usd') }} AS dollars,
     toString(any(group_active)) AS active,
     toString(any(group_total)) AS total,
     any(group_requests) AS value
-FROM {{ database }}.openings AS o
+FROM (
+    SELECT * FROM {{ database }}.incident_openings WHERE {{ condition }} AND ingested <= $__toTime_ms
+) AS o
 JOIN (
     SELECT
         sum(events) AS group_requests,
@@ -42,28 +41,35 @@ JOIN (
             argMin(item, opening)
         )) AS shown
     FROM (
-        SELECT opening, opened, first_grouping, events,
-            (id, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
+        SELECT opening, opened, first_problem, events,
+            (alert, sum(events) OVER by_cause, countIf(events > 0) OVER by_cause,
                 sum(events_usd) OVER by_cause) AS item
         FROM (
-            SELECT id, max(earliness) AS opening, min(ingested) AS opened,
-                argMax(grouping, earliness) AS first_grouping,
-                argMax(grouping, (attributed, earliness)) AS known_grouping
-            FROM {{ database }}.openings
-            WHERE {{ condition }} AND ingested <= $__toTime_ms
-            GROUP BY id
-        ) AS known
-        LEFT JOIN (
-            SELECT cityHash64(incident, outcome = 'unreported') AS id, count() AS events,
-                sum(wasted_usd) AS events_usd
-            FROM {{ database }}.mismatches
-            WHERE {{ condition }} AND {{ recently_found }}
-            GROUP BY id
-        ) AS recent USING id
-        WINDOW by_cause AS (PARTITION BY known_grouping)
+            SELECT alert, max(earliest) AS opening, min(found) AS opened,
+                argMax(its_problem, earliest) AS first_problem,
+                argMax(its_problem, (has_cause, earliest)) AS known_problem,
+                sum(failed) AS events, sum(failed_usd) AS events_usd
+            FROM (
+                SELECT id, edit, argMax(o.alert, earliness) AS alert, max(earliness) AS earliest,
+                    min(ingested) AS found, max(attributed) AS has_cause,
+                    argMax(problem_key, earliness) AS its_problem
+                FROM {{ database }}.incident_openings AS o
+                WHERE {{ condition }} AND ingested <= $__toTime_ms
+                GROUP BY id, edit
+            ) AS edits
+            LEFT JOIN (
+                SELECT cityHash64(incident, outcome = 'unreported') AS id,
+                    cityHash64(cause, place) AS edit, count() AS failed, sum(wasted_usd) AS failed_usd
+                FROM {{ database }}.mismatches
+                WHERE {{ condition }} AND {{ recently_found }}
+                GROUP BY id, edit
+            ) AS recent USING (id, edit)
+            GROUP BY alert
+        )
+        WINDOW by_cause AS (PARTITION BY known_problem)
     )
-    GROUP BY first_grouping
+    GROUP BY first_problem
     HAVING group_requests > 0
-) AS firing ON o.id = firing.shown.1
-GROUP BY o.id
+) AS firing ON o.alert = firing.shown.1
+GROUP BY o.alert
 ORDER BY max(earliness)

@@ -5,7 +5,8 @@ FROM (
     UNION ALL
     SELECT loss, 'processors' AS origin, time, amount
     FROM {{ database }}.pipeline_health
-    ARRAY JOIN ['dead_letters', 'analysis_errors'] AS loss, [dead_letters, analysis_errors] AS amount
+    ARRAY JOIN ['dead_letters', 'analysis_errors', 'expired_records'] AS loss,
+        [dead_letters, analysis_errors, expired_records] AS amount
 )
 WHERE time >= $__fromTime_ms AND time <= $__toTime_ms AND amount > 0
 GROUP BY loss, origin

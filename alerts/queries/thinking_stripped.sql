@@ -1,4 +1,5 @@
-SELECT service, version, any(w.fix) AS fix, toString(value) AS requests, uniqExact(key) AS value
-FROM {{ database }}.warnings AS w
-WHERE kind = 'thinking_stripped' AND {{ recently_found }}
-GROUP BY service, version
+SELECT service, environment, version, problem, any(w.fix) AS fix, toString(value) AS requests,
+    uniqExact(key) AS value
+FROM {{ database }}.failures AS w
+WHERE type = 'warning' AND kind = 'thinking_stripped' AND {{ recently_found }}
+GROUP BY service, environment, version, problem

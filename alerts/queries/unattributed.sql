@@ -1,6 +1,6 @@
-SELECT service, cause, argMax(m.fix, time) AS fix, argMax(incident, time) AS example,
+SELECT service, environment, cause, argMax(m.fix, time) AS fix, argMax(incident, time) AS example,
     toString(value) AS requests, count() AS value
 FROM {{ database }}.mismatches AS m
-WHERE cause IN ('producer_unseen', 'not_comparable', 'unexplained')
+WHERE cause IN {{ unattributed }}
     AND {{ recently_found }}
-GROUP BY service, cause
+GROUP BY service, environment, cause

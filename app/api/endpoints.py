@@ -194,7 +194,9 @@ def status(database: Database, parameters: Parameters) -> dict[str, Any]:
 def _described(database: Database, problem: str, scope: Scope) -> ProblemDetail:
     if found := describe_problem(database, problem, scope):
         return found
-    raise ApiError(404, f"The problem {problem} had no failure within that range and those filters.")
+    raise ApiError(
+        404, f"The problem {problem} had no failure within that range and those filters."
+    )
 
 
 def _problem_id(database: Database, wanted: str) -> str:

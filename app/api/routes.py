@@ -41,6 +41,8 @@ def _parameters(request: web.Request) -> dict[str, str]:
     if request.body_exists:
         raise ApiError(400, "Give parameters in the URL's query, not in a body.")
     given = [*request.query.items(), *request.match_info.items()]
-    if repeated := [name for name, count in Counter(name for name, _ in given).items() if count > 1]:
+    if repeated := [
+        name for name, count in Counter(name for name, _ in given).items() if count > 1
+    ]:
         raise ApiError(400, f"The parameter {repeated[0]!r} takes one value.")
     return dict(given)

@@ -56,7 +56,7 @@ def run_checks(
         yield Check("database", "fail", str(error), "" if source.storage.clickhouse else fix)
     else:
         yield from check_pipeline(status, probe)
-        yield from check_notifier(status["contacts"], bool(grafana_url))
+        yield from check_notifier(status, bool(grafana_url))
     if grafana_url:
         from prefixwatch.doctor.grafana import check_grafana
 

@@ -8,12 +8,13 @@ from typing import Any
 import requests
 
 from prefixwatch.alerts.grafana.rule_groups import UID_PREFIX
-from prefixwatch.alerts.rules import MISMATCH
+from prefixwatch.alerts.rules import MISMATCH, RULES
 from prefixwatch.alerts.settings import is_slack
 from prefixwatch.doctor import Check
 
 Get = Callable[[str], Any]
 
+_CRITICAL = {rule.name for rule in RULES if rule.severity == "critical"}
 _SET_A_CONTACT = (
     "Give `grafana export` or `push` a contact. For Compose, give it to deploy/init.sh."
 )
@@ -47,7 +48,7 @@ def _check_rules(get: Get, rules: Sequence[Any]) -> Check:
         fix = "Run `prefixwatch grafana push`, or mount what `grafana export` writes."
         return Check("grafana", "fail", f"it has no rule {MISMATCH.name}", fix)
     for rule in rules:
-        if rule.get("isPaused") and rule["labels"].get("severity") == "critical":
+        if rule.get("isPaused") and rule["title"] in _CRITICAL:
             return Check("grafana", "fail", f"{rule['title']} is paused", "Resume it in Grafana.")
     health = get(f"datasources/uid/{main['data'][0]['datasourceUid']}/health") or {}
     if health.get("status") != "OK":

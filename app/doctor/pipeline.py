@@ -1,7 +1,7 @@
 """From the endpoint to the database, and what it knows of recent traffic and notifiers."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from prefixwatch.doctor import Check
@@ -73,9 +73,16 @@ def check_pipeline(status: Mapping[str, Any], probe: int | None) -> Iterator[Che
             yield Check("traffic", "warn", f"{status[name]:,} {what}", fix)
 
 
-def check_notifier(running: Sequence[str], has_grafana: bool) -> Iterator[Check]:
-    if running:
-        yield Check("alerts", "ok", f"in the last hour, a notifier ran for {', '.join(running)}")
-    elif not has_grafana:
+def check_notifier(status: Mapping[str, Any], has_grafana: bool) -> Iterator[Check]:
+    # A server of version 0.2 gives no states.
+    failing = [state for state in status.get("contact_states", []) if state["error"]]
+    for state in failing:
+        since = state["failing_since"][:19].replace("T", " ")
+        found = f"{state['contact']} has taken no alert since {since} UTC: {state['error']}"
+        fix = "Check its URL or key. What it is owed is sent once it takes alerts again."
+        yield Check("alerts", "fail", found, fix)
+    if well := sorted(set(status["contacts"]) - {state["contact"] for state in failing}):
+        yield Check("alerts", "ok", f"in the last hour, a notifier ran for {', '.join(well)}")
+    elif not (failing or has_grafana):
         fix = "Give `serve` or `process` a --webhook. If Grafana alerts, pass --grafana-url."
         yield Check("alerts", "warn", "no notifier is running", fix)

@@ -54,11 +54,13 @@ def run_server(
         listener = stack.enter_context(listen(Address.parse(address), guard))
         url = local_url(listener)
         database = stack.enter_context(storage.open_for_processing(retention_days))
-        notifier = stack.enter_context(Notifier(database, alerting, url))
+        notifier = stack.enter_context(Notifier(database, alerting, url, metrics))
         pipeline = stack.enter_context(Pipeline(database, metrics, notifier.wake))
         consumer = stack.enter_context(Consumer(kafka, pipeline, metrics)) if kafka else None
+        health = (consumer or pipeline).health
+        notifier.watch(health, lambda: pipeline.errors)
 
-        app = application(access, metrics, (consumer or pipeline).health)
+        app = application(access, metrics, health)
         if receive:
             sink = stack.enter_context(KafkaSink(kafka, metrics)) if kafka else None
             add_receiver(app, sink.store if sink else pipeline.receive, metrics)

@@ -95,7 +95,7 @@ def problem_text(problem: ProblemDetail, outline: str = "") -> str:
                 ("called from", ", through ".join(code)),
                 ("earlier turn", earlier if earlier != problem.call_site else None),
                 ("fix", problem.fix),
-                ("for now", _for_now(problem)),
+                ("for now", problem.for_now),
             ]
         ),
         "",
@@ -169,11 +169,6 @@ def _where(problem: Problem) -> str:
 def _waste(problem: Problem) -> str:
     partly = problem.unpriced_requests and problem.wasted_usd is not None
     return usd(problem.wasted_usd) + " + unpriced" * bool(partly)
-
-
-def _for_now(problem: ProblemDetail) -> str | None:
-    recoverable = problem.stuck_conversations and problem.example.incident
-    return "prefixwatch.instrument(recover=True) gets past the 400s." if recoverable else None
 
 
 def _some(names: list[str], total: int) -> str:

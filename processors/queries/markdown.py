@@ -28,6 +28,7 @@ def problem_markdown(problem: ProblemDetail, url: str = "") -> str:
         "Earlier turn called from": _code(problem.producer_call_site),
         "Example request": _code(example.request_id),
         "Example trace": _code(example.trace_id),
+        "For now": _code(problem.for_now),
         "Link": url and f"<{url}>",
     }
     versions = [

@@ -52,6 +52,8 @@ class Problem(Struct, kw_only=True):
     cause: str
     place: str
     fix: str
+    for_now: str
+    """What stops the harm until the fix is out, if anything does."""
     rollout_only: bool
     """Every failure so far was inherited from another deploy."""
 
@@ -79,7 +81,7 @@ class Problem(Struct, kw_only=True):
     snoozed_until: datetime | None
 
     example: Example
-    """The latest failure in the range, or the latest own one if there is any."""
+    """The latest failure in the range. An own one comes first, and then a 400."""
     call_site: str
     producer_call_site: str
     framework: str

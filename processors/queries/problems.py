@@ -122,7 +122,7 @@ def problem_rows(database: Database, scope: Scope, only: str = "true") -> list[R
             sum(unpriced) AS unpriced_requests,
             if(unpriced_requests > 0 AND ifNull(sum(usd), 0) = 0, NULL, sum(usd)) AS wasted_usd,
             groupArray((deploy, own, result, failed)) AS by_version,
-            argMax(latest, (own, latest)) AS example
+            argMax(latest, (own, result = 'rejected', latest)) AS example
         FROM (
             SELECT problem_key, version AS deploy, own, outcome AS result, uniqExact(key) AS failed,
                 uniqExactStateIf(cityHash64(incident), incident != '') AS incident_set,
@@ -164,7 +164,7 @@ def _examples(database: Database, rows: Iterable[Row]) -> dict[int, Row]:
     times = ", ".join(f"fromUnixTimestamp64Micro({time})" for time in set(wanted.values()))
     found = database.rows(f"""
         SELECT problem_key, key, time, version, model, outcome, own, request_id, trace_id, incident,
-            tenant, conversation, first_changed, detail, fix,
+            tenant, conversation, first_changed, detail, fix, for_now,
             call_site, producer_call_site, framework, made_by
         FROM failures WHERE time IN ({times}) AND key IN {integers(key for _, key in wanted)}
     """)

@@ -14,7 +14,8 @@ SELECT
     {{ conversation_name('f') }} AS conversation,
     f.conversation AS conversation_key,
     incident, request_id, trace_id, first_changed, detail, fix, producer_key, producer_version,
-    call_site, producer_call_site, framework, made_by, wasted_usd
+    call_site, producer_call_site, framework, made_by, wasted_usd,
+    JSONExtractString(finding, 'for_now') AS for_now
 FROM findings AS f FINAL
 -- A mismatch bears the cost of the cache miss that it caused, and both are one thing to fix.
 WHERE NOT deleted

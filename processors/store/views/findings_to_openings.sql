@@ -7,7 +7,6 @@ SELECT
     bitNot(bitShiftLeft(toUInt128(toUnixTimestamp64Micro(now64(6))), 76)
         + bitShiftLeft(toUInt128(toUnixTimestamp64Micro(time)), 24)
         + toUInt128(bitAnd(key, 0xFFFFFF))) AS earliness,
-    cityHash64(service, reason, cause, place) AS grouping,
     problem_key, ingested, incident, {{ labels | reject('eq', 'tags') | join(', ') }},
     {{ conversation_name('f') }} AS conversation,
     reason, outcome, cause, place, first_changed, detail, fix, request_id, trace_id,

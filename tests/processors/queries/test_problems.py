@@ -1,0 +1,258 @@
+"""Problems, their figures and their states, on simulated traffic through the pipeline."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from prefixwatch.processors.pipeline.processor import Pipeline
+from prefixwatch.processors.queries import actions
+from prefixwatch.processors.queries.markdown import problem_markdown
+from prefixwatch.processors.queries.problem import describe_problem
+from prefixwatch.processors.queries.problem_model import BadRequest
+from prefixwatch.processors.queries.problems import ProblemQuery, find_problems
+from prefixwatch.processors.queries.verify import verify_problem, verify_service
+from prefixwatch.sources.storage import Storage
+from tests.support.deploys import Service, drop_oldest_turn, edit_message, edit_system
+
+HOUR = 3600
+REJECTING = {"thinking": {"type": "adaptive"}}
+TOMORROW = datetime.now(UTC) + timedelta(days=1)
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    with Storage(tmp_path_factory.mktemp("data")).open_for_processing() as found:
+        yield found
+
+
+@pytest.fixture(scope="module")
+def pipeline(database):
+    with Pipeline(database) as running:
+        yield running
+
+
+@pytest.fixture
+def service(pipeline, database):
+    return Service(pipeline, database)
+
+
+def test_figures_are_by_version_and_tell_own_from_inherited(service, database):
+    begun = service.converse("5.0", tenant="acme")
+    service.converse("5.1", 4, bug=edit_system, tenant="acme")
+    service.converse("5.1", bug=edit_system, chat=REJECTING, tenant="zeta", conversation_id="c-1")
+    edit_system(begun)
+    service.turns(begun, "5.1", tenant="acme")
+    service.converse("5.2")
+    problem = service.problem()
+    assert (problem.state, problem.severity, problem.title) == (
+        *("open", "critical", "system_rerendered at system"),
+    )
+    assert (problem.requests, problem.incidents, problem.rejected, problem.tenants) == (6, 6, 1, 2)
+    assert [(v.version, v.requests, v.own, v.inherited) for v in problem.versions] == [
+        ("5.1", 16, {"dropped": 4, "rejected": 1}, {"dropped": 1}),
+        ("5.2", 3, {}, {}),
+    ]
+    assert (problem.example.conversation, problem.rollout_only) == ("c-1", False)
+    assert service.problem(tenant="zeta").requests == 1
+    assert service.listing(until="1h").problems == []
+    assert find_problems(database, problem.id[:9].upper()) == [problem.id]
+
+    detail = describe_problem(database, problem.id)
+    assert [(t.tenant, t.requests) for t in detail.by_tenant] == [("zeta", 1), ("acme", 5)]
+    assert [(stuck.conversation, stuck.tenant) for stuck in detail.stuck] == [("c-1", "zeta")]
+    assert sum(point.own for point in detail.timeline) == 5
+    text = problem_markdown(detail)
+    assert "- `5.1`: 16 requests; own failures: 4 dropped, 1 rejected; inherited: 1 dropped" in text
+
+
+def test_a_conversation_that_was_answered_again_is_not_stuck(service, database):
+    chat = service.converse("1", bug=edit_system, chat=REJECTING)
+    chat.body["system"] = chat.body["system"].removesuffix(" Be brief.")
+    service.turns(chat, "1")
+    assert describe_problem(database, service.problem().id).stuck_conversations == 0
+
+
+def test_a_rollout_is_named_as_the_cause(service):
+    chat = service.converse("1")
+    edit_system(chat)
+    service.turns(chat, "2")
+    assert "the rollout itself caused this" in service.problem().fix
+
+
+def test_environments_are_problems_of_their_own(service, database):
+    names = ["production", "", "qa", "Staging", "stg", "test", "dev"]
+    for name in names:
+        service.converse("1", bug=edit_system, environment=name)
+    found = {problem.environment: problem for problem in service.listing().problems}
+    assert [found[name].severity for name in names] == ["critical"] * 3 + ["warning"] * 4
+    actions.snooze(database, found["Staging"].id, TOMORROW)
+    assert service.problem(state="snoozed").environment == "Staging"
+
+
+def test_only_an_own_failure_in_the_fix_or_later_reopens(service, database):
+    service.converse("old")
+    broken = service.converse("buggy", bug=edit_system)
+    actions.resolve(database, service.problem().id, "fixed")
+    service.converse("buggy", bug=edit_system)
+    assert service.problem().state == "resolved"
+    service.turns(broken, "fixed")
+    service.converse("old", bug=edit_system)
+    problem = service.problem()
+    assert (problem.state, problem.resolved_in, problem.requests) == ("resolved", "fixed", 4)
+    service.converse("a later one", bug=edit_system)
+    assert service.problem().state == "regressed"
+
+    actions.resolve(database, problem.id)
+    assert service.problem().state == "resolved"
+    service.converse("old", bug=edit_system)
+    assert service.problem().state == "regressed"
+    actions.resolve(database, problem.id, "fixed")
+    assert service.problem().state == "regressed"
+    actions.reopen(database, problem.id)
+    assert service.problem().state == "open"
+
+
+def test_a_day_of_traffic_resolves_and_silence_does_not(service, database):
+    service.ago = 90 * HOUR
+    service.converse("1", bug=edit_system)
+    service.ago = 40 * HOUR
+    service.converse("1")
+    service.ago = 20 * HOUR
+    service.converse("1", environment="staging")
+    service.simulator.fail(401)
+    service.turns(service.chat(), "1")
+    assert service.problem().state == "open"
+    service.converse("1")
+    assert service.problem().state == "resolved"
+    service.ago = 0
+    service.converse("1", bug=edit_system)
+    assert service.problem().state == "regressed"
+
+
+def test_a_snooze_ends_when_drops_become_400s_or_at_ten_times_the_rate(service, database):
+    service.ago = HOUR
+    service.converse("1", 2, bug=edit_system)
+    actions.snooze(database, service.problem().id, TOMORROW)
+    service.ago = 0
+    chat = service.converse("1", bug=edit_system)
+    service.turns(chat, "1", 8)
+    assert service.problem().state == "snoozed"
+    service.turns(chat, "1", 31)  # twenty or more, on one side or the other of a slot's edge
+    assert service.problem().state == "open"
+
+    actions.snooze(database, service.problem().id, TOMORROW)
+    assert service.problem().snoozed_until.date() == TOMORROW.date()
+    service.converse("1", bug=edit_system, chat=REJECTING)
+    assert service.problem().state == "open"
+    actions.snooze(database, service.problem().id, TOMORROW)
+    service.converse("1", bug=edit_system, chat=REJECTING)
+    assert service.problem().state == "snoozed"
+
+
+def test_a_snooze_of_labels_holds_for_the_failures_that_it_names(service, database):
+    labels = {"alertname": "PrefixBindingMismatch", "service": service.name, "tenant": "acme"}
+    actions.save_snooze(database, actions.Snooze(labels, TOMORROW))
+    service.converse("1", bug=edit_system, tenant="acme")
+    assert service.problem().state == "snoozed"
+    service.converse("1", bug=edit_system, tenant="zeta")
+    service.converse("1", bug=edit_system, tenant="acme")
+    assert service.problem().state == "open"
+
+
+def test_warnings_and_cache_misses_are_problems_and_a_dollar_counts_once(service, database):
+    def conversation(model, bug):
+        chat = service.chat(model=model, cache_control={"type": "ephemeral"})
+        chat.body["system"] += " Quote the policy." * 2000
+        service.turns(chat, "1", 2)
+        bug(chat)
+        service.turns(chat, "1")
+
+    conversation("claude-fable-5-2", edit_system)
+    conversation("claude-opus-5", edit_system)
+    service.converse("1", 3, chat={"model": "claude-opus-5"})
+    listing = service.listing()
+    mismatch, latent, miss = listing.problems
+    assert [(p.kind, p.cause, p.place, p.requests) for p in (latent, miss)] == [
+        ("latent_mismatch", "system_rerendered", "system", 1),
+        ("cache_miss", "prefix_edited", "system", 1),
+    ]
+    assert (latent.conversation_share, listing.latent.conversations) == (0.25, 4)
+    sql = "SELECT sum(wasted_usd) FROM cache_misses WHERE service = {name:String}"
+    [(wasted,)] = database.tuples(sql, name=service.name)
+    assert listing.wasted_usd == pytest.approx(wasted)
+    assert min(mismatch.wasted_usd, miss.wasted_usd) > 0
+    assert miss.example.request_id.startswith("req_")
+
+
+def test_pages_and_sorts(service):
+    service.converse("1", 2, bug=edit_system)
+    service.converse("1", turns=4, bug=edit_message)
+    first = service.listing(sort="requests", limit="1")
+    second = service.listing(sort="requests", limit="1", after=first.next)
+    assert [page.problems[0].requests for page in (first, second)] == [2, 1]
+    assert (first.total, second.next) == (2, None)
+    assert service.listing(sort="last_seen").problems[0].cause == "message_edited"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        *({"tennant": "x"}, {"state": "shut"}, {"sort": "x"}, {"limit": "0"}, {"after": "-1"}),
+        *({"since": "soon"}, {"since": "1h", "until": "2h"}),
+    ],
+)
+def test_no_parameter_is_ignored(given):
+    with pytest.raises(BadRequest):
+        ProblemQuery.parse(given)
+
+
+@pytest.mark.parametrize("bug", [edit_system, drop_oldest_turn])
+def test_clean_needs_conversations_that_got_as_far(service, database, bug):
+    def verdict(version):
+        service.send()
+        return verify_problem(database, problem.id, version)
+
+    broken = service.converse("1", 2, turns=5, bug=bug)
+    for _ in range(5):
+        bug(broken)
+        service.turns(broken, "1")
+    service.converse("1", 14, turns=5)
+    problem = service.listing(sort="requests").problems[0]
+    assert (verdict("1").verdict, verdict("2").verdict) == ("failing", "too_early")
+    service.converse("2", 25, turns=4)
+    service.converse("2", 23, turns=5)
+    bug(broken)
+    service.turns(broken, "2")
+    early = verdict("2")
+    assert (early.verdict, early.turns, early.conversations) == ("too_early", 5, 23)
+    assert (early.needed, early.own, early.inherited) == (24, 0, 1)
+    service.converse("2", turns=5)
+    assert verdict("2").verdict == "clean"
+
+
+def test_a_canary_fails_only_on_what_is_new_in_it(service, database):
+    def verdict(version):
+        service.send()
+        return verify_service(database, service.name, version)
+
+    service.converse("1", bug=edit_system)
+    service.converse("2", bug=edit_system)
+    service.converse("2", 25, turns=1)
+    assert verdict("2").verdict == "too_early"
+    service.converse("2", 20, turns=2)
+    assert verdict("2").verdict == "clean"
+    service.converse("2", turns=4, bug=edit_message)
+    assert [problem.cause for problem in verdict("2").new_problems] == ["message_edited"]
+    actions.resolve(database, service.problem(cause="system_rerendered").id)
+    service.converse("3", bug=edit_system)
+    assert verdict("3").verdict == "failing"
+    with pytest.raises(BadRequest, match="No service"):
+        verify_service(database, "a typo", "2")
+
+
+def test_conversations_that_open_with_the_same_words_are_counted_apart(service, database):
+    service.same_opening = True
+    service.converse("1", 3, bug=edit_system)
+    service.converse("2", 20)
+    result = verify_problem(database, service.problem().id, "2")
+    assert (result.verdict, result.conversations, result.turns) == ("clean", 20, 3)
