@@ -28,7 +28,7 @@ def snooze_labels(database: Database, labels: dict[str, str], until: datetime) -
 
 
 def snooze_incident(database: Database, problem: str, incident: str, until: datetime) -> None:
-    """One with no cause yet is named too, since it will move to another problem when it gets one."""
+    """One with no cause yet is named too, since it moves to another problem when it gets one."""
     snooze(database, problem, until)
     if problem_state(database, problem)["cause"] == PRODUCER_UNSEEN:
         save_snooze(database, Snooze({"incident": incident}, until))

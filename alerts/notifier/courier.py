@@ -76,7 +76,7 @@ class Courier:
             self._written = self._now, error
 
     def _step(self, name: str, step: Callable[[], None]) -> bool:
-        if self._now < self._retry_at.get(name, 0):
+        if time.time() < self._retry_at.get(name, 0):
             return False
         try:
             step()
@@ -86,7 +86,7 @@ class Courier:
             if name not in self.errors:
                 unexpected = not isinstance(error, DATABASE_ERRORS)
                 log.error("The notifier fails at %s: %s", name, error, exc_info=unexpected)
-            self.errors[name], self._retry_at[name] = str(error), self._now + RETRY_SECONDS
+            self.errors[name], self._retry_at[name] = str(error), time.time() + RETRY_SECONDS
             return False
         self.errors.pop(name, None)
         return True

@@ -1,7 +1,7 @@
 """Decides what people are owed about problems.
 
-They hear once when a problem is new, regressed or worse, daily while it goes on failing, and when it
-is resolved. Problems that begin together in many services share one notification.
+They hear once when a problem is new, regressed or worse, daily while it goes on failing, and when
+it is resolved. Problems that begin together in many services share one notification.
 """
 
 from collections import deque

@@ -6,6 +6,7 @@ from typing import Any
 import click
 import msgspec
 
+from prefixwatch.api import MAX_PAGE
 from prefixwatch.cli.options import source_options
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.queries.markdown import problem_markdown
@@ -54,7 +55,7 @@ def command(name: str, as_json: bool, markdown: bool, kept: Path | None, source:
     else:
         click.echo(_problem(source, record) if kind == "problem" else explanation(record))
         if kept:
-            _show_kept_text(source, kept, {kind: record["id" if kind == "problem" else kind]})
+            _show_kept_text(source, kept, kind, record)
 
 
 def _look_up(source: Source, name: str) -> tuple[str, Any]:
@@ -91,8 +92,10 @@ def _problem(source: Source, record: Any) -> str:
     return problem_text(problem, outline)
 
 
-def _show_kept_text(source: Source, folder: Path, filters: dict[str, str]) -> None:
+def _show_kept_text(source: Source, folder: Path, kind: str, record: Any) -> None:
     from prefixwatch.auditing.kept import kept_lines
 
-    failing = source.get("/api/mismatches", limit="1000", **filters)["mismatches"]
-    click.echo("\n".join(["", *kept_lines(folder, [each["request_id"] for each in failing])]))
+    only = {kind: record["id" if kind == "problem" else kind]}
+    failing = source.get("/api/mismatches", limit=str(MAX_PAGE), **only)["mismatches"]
+    shown = [record["example"] if kind == "problem" else record, *failing]
+    click.echo("\n".join(["", *kept_lines(folder, [each["request_id"] for each in shown])]))

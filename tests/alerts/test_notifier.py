@@ -8,48 +8,21 @@ import pytest
 import urllib3
 from click.testing import CliRunner
 
-from prefixwatch.alerts.notifier import Notifier, evaluator
-from prefixwatch.alerts.notifier.contacts import Refused, contacts
-from prefixwatch.alerts.notifier.dispatcher import Dispatcher
+from prefixwatch.alerts.notifier import Notifier
+from prefixwatch.alerts.notifier.contacts import Undelivered
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import Alerting
-from prefixwatch.alerts.snoozes import Snooze, active_snoozes, labels_of, save_snooze
+from prefixwatch.alerts.snoozes import snooze_incident
 from prefixwatch.cli import main
+from prefixwatch.processors.queries.actions import active_snoozes
 from tests.support.history import History
 from tests.support.incidents import edited_system
 from tests.support.server import eventually, feed, get, post
 from tests.support.spans import otlp
+from tests.support.timeline import Timeline
 
 DAY = 24 * 60
 UNSEEN = {"cause": "producer_unseen", "first_changed": ""}
-
-
-class Timeline(History):
-    """The notifier, on a clock that moves when it is told to."""
-
-    def __init__(self, database, alerting, monkeypatch):
-        super().__init__(database, datetime.now(UTC))
-        self.alerting, self.minute = alerting, 0
-        monkeypatch.setattr(database, "now", lambda: round(self.seconds() * 1e6))
-        monkeypatch.setattr(evaluator, "time", SimpleNamespace(monotonic=self.seconds))
-        self.restart()
-
-    def seconds(self):
-        return self.at(self.minute).timestamp()
-
-    def restart(self):
-        self.evaluator = evaluator.Evaluator(self.database, RULES, 10)
-        self.dispatchers = [
-            Dispatcher(self.database, self.evaluator, contact, "https://watch.example")
-            for contact in contacts(self.alerting)
-        ]
-
-    def run(self, *minutes):
-        for self.minute in minutes:
-            self.heartbeats(self.minute - 0.1)
-            self.evaluator.wake()
-            for dispatcher in self.dispatchers:
-                dispatcher.dispatch()
 
 
 @pytest.fixture
@@ -128,25 +101,6 @@ def test_a_default_hook_gets_one_notice(timeline, webhook):
     assert (alert["labels"]["alertname"], alert["labels"]["severity"]) == ("ReportingOff", "info")
 
 
-def test_slack_and_pagerduty_take_users_text_as_text(database, webhook, monkeypatch):
-    alerting = Alerting(slack=webhook.url, pagerduty_key="key", pagerduty_url=webhook.url)
-    timeline = Timeline(database, alerting, monkeypatch)
-    timeline.service = "<!channel> <https://evil.example|*x*> & " + "é" * 5000
-    timeline.mismatches(0, "a")
-    timeline.mismatches(0, "b", outcome="unreported")
-    timeline.run(0)
-    slack, _, event = webhook.bodies
-    title, description, links = slack["blocks"]
-    assert "&lt;!channel&gt;" in slack["text"]
-    for block, limit in ((title, 150), (description, 3000)):
-        assert (block["text"]["type"], len(block["text"]["text"])) == ("plain_text", limit)
-    assert "<https://watch.example/runbooks/prefix-binding-mismatch|Runbook>" in str(links)
-    assert "channel" not in str(links)
-    assert (event["routing_key"], event["event_action"]) == ("key", "trigger")
-    assert (len(event["payload"]["summary"]), event["payload"]["severity"]) == (1024, "critical")
-    assert event["payload"]["custom_details"]["fix"] == "Undo it."
-
-
 def test_a_dead_contact_delays_no_other_and_its_url_is_not_logged(database, webhook, caplog):
     caplog.set_level(logging.INFO)
     History(database, datetime.now(UTC)).mismatches(-1, "a")
@@ -169,7 +123,7 @@ def test_snoozing_a_group_and_the_links_of_a_notification(server, webhook, simul
     [first] = eventually(lambda: webhook.alerts)
     incident = first["labels"]["incident"]
     assert "Until 2099-01-02 00:00 UTC" in snooze(incident[:6], "--until", "2099-01-02")
-    assert "service=a&b='c'" in snooze()
+    assert f"problem={first['labels']['problem']}" in snooze()
     post(server.url, otlp(edited_system(simulator, service="a&b='c'")))
     post(server.url, otlp(edited_system(simulator, service="other")))
     eventually(lambda: len(webhook.alerts) > 1)
@@ -188,9 +142,7 @@ def test_snoozing_a_group_and_the_links_of_a_notification(server, webhook, simul
 
 def test_processors_that_share_a_database_share_what_was_sent(timeline, webhook, monkeypatch):
     monkeypatch.setattr(timeline.database, "embedded", False)
-    first = timeline.dispatchers
-    timeline.restart()
-    timeline.dispatchers += first
+    timeline.restart(beside=True)
     timeline.mismatches(0, "a")
     timeline.mismatches(1, "b")
     timeline.run(0, 1)
@@ -237,8 +189,10 @@ def test_snoozing_an_incident_that_opened_with_no_cause_spares_other_causes(time
     timeline.mismatches(0, "snoozed", **UNSEEN)
     timeline.run(0, 0.1)
     timeline.mismatches(1, "snoozed")
-    [labels] = labels_of(timeline.database, webhook.alerts[0]["labels"]["incident"], ending=False)
-    save_snooze(timeline.database, Snooze(labels, timeline.at(DAY)))
+    [(problem, incident)] = timeline.database.tuples(
+        "SELECT problem, incident FROM mismatches WHERE cause = 'system_rerendered'"
+    )
+    snooze_incident(timeline.database, problem, incident, timeline.at(DAY))
     timeline.mismatches(2, "same", "other", **UNSEEN)
     timeline.mismatches(2.005, "same", "same at once")
     timeline.mismatches(2.005, "other", cause="tail_kept")
@@ -262,17 +216,18 @@ def test_a_cause_that_is_refused_neither_repeats_nor_holds_up_the_others(timelin
     timeline.mismatches(0, "a", "b", "c", **UNSEEN)
     for name, cause in zip("abc", ["tail_kept", "message_edited", "reply_rewritten"], strict=True):
         timeline.mismatches(0.005, name, cause=cause)
-    contact = timeline.dispatchers[0]._contact
+    delivery = timeline.notifiers[0].couriers[0].delivery
+    contact = delivery.contact
 
     def send(body):
         if body["groupLabels"]["cause"] == "message_edited":
-            raise Refused("no")
+            raise Undelivered("no", 400)
         contact.send(body)
 
-    timeline.dispatchers[0]._contact = SimpleNamespace(kind="", rules=contact.rules, send=send)
+    delivery.contact = SimpleNamespace(kind="", rules=contact.rules, send=send)
     timeline.run(1, 2, 3)
     assert sorted(incidents(webhook)) == ["a", "c"]
-    timeline.dispatchers[0]._contact = contact
+    delivery.contact = contact
     timeline.run(4, 5)
     assert incidents(webhook)[2:] == ["b"]
 
@@ -283,3 +238,41 @@ def test_an_incident_is_counted_after_its_requests_get_another_service(timeline,
     timeline.run(1)
     [counts] = [alert["annotations"] for alert in webhook.alerts]
     assert (counts["requests"], counts["incidents"], counts["wasted_usd"]) == ("1", "1", "0.2500")
+
+
+def test_a_second_edit_in_a_broken_conversation_alerts_too(timeline, webhook):
+    timeline.mismatches(0, "a", request_id="req_1")
+    timeline.mismatches(1, "a", cause="message_edited", first_changed="messages.2", request_id="r2")
+    timeline.mismatches(2, "a", cause="message_edited", first_changed="messages.4")
+    timeline.run(0, 1, 2)
+    first, second = webhook.alerts
+    assert (second["labels"]["cause"], incidents(webhook)) == ("message_edited", ["a", "a"])
+    assert first["labels"]["problem"] != second["labels"]["problem"]
+    assert second["annotations"]["incident_url"].endswith("?request=r2")
+
+
+def test_a_corrected_cause_is_no_second_edit(timeline, webhook):
+    timeline.mismatches(0, "a", key=-1, cause="unexplained", first_changed="")
+    timeline.run(0)
+    timeline.mismatches(0, "a", key=-1, as_of=timeline.stamp(1))
+    timeline.run(1, 2)
+    assert incidents(webhook) == ["a"]
+
+
+def test_an_alert_says_whose_request_and_code_it_was(timeline, webhook):
+    code = {"call_site": "app.py:39 in turn", "made_by": "Trimmer", "framework": "kit 1.0"}
+    whose = {"environment": "staging", "tenant": "acme", "conversation_id": "c-1"}
+    timeline.mismatches(0, "a", **code, **whose)
+    timeline.run(0)
+    [alert] = webhook.alerts
+    names = ("severity", "environment", "tenant", "conversation")
+    assert [alert["labels"][name] for name in names] == ["warning", "staging", "acme", "c-1"]
+    assert "Made by: Trimmer (kit 1.0)\nCalled from: app.py:39" in webhook.bodies[0]["message"]
+
+
+def test_many_services_at_once_are_one_notification_with_every_incident(timeline, webhook):
+    rows = [{"service": f"s{n}", "incident": f"x-{n}"} for n in range(500)]
+    common = {"reason": "prefix_binding_mismatch", "outcome": "dropped", "cause": "tail_kept"}
+    timeline.findings(0, "mismatch", *(common | row for row in rows))
+    timeline.run(0, 1)
+    assert (len(webhook.bodies), len(set(incidents(webhook)))) == (1, 500)

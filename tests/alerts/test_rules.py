@@ -6,9 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from click.testing import CliRunner
 
+from prefixwatch.alerts.grafana.contact_points import VARIABLES
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.cli import main
 from prefixwatch.processors.pipeline.processor import Pipeline
+from prefixwatch.processors.queries import actions
 from prefixwatch.sources.storage import Storage
 from tests.support.grafana.alerting import EXTERNAL_URL, AlertRule, read_provisioning
 from tests.support.history import History
@@ -31,9 +33,10 @@ def database(tmp_path_factory):
 @pytest.fixture(scope="module")
 def provisioning(tmp_path_factory):
     folder = tmp_path_factory.mktemp("grafana")
-    arguments = ["grafana", "export", str(folder), "--notify", "webhook", "--database", "other"]
+    arguments = ["grafana", "export", str(folder), "--database", "other"]
+    arguments += [word for kind in VARIABLES for word in ("--notify", kind)]
     assert CliRunner().invoke(main, arguments).exit_code == 0
-    return read_provisioning(folder, "alerting", {"PREFIXWATCH_WEBHOOK": "http://pager.example"})
+    return read_provisioning(folder, "alerting", dict.fromkeys(VARIABLES.values(), "secret"))
 
 
 @pytest.fixture
@@ -236,12 +239,105 @@ def test_pipeline_lagging(watch, history):
 def test_pipeline_dropping(watch, history):
     rule = watch("PipelineDropping")
     history.heartbeats(0, spans=5, refusals=1)
-    history.heartbeats(1, dead_letters=2, analysis_errors=3)
+    history.heartbeats(1, dead_letters=2, analysis_errors=3, expired_records=9)
     report = {"time": history.stamp(1)[:19], "service": SERVICE}
     history.database.insert("drop_totals", [report | {"total": total} for total in (4, 7, 7)])
     assert rule.states(0, 1, 62) == ["Normal", "Alerting", "Normal"]
     lost = {alert["labels"]["loss"]: alert["value"] for [alert] in rule.notifications}
-    assert lost == {"dead_letters": 2, "analysis_errors": 3, "dropped_spans": 7}
+    assert lost == {
+        "dead_letters": 2,
+        "analysis_errors": 3,
+        "dropped_spans": 7,
+        "expired_records": 9,
+    }
+
+
+def test_low_disk_damage_and_failing_steps(watch, history):
+    history.heartbeats(0, 10)
+    history.heartbeats(1, 2, disk_low=True, disk_free_bytes=2**28, damaged_parts=2)
+    history.heartbeats(3, 4, failing=["storing"])
+    disk, damage, failing = map(watch, ("DiskLow", "DataDamaged", "ProcessingFailing"))
+    for rule in (disk, damage):
+        assert rule.states(0, 1, 10) == ["Normal", "Alerting", "Normal"]
+    assert failing.states(2, 3, 4, 10) == ["Normal", "Pending", "Alerting", "Normal"]
+    assert disk.summaries == ["prefixwatch's disk has only 256.00 MiB left"]
+
+
+def test_a_contact_of_the_notifier_that_fails(watch, history):
+    rule = watch("ContactFailing")
+    for minute, error, state in ((0, "it answered 404", "Alerting"), (1, "", "Normal")):
+        row = {"contact": "slack", "time": history.stamp(minute), "error": error}
+        history.database.insert("contact_states", [row])
+        assert rule.states(minute) == [state]
+
+
+def test_a_failed_query_pages_nobody_and_a_lasting_failure_warns(watch, history, monkeypatch):
+    history.mismatches(0, "a")
+    page, failing = watch(PAGE), watch("RulesFailing")
+    assert (page.states(0), failing.states(0)) == (["Alerting"], ["Normal"])
+    with monkeypatch.context() as patch:
+        patch.setattr(history.database, "connect", _refuse)
+        assert page.states(1, 10) == ["Alerting"] * 2
+        assert failing.states(1) == ["Pending"]
+    assert (failing.states(2), failing.notifications) == (["Normal"], [])
+    with monkeypatch.context() as patch:
+        patch.setattr(history.database, "connect", _refuse)
+        failing.states(3, 6)
+    failing.states(20)
+    [alert], resolved = failing.notifications
+    assert (alert["labels"]["severity"], resolved, len(page.notifications)) == ("warning", [], 1)
+    assert failing.summaries == ["Grafana cannot read prefixwatch's ClickHouse"]
+
+
+def _refuse():
+    raise ConnectionRefusedError
+
+
+def test_people_hear_of_a_problem_once_and_of_its_end(database, watch, history):
+    def heard(rule):
+        return [
+            [alert["labels"]["state"] for alert in sent if alert["labels"]["problem"] == problem]
+            for sent in rule.notifications
+            if not sent or sent[0]["labels"]["problem"] == problem
+        ]
+
+    history.service = "checkout"
+    slack, pager = watch("Problem"), watch("CriticalProblem")
+    history.mismatches(0, "staged", environment="staging")
+    for minute in range(9):
+        history.mismatches(minute, *(f"{minute} {n}" for n in range(6)), environment="prod")
+    sql = "SELECT problem FROM problems WHERE service = 'checkout' AND environment = 'prod'"
+    [(problem,)] = database.tuples(sql)
+    for rule in (slack, pager):
+        rule.states(0, 4, 9)
+        assert heard(rule) == [["open"]]
+    severities = [
+        sorted(a["labels"]["severity"] for a in rule.firing if a["labels"]["service"] == "checkout")
+        for rule in (slack, pager)
+    ]
+    assert severities == [["critical", "warning"], ["critical"]]
+    history.mismatches(10, "refused", environment="prod", outcome="rejected")
+    pager.states(10, 11, 12)
+    history.deployed("2", environment="prod")
+    actions.resolve(database, problem, "3")
+    pager.states(13, 14, 15)
+    history.mismatches(20, "again", environment="prod", version="3")
+    pager.states(20)
+    assert heard(pager) == [["open"], ["open", "open"], [], ["regressed"]]
+
+
+def test_many_services_share_a_page_and_each_still_fires(watch, history):
+    pager, incidents = watch("CriticalProblem"), watch(PAGE)
+    pager.states(0)
+    before = len(pager.notifications)
+    for number in range(8):
+        history.mismatches(
+            1, f"many {number}", service=f"s{number}", environment="dev" * (number == 0)
+        )
+    assert (pager.states(1), incidents.states(1)) == (["Alerting"], ["Alerting"])
+    assert [len(sent) for sent in pager.notifications[before:]] == [7]
+    severities = sorted(alert["labels"]["severity"] for alert in incidents.firing)
+    assert severities == ["critical"] * 7 + ["warning"]
 
 
 def test_every_rule_is_stepped_through_here(request):

@@ -4,6 +4,7 @@ import itertools
 from datetime import timedelta
 
 from prefixwatch.core.findings import PREFIX_MISMATCH
+from prefixwatch.processors.analysis.lookup.model_rules import runs_check
 from prefixwatch.processors.store.findings import timestamp
 
 _keys = itertools.count(1)
@@ -34,6 +35,11 @@ class History:
         rows = (common | {"incident": f"{self.start:%y%j}-{name}"} for name in incidents)
         self.findings(minute, "mismatch", *rows)
 
+    def deployed(self, version, **labels):
+        """That version was first seen long ago."""
+        row = {"service": self.service, "version": version, "first_seen": "2020-01-01 00:00:00"}
+        self.database.insert("service_hours", [row | labels])
+
     def heartbeats(self, *minutes, **counts):
         rows = [{"time": self.stamp(minute), "writer": 1} | counts for minute in minutes]
         self.database.insert("heartbeats", rows)
@@ -45,6 +51,8 @@ class History:
             "AND table = 'usage_buckets' AND name LIKE 'groups.%'"
         )
         group = {"service": self.service, "model": "claude-fable-5-2"} | group
+        checked = {"model": group["model"], "runs_check": bool(runs_check(group["model"]))}
+        self.database.insert("checked_models", [checked])
         row = {name: [group.get(name.removeprefix("groups."))] for name, _ in columns}
         when = self.stamp(minute)
         self.database.insert("usage_buckets", [row | {"time": when[:19], "as_of": when}])

@@ -92,7 +92,7 @@ FROM (
                         any(r.version) AS resolved_in,
                         -- A version that has not been seen yet is newer than all that have.
                         maxIf(ended, own AND (r.version = '' OR r.version = g.version
-                            OR if(ran.deployed = never, now64(6), ran.deployed)
+                            OR if(ran.deployed = never, began, ran.deployed)
                                 > if(fixed.deployed = never, r.as_of, fixed.deployed)
                         )) AS last_reopening,
                         -- A snooze of labels holds until there is a failure that it does not cover.

@@ -10,6 +10,8 @@ from tests.support.grafana.macros import expand, field_kind, run
 
 EXTERNAL_URL = "https://grafana.example/"
 MISSING_EVALUATIONS = 2
+_FAILED = frozenset()
+"""The labels of the alert that stands for a failed query."""
 
 
 def read_provisioning(folder, section, environment):
@@ -60,7 +62,11 @@ class AlertRule:
         """Returns the rule's state."""
         *queries, condition = self._rule["data"]
         assert condition["refId"] == self._rule["condition"]
-        results = {query["refId"]: self._series(query, now) for query in queries}
+        try:
+            results = {query["refId"]: self._series(query, now) for query in queries}
+        except OSError:
+            return self._fail(now)
+        self._instances.pop(_FAILED, None)
         [threshold] = condition["model"]["conditions"]
         assert threshold["evaluator"]["type"] == "gt"
         series = results[condition["model"]["expression"]]
@@ -76,6 +82,15 @@ class AlertRule:
                 self._breach(labels, value, results, now)
             else:
                 self._instances.pop(labels, None)
+        return self._finish(now)
+
+    def _fail(self, now):
+        assert self._rule["execErrState"] in ("KeepLast", "Alerting"), "the others are not modelled"
+        if self._rule["execErrState"] == "Alerting":
+            self._breach(_FAILED, 0, {}, now)
+        return self._finish(now)
+
+    def _finish(self, now):
         self._notify(now)
         states = {alert["state"] for alert in self._instances.values()}
         return next((state for state in ("Alerting", "Pending") if state in states), "Normal")
@@ -137,9 +152,11 @@ class AlertRule:
 
 def _render(template, labels, values):
     """The few actions of Go's templates that the rules use. Any other is an error."""
-    if guarded := re.fullmatch(r"(?s){{ if \$values\.B }}(.*?)({{ else }}.*)?{{ end }}", template):
-        template = guarded[1]
+    if guarded := re.fullmatch(
+        r"(?s){{ if \$values\.B }}(.*?)(?:{{ else }}(.*))?{{ end }}", template
+    ):
+        template = guarded[1] if values else guarded[2] or ""
     known = {"externalURL": EXTERNAL_URL}
     known |= {f"$labels.{name}": text for name, text in labels.items()}
-    known |= {f"$values.B.Labels.{name}": text for name, text in values["B"].items()}
+    known |= {f"$values.B.Labels.{name}": text for name, text in values.get("B", {}).items()}
     return re.sub(r"{{ (.*?) }}", lambda match: known[match[1]], template)
