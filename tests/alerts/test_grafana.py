@@ -73,7 +73,8 @@ def test_files_hold_no_secret_and_say_what_push_says(tmp_path, mock):
         for receiver in point["receivers"]
     }
     assert points == mock.points
-    assert [p["name"] for p in points.values() if p["type"] == "pagerduty"] == ["prefixwatch-pages"]
+    paging = {point["name"] for point in points.values() if point["type"] == "pagerduty"}
+    assert paging == {"prefixwatch-pager", "prefixwatch-outages"}
     [provider] = read_provisioning(tmp_path, "dashboards", {})["providers"]
     dashboards = tmp_path / Path(provider["options"]["path"]).relative_to(
         "/etc/grafana/provisioning"
@@ -86,7 +87,7 @@ def test_export_leaves_a_datasource_and_routing_of_the_users_own(tmp_path):
     assert not (tmp_path / "datasources").exists()
     alerting = read_provisioning(tmp_path, "alerting", {})
     rules = [rule for group in alerting["groups"] for rule in group["rules"]]
-    assert (alerting["contactPoints"], len(rules)) == ([], len(RULES))
+    assert (alerting["contactPoints"], len(rules)) == ([], len(RULES) - 1)  # no CriticalProblem
     assert not any("notification_settings" in rule for rule in rules)
     assert {query["datasourceUid"] for rule in rules for query in rule["data"]} == {
         "mine",
@@ -149,3 +150,12 @@ def test_problems_are_named_before_anything_is_written(mock, tmp_path):
     assert mock.writes == []
     mock.refusal = 400, f"bad url {SECRETS['PREFIXWATCH_SLACK']}"
     assert "400: bad url [secret]" in mock.push(*CLICKHOUSE, code=2, **SECRETS)
+
+
+def test_people_are_routed_problems_and_incidents_fire_without_them(tmp_path):
+    grafana("export", tmp_path, "--datasource-uid", "mine", "--notify", "pagerduty")
+    groups = read_provisioning(tmp_path, "alerting", SECRETS)["groups"]
+    routes = {r["title"]: r.get("notification_settings") for g in groups for r in g["rules"]}
+    assert routes["CriticalProblem"]["group_wait"] == "5s"
+    assert routes["PrefixBindingMismatch"]["group_wait"] == "300d"
+    assert routes["PipelineSilent"]["receiver"] == "prefixwatch-outages"
