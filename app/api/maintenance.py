@@ -31,7 +31,7 @@ def add_maintenance(app: web.Application, pipeline: Pipeline) -> None:
         async def handle(request: web.Request) -> web.StreamResponse:
             try:
                 async with turn:
-                    await asyncio.to_thread(pipeline.settle)
+                    await asyncio.to_thread(pipeline.settle, replay=False)
                     return await handler(request)
             except (SetupError, *DATABASE_ERRORS) as error:
                 if request.writer.output_size:

@@ -55,7 +55,7 @@ def _store(requests: Iterable[bytes], storage: Storage) -> None:
                 raise SetupError(f"The import stopped: {error}. Run it again.") from error
             if refused:
                 raise SetupError(f"The import stopped at spans that were refused: {refused[0]}")
-            pipeline.settle()
+            pipeline.settle(replay=False)
 
 
 def _give_first_prices(database: "Database") -> None:

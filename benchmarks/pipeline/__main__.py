@@ -10,6 +10,7 @@ findings and sums are complete. `CPU` also covers the background merges that fol
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -44,7 +45,10 @@ def ingest(scenario: str, rounds: int, folder: Path) -> None:
         used = {"pipeline": empty} | ({f"with {stored:,} stored": full} if stored else {})
         for name, database in used.items():
             pipeline = stack.enter_context(Pipeline(database))
-            sides[name] = (lambda batch, p=pipeline: p.store([batch]), pipeline.settle)
+            sides[name] = (
+                lambda batch, p=pipeline: p.store([batch]),
+                partial(pipeline.settle, replay=False),
+            )
 
         warm_up = [otlp(exchanges) for exchanges in chunks(traffic.earlier())]
         for store, settle in sides.values():

@@ -10,7 +10,7 @@ from typing import Literal
 
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.pipeline.rollup import sum_buckets
-from prefixwatch.processors.store.database import Database
+from prefixwatch.processors.store.database import Database, chunks, integers
 from prefixwatch.processors.store.schema import tables
 
 Kind = Literal["tenant", "conversation"]
@@ -41,7 +41,7 @@ class _Erasure:
     def __init__(self, database: Database, kind: Kind, digest: int) -> None:
         self._database, self._kind, self._digest = database, kind, digest
         self._id = digest ^ (kind == "tenant")
-        self._listed = f"{database.name}.erasing WHERE erasure = {self._id}"
+        self._listed = f"erasing WHERE erasure = {self._id}"
         self._tables: dict[str, Columns] = defaultdict(dict)
         names = [table.name for table in tables() if table.name != "erasing"]
         for table, column, type_ in database.tuples(f"""
@@ -53,16 +53,21 @@ class _Erasure:
 
     def list_requests(self) -> None:
         """A request has the name in only some of its sightings, and a stand-in has none."""
+        # Conversations that open alike share a number, which names only those that have no id.
+        spared = f"""
+            SELECT key FROM usage WHERE sipHash64(lower(hex(conversation))) = {self._digest}
+                AND conversation_id != '' AND sipHash64(conversation_id) != {self._digest}
+        """
         for table, columns in self._tables.items():
             if "key" in columns and (named := self._named(columns)):
-                self._list("key", f"{table} WHERE {' OR '.join(named)}")
+                self._list("key", f"{table} WHERE ({' OR '.join(named)}) AND key NOT IN ({spared})")
         listed = f"key IN (SELECT key FROM {self._listed})"
         self._database.catch_up()
         self._list("key, sighting, time, conversation", f"usage WHERE {listed}")
         self._list(
             "key, sighting, time, conversation, request_id",
-            f"""exchanges WHERE {listed} OR operation = 'stand_in' AND conversation IN (
-                SELECT conversation FROM exchanges WHERE {listed} AND conversation != 0
+            f"""exchanges WHERE {listed} OR operation = 'stand_in' AND (conversation, span_id) IN (
+                SELECT conversation, span_id FROM exchanges WHERE {listed}
             )""",
         )
 
@@ -70,33 +75,46 @@ class _Erasure:
         """Spans go first, so that no analysis can bring back what is deleted after them."""
         for table, columns in self._tables.items():
             if table != "usage_buckets":
-                self._delete(table, " OR ".join(self._conditions(columns)) or "false")
+                self._delete(table, self._conditions(table, columns))
         # A bucket also holds other people's sums, so it is computed again before it is deleted.
-        buckets = f"SELECT DISTINCT toStartOfFiveMinutes(time) FROM {self._listed} AND time > 0"
-        starts, began = self._database.tuples(buckets), self._database.now()
+        buckets = f"SELECT DISTINCT toUInt32(toStartOfFiveMinutes(time)) FROM {self._listed}"
+        starts = [start for (start,) in self._database.tuples(f"{buckets} AND time > 0")]
         self._database.catch_up()
-        sum_buckets(self._database, [int(start.timestamp()) for (start,) in starts])
-        older = f"as_of < fromUnixTimestamp64Micro({began})"
-        self._delete("usage_buckets", f"time IN ({buckets}) AND {older}")
+        older = f"as_of < fromUnixTimestamp64Micro({self._database.now()})"
+        sum_buckets(self._database, starts)
+        self._delete(
+            "usage_buckets", [f"time IN {integers(some)} AND {older}" for some in chunks(starts)]
+        )
 
     def finish(self) -> int:
         [(requests,)] = self._database.tuples(f"SELECT uniqExact(key) FROM {self._listed}")
-        self._delete("erasing", f"erasure = {self._id}")
+        self._delete("erasing", [f"erasure = {self._id}"])
         self._database.catch_up()
         return int(requests)
 
-    def _conditions(self, columns: Columns) -> list[str]:
-        if "key" in columns:
-            return [f"key IN (SELECT key FROM {self._listed})"]
-        if "sighting" in columns:
-            sighting = "conversation, time, sighting"
-            return [f"({sighting}) IN (SELECT {sighting} FROM {self._listed})"]
-        listed = f"(SELECT request_id FROM {self._listed} AND request_id != '')"
-        return self._named(columns) + [
-            _any(column, type_, f"{{}} IN {listed}")
-            for column, type_ in columns.items()
-            if column.rpartition(".")[2] == "request_id"
-        ]
+    def _conditions(self, table: str, columns: Columns) -> list[str]:
+        """The values are spelled out, because a deletion cannot rely on reading another table."""
+        if "key" in columns or "sighting" in columns:
+            value = "key" if "key" in columns else "sipHash64(conversation, time, sighting)"
+            return [f"{value} IN {some}" for some in self._among_listed(table, value, value)]
+        conditions = self._named(columns)
+        for column, type_ in columns.items():
+            if column.rpartition(".")[2] == "request_id":
+                each = f"arrayJoin(`{column}`)" if type_.startswith("Array") else column
+                listed = "sipHash64(nullIf(request_id, ''))"
+                conditions += [
+                    _any(column, type_, f"sipHash64({{}}) IN {some}")
+                    for some in self._among_listed(table, f"sipHash64({each})", listed)
+                ]
+        return conditions
+
+    def _among_listed(self, table: str, value: str, listed: str) -> list[str]:
+        """The table's values that are listed, as right sides of IN that fit in a query."""
+        found = self._database.tuples(f"""
+            SELECT DISTINCT {value} AS found FROM {table}
+            WHERE found IN (SELECT {listed} FROM {self._listed})
+        """)
+        return [integers(each for (each,) in some) for some in chunks(found, 10_000)]
 
     def _named(self, columns: Columns) -> list[str]:
         """A conversation is named by the caller's id, or by its number in hex."""
@@ -113,12 +131,15 @@ class _Erasure:
             f"INSERT INTO erasing (erasure, {columns}) SELECT {self._id}, {columns} FROM {rows}"
         )
 
-    def _delete(self, table: str, condition: str) -> None:
+    def _delete(self, table: str, conditions: list[str]) -> None:
         """Unlike DELETE FROM, which only hides rows, this rewrites the files that hold them."""
-        if self._database.tuples(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1"):
+        query = f"SELECT 1 FROM {table} WHERE {{}} LIMIT 1"
+        conditions = [each for each in conditions if self._database.tuples(query.format(each))]
+        for condition in conditions:
+            # Only the last is waited for, so that ClickHouse can do many in one rewrite.
+            wait = 2 if condition is conditions[-1] else 0
             self._database.command(
-                f"ALTER TABLE {table} DELETE WHERE {condition} "
-                "SETTINGS mutations_sync = 2, allow_nondeterministic_mutations = 1"
+                f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = {wait}"
             )
 
 

@@ -76,6 +76,10 @@ class Intake:
                 self._changed.notify()
         return True
 
+    @property
+    def seconds_until_due(self) -> float:
+        return self._due - time.monotonic()
+
     def flush(self) -> None:
         """Inserts all that was taken so far. If that raises, it is kept for the next try."""
         with self._flushing:
@@ -123,7 +127,7 @@ class Intake:
 
     def _wait_until_due(self) -> bool:
         with self._changed:
-            while not self._stopping and (left := self._due - time.monotonic()) > 0:
+            while not self._stopping and (left := self.seconds_until_due) > 0:
                 self._changed.wait(None if left == inf else left)
             return not self._stopping
 

@@ -43,6 +43,7 @@ SILENT_SECONDS = 3 * HEARTBEAT_SECONDS
 """After this long without a heartbeat, a processor's unfinished work is taken over."""
 RECHECK_SECONDS = 5
 """The least age of work that is done again, since a large part replicates slower than a marker."""
+REPLAY_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +87,7 @@ class Pipeline:
         tasks: list[Callable[[], None]] = [
             self._keep_watch,
             partial(self._upkeep.run, self._stopping),
+            partial(self._upkeep.keep_replaying, self._stopping),
             *(partial(stage.run, self._failures) for stage in self._stages),
         ]
         if self._intake:
@@ -112,6 +114,7 @@ class Pipeline:
             thread.join()
         try:
             self._drain(closed=True)
+            self._upkeep.replay(REPLAY_SECONDS)
         except DATABASE_ERRORS as error:
             log.warning("The next processor to run will finish the analysis: %s", error)
 
@@ -135,12 +138,17 @@ class Pipeline:
             self._failures.report("storing", error)
             raise Unavailable("ClickHouse cannot store spans now; see the server's log") from error
 
-    def settle(self, silent_seconds: float = SILENT_SECONDS) -> None:
-        """Returns once all that was stored shows in every view. Raises DATABASE_ERRORS."""
+    def settle(self, silent_seconds: float = SILENT_SECONDS, replay: bool = True) -> None:
+        """Returns once all that was stored shows in every view. Raises DATABASE_ERRORS.
+
+        Without `replay`, the opportunities of reports are left to the background.
+        """
         self._adopt(silent_seconds)
         self._hurrying.set()
         try:
             self._drain()
+            if replay:
+                self._upkeep.replay(REPLAY_SECONDS)
         finally:
             if not self._stopping.is_set():
                 self._hurrying.clear()

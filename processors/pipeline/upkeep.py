@@ -1,4 +1,4 @@
-"""What a processor looks after beside new spans: the disk, damaged data, prices and late sums."""
+"""A processor's slow work: the disk, damaged data, prices, sums by conversation and replays."""
 
 import logging
 import threading
@@ -6,6 +6,7 @@ import time
 
 from prefixwatch.processors.pipeline.conversations import sum_conversations
 from prefixwatch.processors.pipeline.pricing import follow_prices
+from prefixwatch.processors.pipeline.replays import Replays
 from prefixwatch.processors.pipeline.reprice import reprice
 from prefixwatch.processors.pipeline.rollup import roll_up
 from prefixwatch.processors.pipeline.stage import Failures
@@ -27,6 +28,7 @@ class Upkeep:
         self._signs, self._next_check = 0, 0.0
         self._harmed: set[str] = set()
         self._must_reprice = False
+        self._replays, self._replaying = Replays(database), threading.Lock()
 
     def run(self, stopping: threading.Event) -> None:
         # Results are right without the minor tasks, so their failures leave health alone.
@@ -44,6 +46,20 @@ class Upkeep:
                     self.look_around()
                 with minor.reporting("summing conversations"):
                     sum_conversations(self._database)
+
+    def keep_replaying(self, stopping: threading.Event) -> None:
+        minor, rest = Failures(), 2.0
+        while not stopping.wait(rest):
+            began, more_is_due = time.monotonic(), False
+            with minor.reporting("replaying the cache"):
+                more_is_due = self.replay(2, patient=True)
+            # Nobody is paged by a replay, so it gets a hundredth of the time unless it is behind.
+            took = time.monotonic() - began
+            rest = min(max(2, took * (4 if more_is_due else 100)), 120)
+
+    def replay(self, seconds: float, patient: bool = False) -> bool:
+        with self._replaying:
+            return self._replays.catch_up(seconds, patient)
 
     def look_around(self) -> None:
         """Gives the heartbeat the state of the disk."""

@@ -13,7 +13,14 @@ from itertools import chain
 
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.store.database import Database, checked_cluster, checked_name
-from prefixwatch.processors.store.tables import SYNCED, Table, on_cluster, replicated, tables_in
+from prefixwatch.processors.store.tables import (
+    SYNCED,
+    SYNCED_FIRST,
+    Table,
+    on_cluster,
+    replicated,
+    tables_in,
+)
 from prefixwatch.processors.store.view_files import view_statements, views_digest
 
 _LEDGER = """CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied DateTime DEFAULT now())
@@ -66,11 +73,19 @@ def migrate(database: Database, days: int | None = None) -> None:
             run(statement)
 
     engines = _engines(database)
+    known = database.system_tuples(
+        f"SELECT name || ' = 0' FROM system.merge_tree_settings WHERE name = '{SYNCED_FIRST}'"
+    )
+    # Whoever applies the printed schema lacks this setting, and may give us no right to add it.
+    optional = [setting for (setting,) in known if pending or database.embedded]
     for table in tables():
         # ClickHouse Cloud's shared tables are kept in object storage, which needs no syncing.
         engine = engines[table.name]
-        if not (engine.startswith("Shared") or all(setting in engine for setting in SYNCED)):
-            run(table.synced())
+        if not (
+            engine.startswith("Shared")
+            or all(setting in engine for setting in [*SYNCED, *optional])
+        ):
+            run(table.synced(*optional))
     # A table that is new takes the retention that the others have.
     kept = _days_kept(engines["exchanges"])
     if days := days or (kept if pending else 0):

@@ -20,6 +20,10 @@ SYNCED = (
     "materialize_ttl_recalculate_only = 1",
 )
 
+# Newer versions name an inserted part before they sync it. A power cut then leaves a broken part,
+# which holds nothing that was acknowledged, but cannot be told from damaged data.
+SYNCED_FIRST = "group_fsync_before_insert_finish"
+
 _CREATE = re.compile(r"^CREATE TABLE IF NOT EXISTS (\w+)", re.MULTILINE)
 _ENGINE = re.compile(r"^ENGINE = (\w*MergeTree)(?:\((.*?)\))?", re.MULTILINE)
 _TTL = re.compile(r"^TTL (.*) \+ INTERVAL (\d+) DAY", re.MULTILINE)
@@ -37,8 +41,8 @@ class Table(NamedTuple):
     extra_days: int = 0
     """A table that knows only the date keeps its rows for one day more."""
 
-    def synced(self) -> str:
-        return f"ALTER TABLE {self.name} MODIFY SETTING {', '.join(SYNCED)}"
+    def synced(self, *more: str) -> str:
+        return f"ALTER TABLE {self.name} MODIFY SETTING {', '.join([*SYNCED, *more])}"
 
     def retained(self, days: int) -> str:
         # Waiting until every part has the new time would hang on a full disk.

@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -6,7 +7,9 @@ from msgspec.structs import replace
 
 from prefixwatch.api.remote import Remote
 from prefixwatch.cli import main
+from tests.support.cli import cli
 from tests.support.findings import audit_files, write_captures
+from tests.support.incidents import edited_system, healthy
 from tests.support.saved import bare, broken_traffic, har
 from tests.support.server import feed
 from tests.support.spans import exchanges_of
@@ -111,3 +114,51 @@ def test_a_busy_server_at_the_endpoint_gets_it_all(server, tmp_path, old_traffic
     assert (result.stdout, busy) == (f"Imported 6 requests into {server.url}.\n", [])
     server.pipeline.settle()
     assert stored()[1]["requests"] == 6
+
+
+def test_importing_a_rotating_log_again_and_again_changes_nothing(server, tmp_path, simulator):
+    """Each import has the same requests at other positions, as when old lines rotate out."""
+    healthy(simulator, 17)
+    for bodies_only in (False, True):
+        start = len(simulator.captures)
+        edited_system(simulator, system=f"Bodies only: {bodies_only}.")
+        broken = simulator.captures[start:]
+        for gone in range(17, -1, -1) if bodies_only else range(18):
+            log = simulator.captures[gone:17] + (bare(broken) if bodies_only else broken)
+            run("import", write_captures(tmp_path / "a.jsonl", log), "--server", server.url)
+    server.pipeline.settle()
+    mismatches, totals = stored("--server", server.url)
+    assert [m["cause"] for m in mismatches] == ["system_rerendered"] * 2
+    assert totals["requests"] == 23
+
+
+def test_only_serve_and_process_change_the_prices(tmp_path, old_traffic):
+    (half := tmp_path / "half.toml").write_text("[[discounts]]\npercent = 50")
+    (empty := tmp_path / "empty.toml").touch()
+    first, second = (write_captures(tmp_path / f"{n}.jsonl", old_traffic[n::2]) for n in (0, 1))
+    there = ["--data", tmp_path / "data"]
+    full = audit_files(write_captures(tmp_path / "all.jsonl", old_traffic)).totals["cost_usd"]
+
+    def bill(**environment):
+        report = cli("report", "--json", "--since", "520w", *there, **environment)
+        return json.loads(report)["totals"]["cost_usd"]
+
+    cli("import", first, *there, PREFIXWATCH_PRICES=str(half))
+    cli("import", second, *there)
+    assert bill() == bill(PREFIXWATCH_PRICES=str(empty)) == pytest.approx(full / 2)
+    cli("process", "--migrate", *there)
+    assert bill() == pytest.approx(full / 2)
+    cli("process", "--migrate", *there, PREFIXWATCH_PRICES=str(empty))
+    assert bill() == pytest.approx(full)
+
+
+@pytest.mark.parametrize("hours", [2, 48])
+def test_a_clock_that_is_ahead_hides_no_waste(server, old_traffic, hours):
+    exchanges = exchanges_of(old_traffic)
+    ahead = time.time_ns() + hours * 3600 * 10**9 - exchanges[0].time_ns
+    exchanges = [replace(exchange, time_ns=exchange.time_ns + ahead) for exchange in exchanges]
+    feed(server.pipeline, exchanges, exchanges)
+    report = json.loads(cli("report", "--json", "--since", "1h", "--server", server.url))
+    assert (report["totals"]["requests"], report["totals"]["cache_misses"]) == (6, 1)
+    assert report["totals"]["wasted_usd"] > 0
+    assert server.database.tuples("SELECT count() FROM findings WHERE time > now64(6)") == [(0,)]

@@ -1,20 +1,16 @@
 """`serve` and the commands that read findings, on a ClickHouse URL with TLS."""
 
-import asyncio
 import logging
 import ssl
 import subprocess
-import threading
-from contextlib import closing
 
 import pytest
-from aiohttp import web
 from click.testing import CliRunner
 
 from prefixwatch.cli import main
 from prefixwatch.serving.server import run_server
 from prefixwatch.sources.storage import Storage
-from tests.support.clickhouse_front import PASSWORD, USER, Engine, application
+from tests.support.clickhouse_front import PASSWORD, USER, Engine, running
 from tests.support.incidents import edited_system
 from tests.support.programs import need
 from tests.support.server import post
@@ -31,16 +27,8 @@ def tls_front(tmp_path):
     subprocess.run([*request.split(), "subjectAltName=IP:127.0.0.1", *files], check=True)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(certificate, key)
-    with closing(Engine(tmp_path)) as engine, closing(asyncio.new_event_loop()) as loop:
-        runner = web.AppRunner(application(engine), access_log=None)
-        loop.run_until_complete(runner.setup())
-        loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start())
-        thread = threading.Thread(target=loop.run_forever)
-        thread.start()
-        yield f"127.0.0.1:{runner.addresses[0][1]}", certificate
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.run_until_complete(runner.cleanup())
+    with running(Engine(tmp_path), context) as address:
+        yield address, certificate
 
 
 def test_findings_are_stored_and_read_over_tls(tls_front, simulator, caplog):

@@ -111,9 +111,9 @@ def eventually(check, seconds=30):
 
 
 @contextmanager
-def serve_process(log, *arguments, name="serve", **popen):
+def serve_process(log, *arguments, name="serve", python=sys.executable, **popen):
     """`prefixwatch NAME` on a free port, logging to the file `log`. Gives the process and URL."""
-    command = [sys.executable, "-m", "prefixwatch", name, "--listen", "127.0.0.1:0", *arguments]
+    command = [python, "-m", "prefixwatch", name, "--listen", "127.0.0.1:0", *arguments]
     with log.open("w") as output, subprocess.Popen(command, stderr=output, **popen) as process:
 
         def listening():

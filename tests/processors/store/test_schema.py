@@ -6,14 +6,16 @@ from click.testing import CliRunner
 
 from prefixwatch.cli import main
 from prefixwatch.core.errors import SetupError
-from prefixwatch.processors.store.schema import applied_migrations, migrate, migrations
+from prefixwatch.processors.store.schema import applied_migrations, migrate, migrations, tables
+from prefixwatch.processors.store.tables import SYNCED_FIRST
 from tests.support.incidents import edited_system
 from tests.support.server import feed
 
 
 def definitions(database):
     query = "SELECT name, create_table_query FROM system.tables WHERE database = currentDatabase()"
-    return dict(database.tuples(query))
+    # The printed schema must run on every version, so it lacks this setting.
+    return {name: sql.replace(f", {SYNCED_FIRST} = 0", "") for name, sql in database.tuples(query)}
 
 
 def test_processors_can_migrate_at_once(storage):
@@ -75,3 +77,14 @@ def test_a_database_from_a_later_release_is_refused(database):
     database.insert("migrations", [{"number": 9999}])
     with pytest.raises(SetupError, match="Upgrade"):
         migrate(database)
+
+
+def test_every_table_is_synced_and_follows_the_retention(database):
+    """It asks ClickHouse, so that a table which the code overlooks would show."""
+    migrate(database, days=7)
+    kept = {name: sql for name, sql in definitions(database).items() if "MergeTree" in sql}
+    assert kept.keys() == {table.name for table in tables()}
+    for name, sql in kept.items():
+        assert "min_rows_to_fsync_after_merge = 1" in sql, name
+        assert "fsync_after_insert = 1" in sql, name
+        assert set(re.findall(r"TTL .*toIntervalDay\((\d+)\)", sql)) <= {"7", "8"}, name
