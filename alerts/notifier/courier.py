@@ -4,10 +4,12 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from prefixwatch.alerts.notifier.delivery import Delivery
 from prefixwatch.alerts.notifier.dispatcher import Dispatcher
 from prefixwatch.alerts.notifier.evaluator import Evaluator, NoAnswer
+from prefixwatch.alerts.notifier.ledger import Ledger
 from prefixwatch.alerts.notifier.problems import ProblemDispatcher
 from prefixwatch.alerts.rules import PROBLEM
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
@@ -28,9 +30,11 @@ class Courier:
     ) -> None:
         self._database, self._evaluator, self.delivery = database, evaluator, delivery
         self._alerts = Dispatcher(database, evaluator, delivery, public_url)
+        self._ledgers: list[Ledger[Any]] = [self._alerts.ledger]
         self._problems = None
         if delivery.contact.kind != "webhook":
             self._problems = ProblemDispatcher(database, evaluator, delivery, public_url)
+            self._ledgers.append(self._problems.ledger)
         self.errors: dict[str, str] = {}
         """Of each step that fails for another reason than its query."""
         self._retry_at: dict[str, float] = {}
@@ -54,13 +58,13 @@ class Courier:
 
     def _begin(self) -> None:
         self._now = self._database.now() / 1e6
-        for dispatcher in filter(None, (self._alerts, self._problems)):
-            if not dispatcher.ledger.loaded:
-                dispatcher.ledger.load()
+        for ledger in self._ledgers:
+            if not ledger.loaded:
+                ledger.load()
 
     def _save(self) -> None:
-        for dispatcher in filter(None, (self._alerts, self._problems)):
-            dispatcher.ledger.save(self._now)
+        for ledger in self._ledgers:
+            ledger.save(self._now)
         failure = self.delivery.failure
         error, (written, before) = str(failure.error) if failure else "", self._written
         if error != before or self._now - written >= (
