@@ -14,6 +14,7 @@ from prefixwatch.collector.builder import Builder
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.writer import CaptureWriter
 from prefixwatch.collector.fingerprint.memo import Memo
+from prefixwatch.collector.wire.routes import find_route
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.core.fingerprints.records import Kind, bound_content, decode, head_content, link_id
@@ -51,18 +52,20 @@ class TextKeeper:
         self._next_prune = 0.0
 
     def __call__(self, call: Call) -> None:
-        for exchange in self._builder.build(call):
-            if exchange.service_tier == "batch":
-                continue
-            if producer := self._contradicted(exchange):
-                write = CaptureWriter(kept_file(self._folder, exchange.request_id or call.span_id))
-                write(producer.call)
-                write(call)
-                self._next_prune = 0.0
-            if exchange.reply_links:
-                size = len(call.request_body) + len(call.response_body) + exchange.length
-                entry = _Produced(call, exchange)
-                self._produced.put_all(dict.fromkeys(exchange.reply_links, entry), size)
+        # A builder remembers a batch for the whole process, and must not do so under this key.
+        route = find_route(call.method, call.url, call.provider)
+        if route is None or not route.is_single:
+            return
+        [exchange] = self._builder.build(call)
+        if producer := self._contradicted(exchange):
+            write = CaptureWriter(kept_file(self._folder, exchange.request_id or call.span_id))
+            write(producer.call)
+            write(call)
+            self._next_prune = 0.0
+        if exchange.reply_links:
+            size = len(call.request_body) + len(call.response_body) + exchange.length
+            entry = _Produced(call, exchange)
+            self._produced.put_all(dict.fromkeys(exchange.reply_links, entry), size)
         if time.monotonic() >= self._next_prune:
             self._next_prune = time.monotonic() + _PRUNE_SECONDS
             self._prune()

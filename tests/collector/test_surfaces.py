@@ -15,6 +15,7 @@ from botocore.exceptions import ClientError, EventStreamError
 
 import prefixwatch
 from prefixwatch.core.exchange import REPORTING_BETA
+from tests.support.bedrock import is_signed
 from tests.support.wire import (
     ASK,
     MESSAGE,
@@ -26,7 +27,7 @@ from tests.support.wire import (
     stream_events,
 )
 
-AWS = {"aws_access_key": "fake", "aws_secret_key": "fake", "aws_region": "us-east-1"}
+AWS = {"aws_access_key": "fake", "aws_secret_key": "fake-secret", "aws_region": "us-east-1"}
 PROFILE = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc"
 BEDROCK_ID = "us.anthropic.claude-opus-5-5"
 SURFACES = {
@@ -147,7 +148,28 @@ def test_the_beta_goes_only_where_it_is_taken(span_catcher, name, model, place):
     assert b"123456789012" not in span_catcher.posts[0][2]
 
 
-def test_batch_results_are_joined_to_their_requests_and_keyed_once(hooked):
+@pytest.mark.parametrize("name", ["aws", "bedrock", "mantle"])
+def test_a_changed_request_is_signed_again(span_catcher, name):
+    prefixwatch.instrument(add_beta=True)
+    client, model = platform(name, seen := [])
+    client.messages.create(**ASK | {"model": model}, extra_headers={"anthropic-beta": "other"})
+    [request] = seen
+    assert REPORTING_BETA in request.headers.get("anthropic-beta", "") + request.content.decode()
+    assert is_signed(request.url.raw_path.decode(), request.headers, request.content)
+
+
+def test_a_request_that_something_else_signed_is_sent_unchanged(span_catcher, caplog):
+    prefixwatch.instrument(add_beta=True, recover=True)
+    headers = {"authorization": "AWS4-HMAC-SHA256 Credential=a, SignedHeaders=host, Signature=0"}
+    http = mock_http(lambda request: httpx2.Response(200, json=MESSAGE))
+    response = http.post(f"https://a.invalid/model/{BEDROCK_ID}/invoke", json=ASK, headers=headers)
+    assert json.loads(response.request.content) == ASK
+    assert [exchange.betas for exchange in span_catcher.exchanges()] == [()]
+    assert "sent unchanged" in caplog.text
+
+
+def test_batch_results_are_joined_to_their_requests_and_keyed_once(hooked, tmp_path):
+    prefixwatch.instrument(keep_text=tmp_path)  # which has a key of its own
     error = {"error": {"type": "invalid_request_error", "message": "No"}}
     results = {
         "b": {"type": "errored", "error": error},

@@ -19,7 +19,8 @@ test-oldest: build/oldest/installed
 build/frameworks/installed: WANTED := --editable . aiobotocore==3.11.0 deepagents==0.7.32 \
 	google-adk==2.17.1 langchain==1.7.1 langchain-anthropic==1.9.3 litellm==1.115.1 \
 	openai-agents==0.30.0 'pydantic-ai-slim[anthropic]==2.85.0' 'strands-agents[anthropic]==1.72.0'
-build/crewai/installed: WANTED := --editable . 'crewai[anthropic]==1.15.44' anthropic==0.73.0 boto3
+build/crewai/installed: WANTED := --editable . 'crewai[anthropic]==1.15.44' anthropic==0.73.0 \
+	'boto3[crt]' uvloop
 # LlamaIndex allows SDK 2.x, but fails on it.
 build/llama-index/installed: WANTED := --editable . llama-index-core==0.14.26 \
 	llama-index-llms-anthropic==0.12.3 'anthropic<2'

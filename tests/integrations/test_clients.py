@@ -19,6 +19,7 @@ MODES = [{"stream": x, "is_async": y} for x, y in product([False, True], repeat=
 LITELLM_MODELS = ["anthropic/", "bedrock/us.anthropic.", "bedrock/invoke/us.anthropic."]
 
 CLIENTS = [
+    (("with_clients", "crewai"), "with_boto3_and_awscrt", {}),
     *(
         (("with_litellm",), "changing_prompt", mode | {"model": prefix + MODEL})
         for prefix, mode in product(LITELLM_MODELS, MODES)
@@ -72,6 +73,11 @@ def test_the_beta_is_added_and_a_400_is_recovered(application, where, function, 
     assert len(exchanges) == len(app.simulator.captures) == 5
     assert exchanges[1].transformations == 0
     assert outcomes(exchanges) == ["rejected", "dropped", "dropped"]
+
+
+def test_a_task_on_uvloop_has_the_site_that_started_it(application):
+    _, error, [exchange] = application("with_clients", "crewai").run("on_uvloop")
+    assert exchange.call_site.endswith("in on_uvloop.<locals>.gathers"), error
 
 
 @pytest.mark.parametrize(

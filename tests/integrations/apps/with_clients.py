@@ -1,5 +1,6 @@
 """A conversation with one system prompt for each turn, through each client without a framework."""
 
+import asyncio
 import json
 
 from harness import MODEL
@@ -27,6 +28,30 @@ async def with_the_sdk(systems, stream, is_async, on_bedrock):
             reply = await reply if is_async else reply
         messages.append({"role": "assistant", "content": reply.to_dict()["content"]})
     return reply.content[-1].text
+
+
+def with_boto3_and_awscrt(systems):
+    import boto3
+    from botocore.compat import HAS_CRT
+
+    assert HAS_CRT, "botocore would use its usual signer"
+    client, messages = boto3.client("bedrock-runtime"), []
+    for system in systems:
+        messages.append({"role": "user", "content": [{"text": f"Question {len(messages)}"}]})
+        reply = client.converse(modelId=BEDROCK_ID, system=[{"text": system}], messages=messages)
+        messages.append(reply["output"]["message"])
+    return messages[-1]["content"][-1]["text"]
+
+
+def on_uvloop():
+    import anthropic
+    import uvloop
+
+    async def gathers():
+        ask = {"model": MODEL, "max_tokens": 99, "messages": [{"role": "user", "content": "Hi"}]}
+        await asyncio.gather(anthropic.AsyncAnthropic().messages.create(**ask))
+
+    uvloop.run(gathers())
 
 
 async def with_aiobotocore(systems, operation, backend):
