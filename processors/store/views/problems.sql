@@ -1,7 +1,9 @@
 -- Each problem and its state. Commands, the API, the page, the notifier and Grafana all read this.
 -- Read it from the inside out. Rates are counted in slots of ten minutes.
 {% from 'problems.jinja' import problem_id, severity %}
-{% set fine_labels = labels | reject('in', coarse_labels | list + ['tags']) | list + ['incident', 'first_changed'] %}
+{% set problem_labels = ['service', 'environment', 'kind', 'cause', 'place'] %}
+{% set other_labels = labels | reject('in', problem_labels + ['version', 'tags']) | list
+    + ['incident', 'first_changed'] %}
 WITH
     (
         SELECT groupArray((JSONExtractKeysAndValues(labels, 'String'), until, as_of))
@@ -84,8 +86,10 @@ FROM (
                         argMin(g.version, began) AS first_version,
                         max(found) AS last_found,
                         maxIf(ended, outcome = 'rejected') AS last_rejected,
-                        sumMap(by_slot.1, by_slot.2).1 AS slots,
-                        sumMap(by_slot.1, by_slot.2).2 AS counts,
+                        arraySort(groupArrayArray(its_slots)) AS every_slot,
+                        arrayCompact(every_slot) AS slots,
+                        arrayMap(run -> length(run), arraySplit((slot, step) -> step > 0,
+                            every_slot, arrayDifference(every_slot))) AS counts,
                         max(r.as_of) AS decided_at,
                         maxIf(r.as_of, NOT r.reopened) AS resolved_by_hand,
                         toUInt32(maxIf(r.as_of, r.reopened)) AS reopened_at,
@@ -101,35 +105,35 @@ FROM (
                             argMax(arrayMax(mutes.2), ended), never) AS muted_until
                     FROM (
                         -- 1. Failures, summed by all that a resolution or a snooze tells apart.
-                        SELECT problem_key, own, outcome, {{ coarse_labels | join(', ') }},
-{% for name in fine_labels %}
-                            if(has(snoozed_values, {{ name }}), {{ name }}, '\0') AS named_{{ name }},
-{% endfor %}
-                            kind, cause, place,
+                        SELECT problem_key, type, {{ problem_labels | join(', ') }},
+                            version, own, outcome,
                             count() AS requests, min(time) AS began, max(time) AS ended,
                             maxIf(ingested, NOT has(tags, 'backfill')) AS found,
-                            arrayReduce('sumMap', [groupArray(intDiv(toUInt32(time), 600))],
-                                [arrayWithConstant(count(), 1)]) AS by_slot,
-                            arrayFilter(snooze -> hasAll([
+                            groupArray(intDiv(toUInt32(time), 600)) AS its_slots,
+{% for name in other_labels %}
+                            if(empty(label_snoozes), '', if(has(snoozed_values, {{ name }}), {{ name }}, '\0'))
+                                AS named_{{ name }},
+{% endfor %}
+                            if(empty(label_snoozes), label_snoozes, arrayFilter(snooze -> hasAll([
+{% for name in other_labels %}
+                                ('{{ name }}', named_{{ name }}),
+{% endfor %}
+{% for name in problem_labels + ['version', 'outcome'] %}
+                                ('{{ name }}', {{ name }}),
+{% endfor %}
                                 ('problem', {{ problem_id('problem_key') }}),
+                                ('reason', kind),
                                 ('alertname', multiIf(
                                     kind = 'thinking_stripped', 'ThinkingStripped',
                                     type != 'mismatch', '',
                                     kind != 'prefix_binding_mismatch', 'OtherBindingMismatch',
                                     outcome = 'unreported', 'UnreportedMismatch',
                                     'PrefixBindingMismatch'
-                                )),
-                                ('reason', kind),
-{% for name in fine_labels %}
-                                ('{{ name }}', named_{{ name }}),
-{% endfor %}
-{% for name in ['kind', 'cause', 'place', 'outcome'] + coarse_labels | list %}
-                                ('{{ name }}', {{ name }}){{ ',' if not loop.last }}
-{% endfor %}
-                            ], snooze.1), label_snoozes) AS mutes
+                                ))
+                            ], snooze.1), label_snoozes)) AS mutes
                         FROM failures
-                        GROUP BY problem_key, type, kind, cause, place, own, outcome,
-                            {{ coarse_labels | join(', ') }}, named_{{ fine_labels | join(', named_') }}
+                        GROUP BY problem_key, type, {{ problem_labels | join(', ') }},
+                            version, own, outcome, named_{{ other_labels | join(', named_') }}
                     ) AS g
                     LEFT JOIN (SELECT * FROM resolutions FINAL) AS r USING (problem_key)
                     LEFT JOIN deploys AS ran ON (ran.service, ran.environment, ran.version)
