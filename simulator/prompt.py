@@ -15,6 +15,7 @@ from .request import THINKING, Json, Placed, Request
 BYTES_PER_TOKEN = 4
 # Every prompt ends with a few tokens that open the reply and are never cached.
 CLOSING_TOKENS = 3
+MAX_IMAGE_TOKENS = 1600
 MAX_BREAKPOINTS = 4
 TTL_SECONDS = {"5m": 300, "1h": 3600}
 
@@ -63,7 +64,7 @@ def render(request: Request, blocks: list[Placed], world: World) -> Prompt:
             data = rendered(block, world.urls)
             kind = block.get("type")
             key = xxh3_64_intdigest(role.encode() + data, key)
-            tokens += len(data) // BYTES_PER_TOKEN
+            tokens += (len(data) - _scaled_away(block)) // BYTES_PER_TOKEN
             position += kind != previous_kind or kind not in ("tool_use", "tool_result")
             previous_kind = kind
             if kind not in THINKING:
@@ -76,6 +77,15 @@ def render(request: Request, blocks: list[Placed], world: World) -> Prompt:
     _check_breakpoints(list(prompt.breakpoints.values()))
     prompt.tokens += tokens + _turn_scoped_tokens(blocks)
     return prompt
+
+
+def _scaled_away(block: Json) -> int:
+    """The bytes of base64 that cost nothing, because the API scales large images down."""
+    if block.get("type") == "image":
+        data = block.get("source", {}).get("data", "")
+        return max(len(data) - MAX_IMAGE_TOKENS * BYTES_PER_TOKEN, 0)
+    content = block.get("content")
+    return sum(map(_scaled_away, content)) if isinstance(content, list) else 0
 
 
 def _parameters(request: Request, speed: str, blocks: list[Placed]) -> Json:

@@ -74,8 +74,8 @@ def command(
         click.echo(no_requests(source, report), err=True)
     if report.truncated and shape != "table":
         click.echo(f"Only the first {len(report.groups):,} groups fit --limit.", err=True)
-    if environment("PRICES") and (source.storage.clickhouse or source.remote()):
-        click.echo("These are the prices that `serve` or `process` started with.", err=True)
+    if environment("PRICES"):
+        click.echo("A report has the prices that `serve` or `process` last put in force.", err=True)
     if not output:
         click.echo(text, nl=False)
         return

@@ -4,6 +4,7 @@ A day is replayed whole whenever its usage or its misses have changed, so doing 
 nothing, and requests that came late, were priced again or were stored by 0.2.0 need no other path.
 """
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,6 +39,8 @@ _SAMPLED_BUCKET_SECONDS = 3600
 _DEPLOY = ", ".join(COARSE)
 _FINE = [*(name for name in LABELS if name not in COARSE), "conversation", "conversation_id"]
 _NESTED = [name for name in (*COARSE, *_FINE) if name != "service"]
+
+log = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 
@@ -137,7 +140,7 @@ class Replays:
         cells: dict[str, list[tuple[Cell, Row]]] = defaultdict(list)
         for sample, usage in self._samples(batch):
             is_whole = len(sample.exchanges) >= sample.all_requests
-            for cell in replay_deploy(sample):
+            for cell in _replayed(sample):
                 row = usage[cell.key]
                 row["step"] = BUCKET_SECONDS if is_whole else _SAMPLED_BUCKET_SECONDS
                 cells[cell.service].append((cell, row))
@@ -196,7 +199,29 @@ class Replays:
             elsewhere = {e.previous_link for e in exchanges} - earlier.keys() - {0}
             producers = pool.fetch(By.REPLY, elsewhere, outline=True).values()
             earlier = earlier_turns(e for matches in producers for e in matches) | earlier
-            yield Sample(exchanges, misses, earlier, requests, tokens), rows
+            moments = self._moments(batch[0].day, name) if len(rows) < requests else {}
+            yield Sample(exchanges, misses, earlier, requests, tokens, moments), rows
+
+    def _moments(self, day: date, deploy: Sequence[str]) -> dict[int, int]:
+        same = " AND ".join(f"{name} = {{{name}:String}}" for name in COARSE)
+        rows = self._database.tuples(
+            f"""
+            SELECT toUInt32(time) - toUInt32(time) % {sampling.MOMENT_SECONDS} AS moment,
+                uniqExactIf(conversation, input_tokens > 0 AND cache_read_tokens = 0)
+            FROM requests WHERE {_during(day)} AND {same} GROUP BY moment
+            """,
+            **dict(zip(COARSE, deploy, strict=True)),
+        )
+        return {row[0]: row[1] for row in rows}
+
+
+def _replayed(sample: Sample) -> list[Cell]:
+    """A deploy whose spans make no sense must not hold up the others. Reports show it as unread."""
+    try:
+        return replay_deploy(sample)
+    except Exception:
+        log.exception("Cannot replay the cache of the service %r", sample.exchanges[0].service)
+        return []
 
 
 def _batches(dues: list[_Due]) -> Iterator[list[_Due]]:

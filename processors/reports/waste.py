@@ -6,7 +6,7 @@ from prefixwatch.processors.reports.model import Cause, Fix
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store.database import Database
 
-MAX_FIXES = 100
+MAX_FIXES = 10_000
 
 
 def causes(database: Database, query: Query) -> list[Cause]:

@@ -12,7 +12,7 @@ from prefixwatch.processors.analysis.cache.opportunities import (
     earlier_turns,
     replay_deploy,
 )
-from prefixwatch.processors.analysis.cache.sampling import choose, requests_for_each
+from prefixwatch.processors.analysis.cache.sampling import MOMENT_SECONDS, choose, requests_for_each
 from prefixwatch.processors.analysis.gateway import counted
 
 
@@ -33,11 +33,11 @@ def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> l
         samples.append([exchange for exchange in members if exchange.conversation in chosen])
     links = {exchange.previous_link for sample in samples for exchange in sample}
     earlier = earlier_turns(e for e in requests.values() if not links.isdisjoint(e.reply_links))
-    return [
-        cell
-        for members, sample in zip(deploys.values(), samples, strict=True)
-        for cell in replay_deploy(Sample(sample, misses, earlier, len(members), _tokens(members)))
-    ]
+    cells = []
+    for members, sample in zip(deploys.values(), samples, strict=True):
+        whole = len(members), _tokens(members), _moments(members)
+        cells += replay_deploy(Sample(sample, misses, earlier, *whole))
+    return cells
 
 
 def _tokens(exchanges: list[Exchange]) -> int:
@@ -45,3 +45,12 @@ def _tokens(exchanges: list[Exchange]) -> int:
         e.input_tokens + e.cache_read_tokens + e.cache_write_5m_tokens + e.cache_write_1h_tokens
         for e in exchanges
     )
+
+
+def _moments(exchanges: list[Exchange]) -> dict[int, int]:
+    cold: dict[int, set[int]] = defaultdict(set)
+    for exchange in exchanges:
+        conversations = cold[exchange.time_ns // (MOMENT_SECONDS * 10**9) * MOMENT_SECONDS]
+        if exchange.input_tokens and not exchange.cache_read_tokens:
+            conversations.add(exchange.conversation)
+    return {moment: len(conversations) for moment, conversations in cold.items()}

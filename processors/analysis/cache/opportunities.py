@@ -19,9 +19,9 @@ from prefixwatch.processors.analysis.cache.lengths import Lengths
 from prefixwatch.processors.analysis.cache.misses import over_read_price
 from prefixwatch.processors.analysis.cache.plans import Plan
 from prefixwatch.processors.analysis.cache.replay import Paid, Replay
-from prefixwatch.processors.analysis.cache.sampling import variance
+from prefixwatch.processors.analysis.cache.sampling import Unsampled, variance
 from prefixwatch.processors.analysis.cache.search import LEAST_GAIN, best_plan
-from prefixwatch.processors.analysis.cache.sent import Sent, can_be_replayed
+from prefixwatch.processors.analysis.cache.sent import Sent, replayable
 from prefixwatch.processors.analysis.cache.wording import (
     RESUMED_COLD,
     Advice,
@@ -65,6 +65,8 @@ class Sample(NamedTuple):
     all_requests: int
     all_tokens: int
     """Requests and top-level prompt tokens of the deploy, in and out of the sample."""
+    moments: Mapping[int, int]
+    """When those requests began, as sampling.Unsampled takes it."""
 
 
 def replay_deploy(sample: Sample) -> list[Cell]:
@@ -74,10 +76,10 @@ def replay_deploy(sample: Sample) -> list[Cell]:
     for exchange in sorted(sample.exchanges, key=order):
         tokens[exchange.conversation] += top_level(exchange).prompt
         lots[_sender(exchange)].append(exchange)
-    share = min(tokens.total() / sample.all_tokens, 1) if tokens.total() else 1
-    cells = []
+    share = min(tokens.total() / max(sample.all_tokens, 1), 1) if tokens.total() else 1
+    cells, unsampled = [], Unsampled(share, sample.moments)
     for exchanges in lots.values():
-        advice, figures = _replay_lot(exchanges, sample, share)
+        advice, figures = _replay_lot(exchanges, sample, unsampled, len(tokens))
         savings: dict[int, float] = defaultdict(float)
         for exchange in exchanges:
             savings[exchange.conversation] += figures[exchange.key].get("saving_usd", 0)
@@ -100,10 +102,10 @@ _Figures = dict[int, dict[str, float]]
 
 
 def _replay_lot(
-    exchanges: list[Exchange], sample: Sample, share: float
+    exchanges: list[Exchange], sample: Sample, unsampled: Unsampled, conversations: int
 ) -> tuple[Advice | None, _Figures]:
     figures: _Figures = {exchange.key: {} for exchange in exchanges}
-    requests = [sent for sent in map(Sent, filter(can_be_replayed, exchanges)) if sent.last >= 0]
+    requests = list(replayable(exchanges))
     lengths = Lengths(requests)
     fitting = list(filter(lengths.fits_usage, requests))
     # With no price, the model may be one whose minimum is higher than we think.
@@ -114,7 +116,7 @@ def _replay_lot(
         if earlier := sample.earlier.get(sent.exchange.previous_link):
             sent.gap = sent.began - earlier.began
 
-    replay = Replay(requests, lengths, share)
+    replay = Replay(requests, lengths, unsampled, conversations)
     mended = {
         key: miss.tokens
         for key in figures
@@ -134,7 +136,7 @@ def _replay_lot(
         return _too_short(replay, figures), figures
     _add_savings(requests, actual, better, sample.misses, figures)
     example = requests[savings.index(max(savings))]
-    return advise(plan, replay, example, ignored), figures
+    return advise(plan, replay, example, spent, ignored), figures
 
 
 def _add_savings(

@@ -6,21 +6,20 @@ that read less, as after an eviction, reads no more under any. So a plan is cred
 it changes.
 """
 
+from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from math import inf
 from typing import NamedTuple
 
 from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
 from prefixwatch.processors.analysis.cache.lengths import Lengths
 from prefixwatch.processors.analysis.cache.plans import MOST_BREAKPOINTS, STABLE_SYSTEM, Plan
+from prefixwatch.processors.analysis.cache.sampling import Unsampled
 from prefixwatch.processors.analysis.cache.sent import Sent
 from prefixwatch.processors.analysis.cache.shared import stable_parts
 
 # Where a capture has no durations, a response may have taken this long to begin.
 _SLOWEST_START_SECONDS = 10
-# A pause of this many mean gaps between sampled conversations was a pause of all the traffic.
-_QUIET_GAPS = 10
 
 
 class Paid(NamedTuple):
@@ -44,14 +43,17 @@ class _Entry:
     readable: float
     used: float
     ttl: int
+    key: int
     user: int
     """The conversation that used it last."""
 
 
 class Replay:
-    def __init__(self, requests: Sequence[Sent], lengths: Lengths, share: float = 1.0) -> None:
-        """`requests` are in order. They are whole conversations: `share` of all that there were."""
-        self.requests, self._lengths = requests, lengths
+    def __init__(
+        self, requests: Sequence[Sent], lengths: Lengths, unsampled: Unsampled, sampled: int
+    ) -> None:
+        """`requests` are in order. The sample that they are from has `sampled` conversations."""
+        self.requests, self._lengths, self._unsampled = requests, lengths, unsampled
         self.stable = stable_parts(requests)
         self.seconds = requests[-1].began - requests[0].began
         self.conversations = len({sent.conversation for sent in requests})
@@ -59,13 +61,8 @@ class Replay:
         self.has_an_hour = any(HOUR in sent.marks.values() for sent in requests)
         self.too_early = False
         """Whether calibrating found any request to be so."""
-        # Between two sampled conversations, the others kept what they all share warm.
-        quiet = _QUIET_GAPS * self.seconds / self.conversations
-        self._shared_ttl = {
-            ttl: max(ttl, min(ttl / share, quiet)) if self.timed else -inf
-            for ttl in (FIVE_MINUTES, HOUR)
-        }
         self._breakpoints: dict[tuple[Sent, int], _Breakpoint] = {}
+        self._common = self._common_keys(sampled) if unsampled.share < 1 else set()
         self.expired: set[Plan] = set()
         """Of the plans that have run, those under which a longer TTL would have kept an entry."""
         self.overlapped: set[Plan] = set()
@@ -172,16 +169,49 @@ class Replay:
         hits, now = [], sent.began
         for mark, _ in marks:
             for entry in filter(None, map(entries.get, mark.searched)):
-                is_own, age = entry.user == sent.conversation, now - entry.used
-                if age > (entry.ttl if is_own else self._shared_ttl[entry.ttl]):
-                    if entry.ttl < HOUR and age <= self._shared_ttl[HOUR]:
+                is_own = entry.user == sent.conversation
+                if not self._lasts(entry, now, entry.ttl, is_own):
+                    if self._lasts(entry, now, HOUR, is_own):
                         self.expired.add(plan)
                 elif is_own or plan.wait or entry.readable <= now:
                     hits.append(entry)
                     break
                 else:
                     self.overlapped.add(plan)
+        if not hits and self._unsampled.followed_another(now, sent.conversation):
+            return self._written_outside(sent, marks, plan)
         return hits
+
+    def _written_outside(
+        self, sent: Sent, marks: list[tuple[_Breakpoint, int]], plan: Plan
+    ) -> list[_Entry]:
+        """What the request would find by waiting for a call that is not in the sample."""
+        found = [
+            _Entry(tokens, sent, sent.began, sent.began, ttl, keys[0], sent.conversation)
+            for (tokens, keys), ttl in marks
+            if keys[0] in self._common and tokens >= sent.minimum
+        ]
+        if found and not plan.wait:
+            self.overlapped.add(plan)
+        return found if plan.wait else []
+
+    def _lasts(self, entry: _Entry, now: float, ttl: int, is_own: bool) -> bool:
+        # With no times, only the turns of one conversation are known to be close together.
+        if now - entry.used <= ttl:
+            return is_own or self.timed
+        is_common = entry.key in self._common
+        return (is_common or not is_own) and self._unsampled.kept_warm(
+            entry.used, now, ttl, is_common
+        )
+
+    def _common_keys(self, sampled: int) -> set[int]:
+        """Of the prefixes that most of the sample's conversations begin with."""
+        counts: Counter[int] = Counter()
+        for sent in {sent.conversation: sent for sent in reversed(self.requests)}.values():
+            counts.update(sent.keys)
+            if self.stable and sent.head > sent.tools:
+                counts.update(self._stable_breakpoint(sent).searched)
+        return {key for key, count in counts.items() if count > max(sampled / 2, 1)}
 
     def _write(
         self,
@@ -199,13 +229,13 @@ class Replay:
         read = cached = min(read, prompt)
         usd = read * rates.cache_read
         for (tokens, searched), ttl in marks:
-            old = entries.get(searched[0])
+            old = entries.get(key := searched[0])
             if tokens < sent.minimum or (old in hits and tokens <= read + 1):
                 continue
             readable = now if tokens <= read else sent.readable
             if old and old.readable > now:
                 readable = min(readable, old.readable)
-            entries[searched[0]] = _Entry(tokens, sent, readable, now, ttl, sent.conversation)
+            entries[key] = _Entry(tokens, sent, readable, now, ttl, key, sent.conversation)
             if tokens > cached:
                 rate = rates.cache_write_1h if ttl == HOUR else rates.cache_write_5m
                 usd += (tokens - cached) * rate

@@ -2,7 +2,8 @@
 
 from array import array
 from binascii import a2b_base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate, chain, compress, count, repeat
 from math import inf
 from operator import add, xor
@@ -54,7 +55,14 @@ class Spot(NamedTuple):
     """Counted from the section's start. In `tools` it is -1, for the last tool."""
 
 
-def can_be_replayed(exchange: Exchange) -> bool:
+def replayable(exchanges: Iterable[Exchange]) -> Iterator["Sent"]:
+    for exchange in filter(_is_one_whole_pass, exchanges):
+        with suppress(ValueError):  # Its fingerprints were damaged on the way.
+            if (sent := Sent(exchange)).last >= 0:
+                yield sent
+
+
+def _is_one_whole_pass(exchange: Exchange) -> bool:
     """Whether its fingerprints are the whole prompt, and its usage that of one pass over it."""
     return (
         exchange.succeeded

@@ -39,19 +39,33 @@ _IGNORED = Advice(
     "the requests have breakpoints past the model's minimum, and nothing is cached",
     "Have the gateway pass `cache_control` on to the API.",
 )
+_WAIT = Advice(
+    "concurrent_writes",
+    "calls that share a prefix start together on a cold cache, and each writes it",
+    "Send one call first, and the others once its response has begun.",
+)
 _ONE_HOUR = '`"ttl": "1h"`'
 _LAST_BLOCK = "Put a breakpoint on the last block of each request"
 
 
-def advise(plan: Plan, replay: Replay, example: Sent, ignored: bool) -> Advice:
-    """The first step gives the kind. `ignored` says that breakpoints did not reach the API."""
-    steps = [_IGNORED] * ignored + list(_steps(plan, replay, example))
-    fixes = [step.fix for step in steps]
+def advise(plan: Plan, replay: Replay, example: Sent, spent: float, ignored: bool) -> Advice:
+    """The step that matters most gives the kind.
+
+    `spent` is what the prompts cost, and `ignored` says that breakpoints did not reach the API.
+    """
+
+    def cost_without(field: str) -> float:
+        paid = replay.run(plan._replace(**{field: Plan._field_defaults[field]}))
+        return min(sum(each.usd for each in paid), spent) if paid else 0
+
+    steps = list(_steps(plan, replay, example))
+    main = _IGNORED if ignored else max(steps, key=lambda step: round(cost_without(step[0]), 9))[1]
+    fixes = [_IGNORED.fix] * ignored + [advice.fix for _, advice in steps]
     if plan.free_a_slot:
         fullest = max(replay.requests, key=lambda sent: len(sent.marks))
         first = fullest.path(min(fullest.marks))
         fixes.insert(ignored, f"To free a slot, remove `cache_control` from `{first}`.")
-    return steps[0]._replace(fix=" ".join(fixes))
+    return main._replace(fix=" ".join(fixes))
 
 
 def too_short_to_pad(sent: Sent, tokens: float) -> Advice:
@@ -62,31 +76,25 @@ def too_short_to_pad(sent: Sent, tokens: float) -> Advice:
     )
 
 
-def _steps(plan: Plan, replay: Replay, sent: Sent) -> Iterator[Advice]:
+def _steps(plan: Plan, replay: Replay, sent: Sent) -> Iterator[tuple[str, Advice]]:
+    """Each with its field of Plan. A removal comes first, or it would undo a new breakpoint."""
     if plan.padding:
-        yield Advice(
-            "under_minimum",
-            _under_minimum(sent, replay.tokens(sent, max(sent.head - 1, 0))),
+        detail = _under_minimum(sent, replay.tokens(sent, max(sent.head - 1, 0)))
+        fix = (
             f"Add about {plan.padding:,} tokens of stable text, such as examples, to `system` "
-            "before its breakpoint.",
+            "before its breakpoint."
         )
-    removal = _removal(plan)
+        yield "padding", Advice("under_minimum", detail, fix)
+    if removal := _removal(plan):
+        yield "ending", removal
     if plan.opening:
-        opening = _opening(plan, replay, sent)
-        # The removal comes first, or it would read as undoing the new breakpoint.
-        yield opening._replace(fix=f"{removal.fix} {opening.fix}") if removal else opening
-    elif removal:
-        yield removal
-    if plan.ending in ("last_block", "last_reply"):
-        yield _ending(plan, sent)
+        yield "opening", _opening(plan, replay, sent)
+    if plan.ending and not removal:
+        yield "ending", _ending(plan, sent)
     if plan.wait:
-        yield Advice(
-            "concurrent_writes",
-            "calls that share a prefix start together on a cold cache, and each writes it",
-            "Send one call first, and the others once its response has begun.",
-        )
+        yield "wait", _WAIT
     if plan.ttl:
-        yield _ttl(plan, replay)
+        yield "ttl", _ttl(plan, replay)
 
 
 def _under_minimum(sent: Sent, tokens: float) -> str:

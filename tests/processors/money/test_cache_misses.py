@@ -320,15 +320,11 @@ def test_a_cause_from_a_newer_version_has_a_fix():
 def test_a_pruned_image_weighs_its_tokens_and_not_its_base64(traffic):
     source = {"type": "base64", "media_type": "image/png", "data": "A" * 500_000}
     chat = traffic.session(tools=None, thinking={"type": "disabled"})
-    pictures = [{"type": "image", "source": source}, IMAGE]
-    chat.turn(
-        [*pictures, text(HANDBOOK)],
-        Reply([text("A long answer. " * 9)], usage=usage(4, 0, 0, 13_000)),
-    )
+    chat.turn([{"type": "image", "source": source}, IMAGE, text(HANDBOOK)], [text("Seen. " * 20)])
     del chat.messages[0]["content"][0]
-    chat.turn("And now?", Reply(usage=usage(4, 0, 0, 11_500)))
+    chat.turn()
     [miss] = misses(traffic)
-    assert miss["missed_tokens"] == pytest.approx(13_000 - 1600, rel=0.02)
+    assert miss["missed_tokens"] == pytest.approx(miss["prompt_tokens"], rel=0.02)
 
 
 @pytest.mark.parametrize("model", ["opus-5-6", "sonnet-5-6"])

@@ -1,14 +1,18 @@
 """What `audit` says of opportunities. test_advice.py checks that their dollars come true."""
 
 import json
+import random
 from itertools import pairwise
 
 import pytest
 
+from prefixwatch.auditing.money import Money
+from prefixwatch.processors.analysis.cache import sampling
 from prefixwatch.simulator import Reply, text, thinking
 from tests.support.findings import audit_files, audited, run_audit, write_captures
 from tests.support.money import CACHE, HANDBOOK, Traffic, usage
 from tests.support.spans import exchanges_of
+from tests.support.spenders import Agent, cold_bursts, never_cached, scheduled_job
 
 ONE_HOUR = CACHE | {"ttl": "1h"}
 MARKED = [text(HANDBOOK) | {"cache_control": CACHE}]
@@ -131,6 +135,22 @@ def test_requests_with_no_response_are_always_counted(traffic, tmp_path):
     del traffic.captures[1]["response"]
     assert audit_files(write_captures(path, traffic.captures)).unanswered_requests == 1
     assert "with no response: 1" in run_audit(path).stdout
+
+
+@pytest.mark.parametrize("fault", [never_cached, cold_bursts, scheduled_job])
+def test_a_sample_is_within_its_stated_error(fault, monkeypatch):
+    """Sampling thins out the traffic, which must not make a shared prefix look colder or warmer."""
+    agent = Agent.random(1)
+    agent.turns, agent.turn_tokens, agent.marks = (1, 1), (20, 60), {"system": "5m"}
+    fault(agent, random.Random(1))
+    agent.conversations = 240
+    exchanges = exchanges_of(agent.run())
+    [whole] = Money(exchanges, []).savings
+    monkeypatch.setattr(sampling, "SAMPLE_REQUESTS", 40)
+    monkeypatch.setattr(sampling, "LEAST_REQUESTS", 40)
+    [sampled] = Money(exchanges, []).savings
+    assert (sampled.kind, whole.error_usd) == (whole.kind, 0)
+    assert abs(sampled.saving_usd - whole.saving_usd) <= sampled.error_usd < whole.saving_usd / 4
 
 
 def test_real_recordings_are_promised_only_what_their_usage_allows(recordings):

@@ -6,6 +6,7 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 import prefixwatch
 from prefixwatch.cli import main
@@ -19,6 +20,7 @@ from prefixwatch.processors.reports.query import Query
 from prefixwatch.serving.server import run_server
 from prefixwatch.simulator import text
 from prefixwatch.sources.storage import Storage
+from prefixwatch.text.report import report_text
 from tests.support.findings import audit_files, write_captures
 from tests.support.money import CACHE, HANDBOOK, Traffic, billed, usage
 from tests.support.server import feed, get
@@ -93,7 +95,6 @@ def fleet(tmp_path_factory):
             )
     with run_server(Storage(tmp_path_factory.mktemp("fleet"))) as server:
         feed(server.pipeline, exchanges[::-1], exchanges[::2])
-        Replays(server.pipeline.database).catch_up(60)
         yield server, captures
 
 
@@ -275,7 +276,6 @@ def estimates(tmp_path_factory):
             pipeline,
             [e for name, c in services.items() for e in exchanges_of(c, service=name, key=name)],
         )
-        Replays(database).catch_up(60)
         yield build_report(database, Query()), {name: cost(c) for name, c in services.items()}
 
 
@@ -313,7 +313,6 @@ def test_a_sample_covers_every_service_and_states_its_error(database, pipeline, 
     large += conversations(20, 3, cache_control=None, system=HANDBOOK[:4000], tools=None)
     small = questions(lambda _: HANDBOOK, count=4)
     feed(pipeline, exchanges_of(large, service="large"), exchanges_of(small, service="small"))
-    Replays(database).catch_up(60)
     whole = {each.service: each for each in build_report(database, Query()).savings}
     assert [each.error_usd for each in whole.values()] == [0, 0]
 
@@ -328,6 +327,48 @@ def test_a_sample_covers_every_service_and_states_its_error(database, pipeline, 
     assert sampled["small"] == whole["small"]
     error = abs(sampled["large"].saving_usd - whole["large"].saving_usd)
     assert error <= sampled["large"].error_usd < 0.1 * whole["large"].saving_usd
+
+
+def test_a_replay_follows_late_requests_and_every_filter(database, pipeline):
+    captures = questions(lambda _: HANDBOOK)
+    early, late = (
+        exchanges_of(part, tenant=tenant, call_site="bot.py:7 in ask", version=tenant)
+        for part, tenant in ((captures[:10], "a"), (captures[10:], "b"))
+    )
+    damaged = replace(exchanges_of(questions(lambda _: "Hi", count=1))[0], messages="!" * 28)
+    feed(pipeline, [*early, damaged])
+    [first] = build_report(database, Query()).savings
+    feed(pipeline, late, early)
+    report = build_report(database, Query(by=("tenant", "conversation")))
+    [line] = report.savings
+    assert line.saving_usd == pytest.approx(2 * first.saving_usd, rel=0.01)
+    assert (line.call_site, line.since_version, line.version) == ("bot.py:7 in ask", "a", "b")
+    assert [each.version for each in report.opportunities] in (["a", "b"], ["b", "a"])
+    assert report.totals.avoidable_usd == pytest.approx(line.saving_usd)
+    assert build_report(database, Query(filters={"tenant": "a"})).savings[0].saving_usd == (
+        pytest.approx(first.saving_usd)
+    )
+    assert build_report(database, Query.parse({"since": "2027-01-02"})).savings == []
+    [(in_sql,)] = database.tuples("SELECT sum(saving_usd) FROM savings")
+    assert in_sql == pytest.approx(line.saving_usd)
+
+
+def test_a_comparison_shows_that_a_fix_ended_the_mismatches(database, pipeline):
+    traffic = Traffic()
+    chat = traffic.session().turns(1)
+    for _ in range(3):
+        add_clock(chat)
+        chat.turn()
+    chat.turn()
+    traffic.session().turns(4)
+    broken, fixed = traffic.captures[:4], traffic.captures[4:]
+    feed(pipeline, exchanges_of(broken, version="1"), exchanges_of(fixed, version="2"))
+    report = build_report(database, Query(compare=("1", "2")))
+    [pair] = report.comparison
+    failures = [(side.own_failures, side.inherited_failures) for side in (pair.before, pair.after)]
+    assert failures == [(3, 0), (0, 1)]
+    rows = [" ".join(row.split()) for row in report_text(report).splitlines()]
+    assert "mismatches, own 3 (75.0%) 0 (0.0%) -75.0 points" in rows
 
 
 def test_stored_requests_follow_the_price_file(storage, own_prices):
