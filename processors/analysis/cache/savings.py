@@ -143,7 +143,7 @@ def ranked(
     for deploys in _grouped(
         found, lambda o: (o.service, o.environment, o.model, o.call_site, o.kind, o.fix)
     ):
-        deploys.sort(key=lambda each: calendar.starts.get((each.service, each.version), 0))
+        deploys.sort(key=lambda o: (calendar.starts.get((o.service, o.version), 0), o.version))
         last, priced = deploys[-1], [o.saving_usd for o in deploys if o.saving_usd is not None]
         shared = ("kind", "service", "environment", "version", "model", "call_site", "request_id")
         lines.append(

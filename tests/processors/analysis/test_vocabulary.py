@@ -10,6 +10,7 @@ from prefixwatch.core.causes import Cause, MissCause, Rejection, WarningKind
 from prefixwatch.core.findings import CacheMiss, Mismatch, RequestWarning
 from prefixwatch.processors.advice.cache_fixes import MISS_FIXES
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES, REJECTION_FIXES, WARNING_FIXES
+from prefixwatch.processors.analysis.cache.wording import OpportunityKind
 from prefixwatch.text.findings import mismatch_lines, warning_lines
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -35,6 +36,10 @@ def test_the_docs_explain_every_name_and_no_other():
         *get_args(WarningKind),
         *get_args(Rejection),
     }
+
+
+def test_the_docs_explain_every_miss_and_opportunity():
+    assert {*get_args(MissCause), *get_args(OpportunityKind)} <= documented("costs.md")
 
 
 def test_a_name_from_a_newer_version_is_still_shown():
