@@ -37,6 +37,7 @@ test-lts: install
 bench: install build/litellm/installed
 	$(BIN)/python -m benchmarks.hook
 	$(BIN)/python -m benchmarks.audit
+	$(BIN)/python -m benchmarks.long_conversation
 	$(BIN)/python -m benchmarks.proxy
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.alerts --rate 7000

@@ -203,7 +203,6 @@ def parallel_lists(captures):
 
 
 def aiohttp_vcrpy(captures):
-    captures = [capture | {"response": _dated(capture)[1]} for capture in captures]
     key = b"? !!python/object/apply:multidict._multidict.istr\n      - Date\n      :\n"
     return vcrpy(captures).replace(b"Date:\n", key)
 

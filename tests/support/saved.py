@@ -90,6 +90,10 @@ def har(captures, indent=2):
     return json.dumps({"log": log}, indent=indent, ensure_ascii=False).encode()
 
 
+def _http_date(capture):
+    return format_datetime(datetime.fromisoformat(capture["time"]), usegmt=True)
+
+
 def _interactions(captures, body):
     return [
         {
@@ -101,7 +105,8 @@ def _interactions(captures, body):
             },
             "response": {
                 "body": {"string": body(capture["response"])},
-                "headers": _listed(capture["response"]) | {"Content-Encoding": ["gzip"]},
+                "headers": _listed(capture["response"])
+                | {"Content-Encoding": ["gzip"], "Date": [_http_date(capture)]},
                 "status": {"code": capture["response"]["status"], "message": "OK"},
             },
         }
@@ -120,12 +125,11 @@ def vcrpy_json(captures):
 
 def ruby_vcr(captures):
     interactions = _interactions(captures, _packed)
-    for interaction, capture in zip(interactions, captures, strict=True):
+    for interaction in interactions:
         request, response = interaction["request"], interaction["response"]
         request |= {"method": "post", "body": {"encoding": "UTF-8", "string": request["body"]}}
         response["body"] = {"encoding": "ASCII-8BIT", **response["body"]}
-        time = datetime.fromisoformat(capture["time"])
-        interaction["recorded_at"] = format_datetime(time, usegmt=True)
+        interaction["recorded_at"] = response["headers"].pop("Date")[0]
     cassette = {"http_interactions": interactions, "recorded_with": "VCR 6.3.1"}
     text = yaml.dump(cassette, explicit_start=True, sort_keys=False, allow_unicode=True)
     return text.replace("!!binary", "!binary").encode()
