@@ -18,9 +18,11 @@ import click
 
 from benchmarks.pipeline.baseline import PlainLoop
 from benchmarks.pipeline.memory import memory
+from benchmarks.pipeline.posts import fleet, one_team
 from benchmarks.pipeline.timing import databases, timed, wait_for_merges
 from benchmarks.pipeline.traffic import TURNS, Traffic
 from benchmarks.pipeline.volume import fill
+from prefixwatch.cli.interpreter import tune_for_the_pipeline
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.database import chunks
 from prefixwatch.sources.storage import Storage
@@ -33,6 +35,7 @@ SCENARIOS = {
     "1%-small": (0.01, 500, 30, 5000),
     "100%": (1.0, 5000, 3, 100),
 }
+OTHERS = ("team", "fleet", "disk", "memory")
 
 
 def ingest(scenario: str, rounds: int, folder: Path) -> None:
@@ -102,18 +105,23 @@ def disk(folder: Path, live: int = 500) -> None:
 
 @click.command(help=__doc__)
 @click.option("--rounds", default=3, show_default=True)
-@click.option("--only", multiple=True, type=click.Choice([*SCENARIOS, "disk", "memory"]))
+@click.option("--only", multiple=True, type=click.Choice([*SCENARIOS, *OTHERS]))
 @click.option("--stored", default=0, help="Also run 1% broken with this many requests stored.")
 @click.option("--data", type=click.Path(path_type=Path), help="Keep those requests, or reuse them.")
 def main(rounds: int, only: tuple[str, ...], stored: int, data: Path | None) -> None:
+    tune_for_the_pipeline()
     with tempfile.TemporaryDirectory() as temporary:
         folder = data or Path(temporary)
         with Storage(folder).open_for_processing() as database:
             if stored and not database.tuples("SELECT 1 FROM usage LIMIT 1"):
                 fill(database, stored)
-        for scenario in only or (*SCENARIOS, "disk", "memory"):
+        for scenario in only or (*SCENARIOS, *OTHERS):
             if scenario == "disk":
                 disk(folder)
+            elif scenario == "team":
+                one_team(Path(temporary), 40 * rounds)
+            elif scenario == "fleet":
+                fleet(Path(temporary), rounds)
             elif scenario == "memory":
                 memory(folder, Path(temporary) / "serve.log")
             else:

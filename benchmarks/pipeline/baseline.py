@@ -3,7 +3,7 @@
 import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from prefixwatch.core.exchange import SPAN_FIELDS, Exchange
+from prefixwatch.core.exchange import RESOURCE_FIELDS, SPAN_FIELDS, Exchange
 from prefixwatch.processors.store.database import Database
 
 _TYPES = {
@@ -33,7 +33,7 @@ class PlainLoop:
         rows = []
         for group in ExportTraceServiceRequest.FromString(body).resource_spans:
             resource = {pair.key: pair.value.string_value for pair in group.resource.attributes}
-            deploy = resource["service.name"], resource["service.version"]
+            deploy = [resource.get(keys[0], "") for keys in RESOURCE_FIELDS.values()]
             for scope_spans in group.scope_spans:
                 rows += [_row(span, deploy) for span in scope_spans.spans]
         with self._database.client() as client:

@@ -48,12 +48,20 @@ def server(storage, webhook):
 
 @pytest.fixture
 def webhook():
+    with running_webhook() as receiver:
+        yield receiver
+
+
+@contextmanager
+def running_webhook():
     with Webhook() as receiver:
         thread = threading.Thread(target=receiver.serve_forever, args=[0.01])
         thread.start()
-        yield receiver
-        receiver.shutdown()
-        thread.join()
+        try:
+            yield receiver
+        finally:
+            receiver.shutdown()
+            thread.join()
 
 
 class Webhook(ThreadingHTTPServer):
@@ -110,17 +118,21 @@ def eventually(check, seconds=30):
     return result
 
 
-@contextmanager
 def serve_process(log, *arguments, name="serve", python=sys.executable, **popen):
     """`prefixwatch NAME` on a free port, logging to the file `log`. Gives the process and URL."""
     command = [python, "-m", "prefixwatch", name, "--listen", "127.0.0.1:0", *arguments]
+    return listening(log, command, **popen)
+
+
+@contextmanager
+def listening(log, command, **popen):
     with log.open("w") as output, subprocess.Popen(command, stderr=output, **popen) as process:
 
-        def listening():
+        def address():
             assert process.poll() is None, log.read_text()
             return re.search(r"Listening on (\S+),", log.read_text())
 
         try:
-            yield process, eventually(listening, 60)[1]
+            yield process, eventually(address, 60)[1]
         finally:
             process.terminate()
