@@ -66,7 +66,7 @@ def _rows(result: Findings) -> Iterator[dict[str, Any]]:
     for warning in result.warnings:
         yield _row("warning", f"{warning.kind} {warning.path}", warning)
     if miss:
-        yield _row("cache_miss", "", miss)
+        yield _row("cache_miss", "", miss) | {"incident": charged.incident if charged else ""}
 
 
 def _row(kind: str, name: str, finding: msgspec.Struct) -> dict[str, Any]:
