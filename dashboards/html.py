@@ -32,7 +32,9 @@ def html_response(template: str, status: int = 200, /, **values: Any) -> web.Res
         "Cache-Control": "no-cache, private",
     }
     text = render(template, **values)
-    return web.Response(text=text, status=status, content_type="text/html", headers=headers)
+    response = web.Response(text=text, status=status, content_type="text/html", headers=headers)
+    response.enable_compression()
+    return response
 
 
 def render_report(report: Report) -> str:

@@ -16,6 +16,10 @@ def conversation_url(conversation: str, request_id: str = "") -> str:
     return f"/conversations/{_segment(conversation)}{_request(request_id)}{anchor}"
 
 
+def search_url(text: str) -> str:
+    return f"/search?{urlencode({'q': text})}"
+
+
 def _segment(name: str) -> str:
     return quote(name, safe="")
 

@@ -27,13 +27,14 @@ _SUMMARY = facts(
         "what changed": "trimBoth(concat(first_changed, ' ', detail))",
         **WHOSE_CODE,
         "fix": "concat(rollout_advice, fix)",
+        "for now": "for_now",
         "first seen": "concat(toString(toDateTime(first_seen)), ' UTC ', first_version)",
         "last seen": "concat(toString(toDateTime(last_seen)), ' UTC')",
         "example request": "request_id",
     },
     f"""(
         SELECT * FROM (SELECT * FROM db.problems WHERE {_IS_IT}) AS p, (
-            SELECT first_changed, detail, fix, request_id,
+            SELECT first_changed, detail, fix, for_now, request_id,
                 made_by, call_site, producer_call_site, framework
             FROM db.failures WHERE {_IS_IT} ORDER BY own DESC, time DESC LIMIT 1
         ) AS example

@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from prefixwatch.dashboards.links import search_url
 from prefixwatch.dashboards.page.visit import Visit
 from prefixwatch.dashboards.strips import Gap, strip_columns
 from prefixwatch.processors.analysis.side_by_side import Row
@@ -19,7 +20,7 @@ def show(visit: Visit) -> web.Response:
     requests = visit.start(list_mismatches, {"incident": visit.id}, limit=_REQUESTS_SHOWN)
     if not (found := describe_incident(visit.database, visit.id, request_id)):
         # People paste request and trace ids here too.
-        raise web.HTTPFound(visit.selection.link_to("/search", q=request_id or visit.id))
+        raise web.HTTPFound(search_url(visit.id))
     incident, outline = found
     return visit.render(
         "incident.html",
@@ -31,5 +32,6 @@ def show(visit: Visit) -> web.Response:
 
 def describe_example(database: Database, example: Example) -> tuple[Record, list[Row | Gap]]:
     """The mismatch and its blocks. Both are empty for a warning or a cache miss."""
-    found = example.incident and describe_incident(database, example.incident, example.request_id)
+    request = example.request_id or example.trace_id
+    found = example.incident and describe_incident(database, example.incident, request)
     return (found[0], strip_columns(found[1])) if found else ({}, [])

@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from prefixwatch.dashboards.links import problem_url, search_url
 from prefixwatch.dashboards.page.incident import describe_example
 from prefixwatch.dashboards.page.menus import read_menus
 from prefixwatch.dashboards.page.paging import Page, page_number
@@ -59,9 +60,9 @@ def _describe(visit: Visit) -> tuple[ProblemDetail, bool]:
     if visit.selection.parameters and (problem := describe_problem(visit.database, visit.id)):
         return problem, False
     if find_problems(visit.database, visit.id):
-        raise web.HTTPFound(visit.selection.link_to("/search", q=visit.id))
+        raise web.HTTPFound(search_url(visit.id))
     raise NotFound(f"There is no problem {visit.id}.")
 
 
 def _url(visit: Visit) -> str:
-    return f"{visit.origin}/problems/{visit.id}"
+    return visit.origin + problem_url(visit.id)

@@ -43,7 +43,7 @@ class Screen(NamedTuple):
     answer: Callable[[Visit], web.Response]
     """It blocks. It may raise NotFound, BadQuery, BadRequest, a redirect and DATABASE_ERRORS."""
     parameters: Sequence[str] = ()
-    default_since: str = "7d"
+    default_since: str | None = "7d"
 
 
 SCREENS = (
@@ -54,12 +54,12 @@ SCREENS = (
     Screen("GET", "/problems/{id}", problem.show, problem.PARAMETERS, ALL_TIME),
     Screen("POST", "/problems/{id}", actions.act, problem.PARAMETERS, ALL_TIME),
     Screen("GET", "/incidents", problems.redirect, problems.PARAMETERS),
-    Screen("GET", "/incidents/{id}", incident.show, incident.PARAMETERS),
-    Screen("GET", "/conversations/{id:.+}", conversation.show, conversation.PARAMETERS),
-    Screen("GET", "/search", search.show, search.PARAMETERS),
+    Screen("GET", "/incidents/{id}", incident.show, incident.PARAMETERS, None),
+    Screen("GET", "/conversations/{id:.+}", conversation.show, conversation.PARAMETERS, None),
+    Screen("GET", "/search", search.show, search.PARAMETERS, None),
     Screen("GET", "/cost", cost.show, cost.PARAMETERS),
     Screen("GET", "/health", health.show, health.PARAMETERS, "24h"),
-    Screen("GET", "/setup", setup.show),
+    Screen("GET", "/setup", setup.show, (), None),
 )
 
 

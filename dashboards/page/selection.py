@@ -31,12 +31,20 @@ class Selection:
 
     @classmethod
     def parse(
-        cls, path: str, parameters: Mapping[str, str], own: Collection[str], default_since: str
+        cls,
+        path: str,
+        parameters: Mapping[str, str],
+        own: Collection[str],
+        default_since: str | None,
     ) -> Self:
-        """`own` are the screen's parameters beside the shared ones. Raises BadQuery."""
+        """`own` are the screen's parameters beside the shared ones. Raises BadQuery.
+
+        With no `default_since`, the screen shows one thing whole, and takes no range or filter.
+        """
+        taken = (*_SHARED, *own) if default_since else own
         filled = {name: value for name, value in parameters.items() if value}
-        given = {name: value for name, value in filled.items() if name in (*_SHARED, *own)}
-        since = given.get("since", ALL_TIME if "until" in given else default_since)
+        given = {name: value for name, value in filled.items() if name in taken}
+        since = given.get("since", ALL_TIME if "until" in given else default_since or ALL_TIME)
         shared = {name: value for name, value in given.items() if name in _SHARED}
         shared = {**shared, "since": since}
         if since == ALL_TIME:

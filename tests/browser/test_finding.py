@@ -53,6 +53,22 @@ def test_a_row_names_every_version_and_outcome(page):
     expect(page.locator("#tenants")).to_contain_text("acme")
 
 
+@pytest.mark.parametrize("cause", ["message_edited", "system_rerendered"])
+def test_each_edit_of_one_conversation_opens_its_own_blocks(page, cause):
+    page.goto("/?service=two-edits")
+    page.click(f".row-link:has-text('{cause}')")
+    page.click("#strips h2 a")
+    expect(page.locator("h1")).to_contain_text(cause)
+    expect(page.locator("#fix")).to_contain_text("two/agent.py:39 in Agent.turn")
+
+
+def test_the_share_that_will_break_on_the_next_model_leads_to_why(page):
+    page.goto("/?service=old-model")
+    expect(page.locator("#latent")).to_contain_text("50.0% of conversations (1 of 2)")
+    page.click("#latent a")
+    expect(page.locator(".row-link")).to_have_text(["system_rerendered at system"])
+
+
 def test_a_stuck_conversation_is_shown_turn_by_turn(site, page):
     page.goto(f"/problems/{site.problem('checkout', 'message_edited')}")
     page.click(f"#stuck >> text={site.fleet.stuck[0].conversation_id}")
@@ -132,6 +148,23 @@ def test_silence_and_refusals_are_not_health(page):
     expect(rows.first).to_contain_text("failing last error: 401 authentication_error")
     expect(rows.filter(has_text="nightly-export")).to_contain_text("silent")
     expect(rows.filter(has_text="nightly-export")).to_contain_text("3 days ago")
+
+
+def test_nobody_on_foundry_is_told_to_add_the_beta(page):
+    for service, advised in (("no-beta", 1), ("on-foundry", 0)):
+        page.goto(f"/health?service={service}")
+        expect(page.locator("#services tbody tr")).to_have_count(1)
+        expect(page.locator("a[href='/runbooks/reporting-off']")).to_have_count(advised)
+
+
+def test_the_ranked_list_leads_the_cost_screen(site, page):
+    first = get(f"{site.url}/api/report?since=7d").json()["savings"][0]
+    page.goto("/cost")
+    row = page.locator("main table tbody tr").first
+    for text in (first["kind"], first["service"], first["call_site"], usd(first["saving_usd"])):
+        expect(row).to_contain_text(text)
+    row.get_by_text("Example request").click()
+    expect(page.locator("main")).to_contain_text(first["request_id"])
 
 
 def test_names_from_spans_stay_text(page):

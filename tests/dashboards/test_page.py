@@ -66,6 +66,7 @@ def test_links_from_the_last_release_still_work(site):
         ("/cost?by=colour", 400, "by should be one of"),
         ("/health?sort=1", 400, "sort should be one of"),
         ("/cost?cause=ttl_expired", 200, "no filter named cause"),
+        ("/search?tenant=acme", 200, "no filter named tenant"),
         ("/?until=2020-01-01", 200, "No request matches"),
         ("/?tenant=nobody", 200, "No request matches"),
         ("/?cause=tail_kept", 200, "No problem matches in 10 requests"),

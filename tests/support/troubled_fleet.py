@@ -6,6 +6,7 @@ import time
 
 from msgspec.structs import replace
 
+from prefixwatch.collector.wire.routes import FOUNDRY
 from prefixwatch.processors.pipeline.replays import Replays
 from prefixwatch.simulator import Simulator
 from tests.support.server import feed
@@ -34,6 +35,13 @@ def _edit_message(chat):
 
 def _edit_opening(chat):
     chat.messages[0]["content"] += " Thanks."
+
+
+def _edit_twice(chat):
+    _edit_message(chat)
+    chat.turn()
+    chat.simulator.clock.now += 8
+    _edit_system(chat)
 
 
 def _add_tool(chat):
@@ -126,10 +134,16 @@ class Fleet:
         self.converse("new-model", "1.0", 900, _edit_system, body={"model": "claude-fable-9"})
         self.converse(AWKWARD, AWKWARD, 900, _edit_system, tenant=AWKWARD, conversation_id=AWKWARD)
         self.converse("uncached", "1.0", 900, after=9, body={"cache_control": None})
+        self.converse("two-edits", "1.0", 900, _edit_twice)
+        self.converse("old-model", "1.0", 900, _edit_system, body={"model": "claude-opus-5"})
+        self.converse("old-model", "1.0", 800, body={"model": "claude-opus-5"})
+        for service, provider in (("on-foundry", FOUNDRY), ("no-beta", "anthropic")):
+            self._alter(self.converse(service, "1.0", 300), provider=provider, betas=())
         refused = self.converse("expired-key", "1.0", 300)
-        self.exchanges[-len(refused) :] = [
-            replace(exchange, status=401, error_type="authentication_error") for exchange in refused
-        ]
+        self._alter(refused, status=401, error_type="authentication_error")
+
+    def _alter(self, latest, **fields):
+        self.exchanges[-len(latest) :] = [replace(exchange, **fields) for exchange in latest]
 
 
 def _middle_of_last_month(now):
