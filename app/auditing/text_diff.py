@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import unified_diff
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
@@ -16,6 +17,7 @@ from prefixwatch.core.findings import Change
 _CONTEXT_CHARS = 60
 _MAX_CHARS = 240
 _MAX_LINES = 14
+_MAX_RUN = 5
 _MAX_COMPARED_LINES = 500  # difflib takes quadratic time
 
 
@@ -58,7 +60,11 @@ def whole_content(call: Call) -> dict[str, Any]:
 def _diff(old: str, new: str) -> list[str]:
     before, after = _around_change(old, new)
     lines = [line for line in unified_diff(before, after, n=1, lineterm="") if line[:2] != "@@"][2:]
-    shown = [line if len(line) <= _MAX_CHARS else f"{line[:_MAX_CHARS]}..." for line in lines]
+    shown = []
+    # A long removal must leave room for what took its place.
+    for sign, group in groupby(lines, lambda line: line[0]):
+        run = [line if len(line) <= _MAX_CHARS else f"{line[:_MAX_CHARS]}..." for line in group]
+        shown += run if len(run) <= _MAX_RUN else [*run[: _MAX_RUN - 1], f"{sign}..."]
     return shown if len(shown) <= _MAX_LINES else [*shown[:_MAX_LINES], "..."]
 
 

@@ -1,13 +1,15 @@
 """Says which code made a call: the application's line, the framework, and the frames between.
 
-Frameworks run a model in a task or a pool's thread of its own, whose stack ends before it reaches
-the application. So each new task and each job of a thread pool notes the frames that started it.
+Frameworks run a model in a task or a thread of its own, whose stack ends before it reaches the
+application. So each new task, and each job given to a thread, notes the frames that started it.
 No source text, argument or absolute path is kept.
 """
 
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, lru_cache
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -24,9 +26,13 @@ MAX_CHARACTERS = 200
 
 _STARTED_BY = "_prefixwatch_started_by"
 # The parts of a framework that may change a history, by the names of their classes.
-_COMPONENT = re.compile(r"\w*(?:Middleware|ConversationManager|Summarizer|Memory)(?=\.)")
+_COMPONENT = re.compile(r"\w*(?:Middleware|ConversationManager|ContextManager|Summarizer|Memory)(?=\.)")
 
+# The first frame of a pool's job, and of a thread. In each, `self` has noted who started it.
 _run_job: CodeType | None = None
+_run_thread: CodeType | None = None
+# anyio has a pool of its own, and copies the caller's context to it.
+_sent_to_thread: ContextVar[list[str] | None] = ContextVar("prefixwatch.frames", default=None)
 
 
 def describe(call: Call) -> None:
@@ -53,6 +59,16 @@ def patch_thread_pool(patches: Patches, thread: ModuleType) -> None:
     patches.wrap(thread._WorkItem, "__init__", _note_job)
 
 
+def patch_threading(patches: Patches, threading: ModuleType) -> None:
+    global _run_thread
+    _run_thread = threading.Thread._bootstrap_inner.__code__
+    patches.wrap(threading.Thread, "start", _note_thread)
+
+
+def patch_anyio(patches: Patches, to_thread: ModuleType) -> None:
+    patches.wrap(to_thread, "run_sync", _note_anyio_job)
+
+
 def _note_task(create_task: Method) -> Method:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         task = create_task(*args, **kwargs)
@@ -68,6 +84,30 @@ def _note_job(initialize: Method) -> Method:
         initialize(job, *args, **kwargs)
         with contained:
             setattr(job, _STARTED_BY, _notable(sys._getframe(1)))
+
+    return wrapper
+
+
+def _note_thread(start: Method) -> Method:
+    def wrapper(thread: Any) -> Any:
+        with contained:
+            # Any other thread may be a worker that goes on to serve many callers.
+            frames = _notable(sys._getframe(1))
+            if frames and not is_application(frames[0]):
+                setattr(thread, _STARTED_BY, frames)
+        return start(thread)
+
+    return wrapper
+
+
+def _note_anyio_job(run_sync: Method) -> Method:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with contained:
+            _sent_to_thread.set(_notable(sys._getframe()))
+        try:
+            return await run_sync(*args, **kwargs)
+        finally:
+            _sent_to_thread.set(None)
 
     return wrapper
 
@@ -93,15 +133,18 @@ def _notable(frame: FrameType | None) -> list[str]:
                 entries.append(entry)
                 in_application = False
         if frame is first_of_task:
-            return _joined(entries, in_application, task)
-        if code is _run_job:
-            return _joined(entries, in_application, frame.f_locals.get("self"))
+            return _joined(entries, in_application, getattr(task, _STARTED_BY, ()))
+        if code is _run_job or code is _run_thread:
+            outer = getattr(frame.f_locals.get("self"), _STARTED_BY, ())
+            if code is _run_thread and (sent := _sent_to_thread.get()) is not None:
+                outer = sent
+            return _joined(entries, in_application, outer)
         frame = frame.f_back
     return entries
 
 
-def _joined(entries: list[str], in_application: bool, started: object) -> list[str]:
-    for entry in getattr(started, _STARTED_BY, ()):
+def _joined(entries: list[str], in_application: bool, outer: Iterable[str]) -> list[str]:
+    for entry in outer:
         if is_application(entry):
             is_new = not in_application
         else:

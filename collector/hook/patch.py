@@ -1,4 +1,4 @@
-"""Replaces methods of other libraries, in a way that can be undone."""
+"""Replaces methods and functions of other libraries, in a way that can be undone."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -9,9 +9,9 @@ Method = Callable[..., Any]
 
 class Patches:
     def __init__(self) -> None:
-        self._applied: dict[tuple[type, str], tuple[Method | None, Method]] = {}
+        self._applied: dict[tuple[object, str], tuple[Method | None, Method]] = {}
 
-    def wrap(self, owner: type, name: str, wrapper: Callable[[Method], Method]) -> None:
+    def wrap(self, owner: object, name: str, wrapper: Callable[[Method], Method]) -> None:
         if (owner, name) not in self._applied:
             original = getattr(owner, name)
             replacement = wraps(original)(wrapper(original))

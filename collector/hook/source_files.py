@@ -41,13 +41,15 @@ def source_file(filename: str, module_globals: Mapping[str, Any]) -> SourceFile:
 
 
 def _classify(filename: str, package: str) -> SourceFile:
-    if filename.startswith("<") or package.partition(".")[0] in _NEVER_APPLICATION:
+    if filename.startswith("<"):
         return _LIBRARY
     path = Path(filename)
     root, relative = _split(path, package)
     top = relative.partition("/")[0].removesuffix(".py")
-    if top in _named_packages():
+    if any(f"{package or top}.".startswith(f"{name}.") for name in _named_packages()):
         return SourceFile(relative)
+    if package.partition(".")[0] in _NEVER_APPLICATION:
+        return _LIBRARY
     if root.name in _INSTALL_FOLDERS:
         is_library = top not in _installed_from_source(root)
     elif path.is_relative_to(sysconfig.get_path("stdlib")) or _is_launcher(path):

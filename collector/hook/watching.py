@@ -27,6 +27,8 @@ _PATCHERS: dict[str, Callable[[Patches, ModuleType], None]] = {
     "asyncio.base_events": call_sites.patch_asyncio,
     "uvloop": call_sites.patch_uvloop,
     "concurrent.futures.thread": call_sites.patch_thread_pool,
+    "threading": call_sites.patch_threading,
+    "anyio.to_thread": call_sites.patch_anyio,
 }
 
 _patches = Patches()

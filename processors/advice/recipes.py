@@ -3,6 +3,7 @@
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
+from string import Template
 from typing import Literal, get_args
 
 import msgspec
@@ -22,7 +23,7 @@ _MADE_BY_CODE = {
 }
 
 
-class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Recipe(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     name: str
     """Of the function in tests/integrations/apps that runs it."""
     frameworks: tuple[str, ...]
@@ -38,13 +39,18 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
 
 
 class _File(msgspec.Struct):
+    sentences: dict[str, str]
     recipes: list[Recipe]
 
 
 @cache
 def all_recipes() -> list[Recipe]:
     text = files("prefixwatch.processors.advice").joinpath("recipes.toml").read_bytes()
-    return msgspec.toml.decode(text, type=_File).recipes
+    file = msgspec.toml.decode(text, type=_File)
+    for recipe in file.recipes:
+        recipe.fix = Template(recipe.fix).substitute(file.sentences)
+        recipe.fix_on_bedrock = Template(recipe.fix_on_bedrock).substitute(file.sentences)
+    return file.recipes
 
 
 def advise(finding: Mismatch | RequestWarning | CacheMiss, exchange: Exchange) -> None:

@@ -3,9 +3,12 @@
 import asyncio
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import import_module
+from threading import Thread
 
 import anthropic
+import anyio
 import httpx2
 import pytest
 
@@ -122,6 +125,29 @@ def test_a_call_in_a_task_or_a_pool_has_the_site_that_started_it(calls):
     runs_a_loop_in_a_pool()
     functions = sorted(call.call_site.rpartition(".")[2] for call in calls)
     assert functions == ["awaits", "gathers", "gathers", "runs_a_loop_in_a_pool", "uses_a_thread"]
+
+
+def test_a_reused_thread_of_anyio_has_each_callers_site(calls):
+    call = partial(mock_client(answer).messages.create, **ASK)
+
+    async def first():
+        await anyio.to_thread.run_sync(call)
+
+    async def second():
+        await first()
+        await anyio.to_thread.run_sync(call)
+
+    asyncio.run(second())
+    assert [call.call_site.rpartition(".")[2] for call in calls] == ["first", "second"]
+
+
+def test_only_a_frameworks_thread_has_the_site_that_started_it(calls, install):
+    middleware = install("site-packages", "crewai", FRAMEWORK, INSTALLER="pip").TrimmingMiddleware()
+    for start in (middleware.wrap, lambda start: start()):
+        thread = Thread(target=mock_client(answer).messages.create, kwargs=ASK)
+        start(thread.start)
+        thread.join()
+    assert [bool(call.call_site) for call in calls] == [True, False]
 
 
 def test_a_chain_of_tasks_keeps_a_bounded_stack(calls):

@@ -70,6 +70,12 @@ def test_the_edit_is_shown_in_words(folder, claude, simulator, outcome):
         assert API_KEY not in file.read_text()
 
 
+def test_a_long_removal_does_not_hide_what_replaced_it(folder, claude, simulator):
+    talk(claude, clear, topic="a line\n" * 1000)
+    *removed, more, added = kept_lines(folder, request_ids(simulator))[2:]
+    assert (len(removed), more, added) == (4, "  | -...", "  | +[cleared]\\x1b[2J")
+
+
 def test_a_change_that_is_allowed_keeps_nothing(folder, claude):
     talk(claude, lambda messages: messages[1]["content"].pop(0))
     talk(claude, lambda messages: messages.__delitem__(slice(2, None)))

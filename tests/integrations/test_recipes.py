@@ -10,8 +10,10 @@ from prefixwatch.auditing.audit import find
 from prefixwatch.collector.builder import Builder
 from prefixwatch.processors.advice.recipes import all_recipes
 from prefixwatch.simulator import Simulator
-from tests.integrations.hosting import APPS, BUILD, answer
+from tests.integrations.hosting import APPS, BUILD, answer, host
+from tests.support.cli import cli
 from tests.support.proxied import proxy_to
+from tests.support.server import get
 from tests.support.simulated import API_KEY
 
 APPLICATIONS = {
@@ -37,7 +39,7 @@ def mismatches_and_warnings(exchanges):
 
 def check_named(recipe, fix, found):
     assert found
-    assert {finding.fix for finding in found} == {fix}
+    assert [(x.cause, x.detail) for x in found if x.fix != fix] == []
     for finding in found:
         assert finding.framework.partition(" ")[0] == recipe.frameworks[0]
         assert recipe.feature in finding.made_by
@@ -99,6 +101,24 @@ def test_a_feature_on_the_stack_is_named_without_doubt(application):
     assert re.fullmatch(r"langchain \d+\.\d+\.\d+", mismatch.framework)
     assert mismatch.call_site.endswith("in talk_async")
     assert mismatch.for_now == "prefixwatch.instrument(recover=True)"
+
+
+def test_explain_shows_the_feature_the_fix_and_the_words(server, tmp_path):
+    kept = str(tmp_path / "kept")
+    with host("frameworks", "with_langchain", tmp_path, server.url) as app:
+        app.run("context_editing", {"keep_text": kept}, fix="")
+    server.pipeline.settle()
+    [mismatch] = get(f"{server.url}/api/mismatches").json()["mismatches"]
+    [problem] = get(f"{server.url}/api/problems").json()["problems"]
+    for name in (mismatch["incident"], problem["id"]):
+        said = cli("explain", name, "--server", server.url, PREFIXWATCH_KEEP_TEXT=kept)
+        said = " ".join(said.split())
+        assert "made by ContextEditingMiddleware" in said
+        assert "langchain 1.7.1" in said
+        assert "called from with_langchain.py:" in said
+        assert "clear_tool_uses_20250919" in said
+        assert "prefixwatch.instrument(recover=True)" in said
+        assert "| +[cleared]" in said
 
 
 def test_the_applications_own_middleware_is_the_likely_maker(application):

@@ -13,9 +13,11 @@ def page():
     lines = []
     for name, recipes in groupby(all_recipes(), lambda recipe: recipe.frameworks[0]):
         lines += ["", f"### {name}", "", "| Feature | Finding | Fix |", "|---|---|---|"]
+        above = ""
         for recipe in recipes:
+            fix, above = "The same" if above.endswith(recipe.fix) else recipe.fix, recipe.fix
             causes = ", ".join(f"`{cause}`" for cause in recipe.causes + recipe.causes_on_stack)
-            lines.append(f"| {recipe.feature or 'Your own code'} | {causes} | {recipe.fix} |")
+            lines.append(f"| {recipe.feature or 'Your own code'} | {causes} | {fix} |")
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 

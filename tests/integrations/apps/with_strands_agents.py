@@ -26,3 +26,7 @@ def sliding_window(fix, on_bedrock=False):
 def summarizing(fix, on_bedrock=False):
     manager = SummarizingConversationManager(proactive_compression=True)
     talk(fix, on_bedrock, conversation_manager=manager)
+
+
+def context_manager(fix, on_bedrock=False):
+    talk(fix, on_bedrock, context_manager={"strategies": ["proactive_summarization"]})
