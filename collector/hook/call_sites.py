@@ -26,7 +26,7 @@ MAX_CHARACTERS = 200
 
 _STARTED_BY = "_prefixwatch_started_by"
 # The parts of a framework that may change a history, by the names of their classes.
-_COMPONENT = re.compile(r"\w*(?:Middleware|ConversationManager|ContextManager|Summarizer|Memory)(?=\.)")
+_COMPONENT = re.compile(r"\w*(?:Middleware|(?:Conversation|Context)Manager|Summarizer)(?=\.)")
 
 # The first frame of a pool's job, and of a thread. In each, `self` has noted who started it.
 _run_job: CodeType | None = None

@@ -9,8 +9,10 @@ from itertools import product
 import pytest
 
 from prefixwatch.auditing.audit import find
+from prefixwatch.collector.builder import Builder
 from prefixwatch.core.exchange import REPORTING_BETA
 from tests.integrations.hosting import BUILD, QUIET, host
+from tests.support.proxied import proxy_to
 from tests.support.server import get
 from tests.support.simulated import MODEL
 
@@ -73,6 +75,16 @@ def test_the_beta_is_added_and_a_400_is_recovered(application, where, function, 
     assert len(exchanges) == len(app.simulator.captures) == 5
     assert exchanges[1].transformations == 0
     assert outcomes(exchanges) == ["rejected", "dropped", "dropped"]
+
+
+def test_litellm_under_the_hook_and_through_the_proxy_counts_once(application):
+    app, proxied = application("with_litellm"), []
+    ask = {"model": f"anthropic/{MODEL}", "systems": SYSTEMS, "stream": False, "is_async": False}
+    with app.simulator.serve() as api, proxy_to(api, proxied.append) as url:
+        _, _, hooked = app.run("changing_prompt", **ask, api_base=url)
+    both = [*hooked, *(x for call in proxied for x in Builder("another key").build(call))]
+    assert (len(both), len({exchange.key for exchange in both})) == (6, 3)
+    assert outcomes(both) == ["rejected"]
 
 
 def test_a_task_on_uvloop_has_the_site_that_started_it(application):

@@ -24,12 +24,12 @@ def text_only(fix):
         messages.append(eval(fix.split("`")[1]) if fix else text)
 
 
-async def changing_prompt(model, systems, stream, is_async):
+async def changing_prompt(model, systems, stream, is_async, **fields):
     messages = [{}]
     for system, question in zip(systems, questions(len(systems)), strict=True):
         messages[0] = {"role": "system", "content": system}
         messages.append({"role": "user", "content": question})
-        ask = {"model": model, "messages": messages, "stream": stream, "num_retries": 0}
+        ask = {"model": model, "messages": messages, "stream": stream, "num_retries": 0} | fields
         reply = await litellm.acompletion(**ask) if is_async else litellm.completion(**ask)
         if stream:
             chunks = [chunk async for chunk in reply] if is_async else list(reply)
