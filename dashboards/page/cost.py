@@ -13,8 +13,9 @@ from prefixwatch.dashboards.page.visit import Visit
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.model import Group
 
-PARAMETERS = ("by", "sort", "page", "savings_page")
-_SAVINGS_SHOWN = 5
+PARAMETERS = ("by", "sort", "page", "savings_page", "more")
+_SAVINGS_AT_FIRST, _MORE_SAVINGS = 5, 50
+"""At first so few are shown that the spend is still near the top of the screen."""
 
 _ORDERS: dict[str, Callable[[Group], Any]] = {
     "cost_usd": lambda group: -group.cost_usd,
@@ -35,10 +36,11 @@ def show(visit: Visit) -> web.Response:
     dimensions = ("service", by) if by == "version" else (by,)
     report = build_report(visit.database, replace(selection.query, by=dimensions))
     groups, sort = sort_by(report.groups, selection, _ORDERS)
+    shown = _MORE_SAVINGS if "more" in selection.given else _SAVINGS_AT_FIRST
     return visit.render(
         "cost.html",
         report=report,
-        savings=page_of(report.savings, selection, _SAVINGS_SHOWN, "savings_page"),
+        savings=page_of(report.savings, selection, shown, "savings_page"),
         page=page_of(groups, selection),
         options=options,
         by=by,

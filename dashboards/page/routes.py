@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from multidict import MultiDict
 
+from prefixwatch.core.otlp import TRACES_PATH
 from prefixwatch.core.server.access import Access
 from prefixwatch.dashboards.html import html_response
 from prefixwatch.dashboards.page import (
@@ -85,10 +86,12 @@ def _handler(
             request.rel_url.raw_path, request.query, screen.parameters, screen.default_since
         )
         origin, id = _origin(request, access), request.match_info.get("id", "")
+        takes_spans = any(r.canonical == TRACES_PATH for r in request.app.router.resources())
         with ThreadPoolExecutor(4) as workers:
             banners = workers.submit(read_banners, database)
-            visit = Visit(database, access, origin, id, selection, form, workers, banners)
-            return screen.answer(visit)
+            return screen.answer(
+                Visit(database, access, takes_spans, origin, id, selection, form, workers, banners)
+            )
 
     async def handle(request: web.Request) -> web.Response:
         posted = await request.post()

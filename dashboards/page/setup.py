@@ -10,9 +10,11 @@ def show(visit: Visit) -> web.Response:
     return visit.render(
         "setup.html",
         waiting=visit.selection.path == "/",
-        endpoint=visit.origin,
+        endpoint=visit.origin if visit.takes_spans else None,
         guessed=not visit.access.public_url,
-        needs_token=bool(visit.access.token),
+        needs_token=bool(
+            visit.access.token or (visit.access.admin_token and not visit.takes_spans)
+        ),
     )
 
 

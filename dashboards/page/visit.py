@@ -25,6 +25,8 @@ class NotFound(Exception):
 class Visit:
     database: Database
     access: Access
+    takes_spans: bool
+    """False in a `process`, whose spans come through Kafka."""
     origin: str
     """Where people reach this server, as far as it can tell."""
     id: str

@@ -27,9 +27,17 @@ document.addEventListener("keydown", (event) => {
 });
 
 for (const field of all(".menu input[type=search]")) {
+  const options = all("a[data-value]", field.closest(".menu"));
   field.addEventListener("input", () => {
-    for (const option of all("a[data-value]", field.closest(".menu"))) {
+    for (const option of options) {
       option.hidden = !option.dataset.value.toLowerCase().includes(field.value.toLowerCase());
+    }
+  });
+  field.form.addEventListener("submit", (event) => {
+    const left = options.filter((option) => !option.hidden);
+    if (field.value && left.length === 1) {
+      event.preventDefault();
+      left[0].click();
     }
   });
 }

@@ -41,7 +41,10 @@ def test_every_problem_is_on_some_page_and_the_costliest_can_come_first(site, pa
 
 def test_a_row_names_every_version_and_outcome(page):
     page.goto("/")
-    choose(page, "#filter-service", "checkout")
+    page.click("#filter-service summary")
+    page.fill("#filter-service [type=search]", "check")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
     row = page.locator(".problems tbody tr").first
     for text in ("5.1\n×12", "5.0\n×3", "12 rejected", "3 dropped"):  # noqa: RUF001
         assert text in row.inner_text()
@@ -163,6 +166,8 @@ def test_the_ranked_list_leads_the_cost_screen(site, page):
     row = page.locator("main table tbody tr").first
     for text in (first["kind"], first["service"], first["call_site"], usd(first["saving_usd"])):
         expect(row).to_contain_text(text)
+    page.click("text=Show more")
+    expect(page.locator("#savings tbody tr")).to_have_count(50)
     row.get_by_text("Example request").click()
     expect(page.locator("main")).to_contain_text(first["request_id"])
 

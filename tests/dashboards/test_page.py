@@ -11,6 +11,7 @@ import urllib3
 from aiohttp import web
 from markupsafe import Markup
 
+from prefixwatch.core.otlp import TRACES_PATH
 from prefixwatch.core.server.access import Access
 from prefixwatch.core.server.service import serving
 from prefixwatch.dashboards.page import add_page, routes
@@ -150,8 +151,10 @@ def test_low_disk_and_damaged_data_are_on_every_screen(site):
     assert "No low disk or damaged data" in visit(site, "/health")[1]
 
 
-def page_on(database, access=None):
+def page_on(database, access=None, takes_spans=True):
     app, listener = web.Application(), socket.create_server(("127.0.0.1", 0))
+    if takes_spans:
+        app.router.add_resource(TRACES_PATH)
     add_page(app, database, access or Access())
     return serving(app, listener), f"http://127.0.0.1:{listener.getsockname()[1]}"
 
@@ -183,6 +186,14 @@ def test_the_snippet_has_the_address_that_people_use(site, public_url, headers, 
         text = text_of(get(f"{url}/setup", **headers))
     assert f"PREFIXWATCH_ENDPOINT= {endpoint} " in text
     assert "PREFIXWATCH_TOKEN" not in text
+
+
+def test_a_processor_does_not_offer_its_own_address_for_spans(site):
+    server, url = page_on(site.database, takes_spans=False)
+    with server:
+        text = text_of(get(f"{url}/setup"))
+    assert "the address of prefixwatch collect" in text
+    assert url not in text
 
 
 def test_a_long_conversation_fits_across_the_page():
