@@ -137,8 +137,16 @@ def _alerting(grafana: Any, setup: Setup, contacts: Mapping[str, str]) -> Iterat
         yield Update(_action(found, visible, bool(hidden)), subject, write)
 
     # A push from a shell that lacks a secret must not cut the rules off from that contact.
-    ours = integrations(dict.fromkeys(VARIABLES, ""), setup.pagerduty_url)
-    kinds = {*contacts, *(point["type"] for point in ours if point["uid"] in existing)}
+    kinds = set(contacts)
+    for kind in sorted(VARIABLES.keys() - kinds):
+        if any(uid.startswith(UID_PREFIX) and uid.endswith(f"-{kind}") for uid in existing):
+            needed = {point["uid"] for point in integrations({kind: ""}, setup.pagerduty_url)}
+            if not needed <= existing.keys():
+                raise SetupError(
+                    f"Grafana notifies {kind}, and the rules now need more contact points for it. "
+                    f"Set {VARIABLES[kind]} for this push, or delete those that it has."
+                )
+            kinds.add(kind)
     for group in rule_groups(setup, kinds):
         yield _rule_group(grafana, group)
 

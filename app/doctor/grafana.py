@@ -55,6 +55,14 @@ def _check_rules(get: Get, rules: Sequence[Any]) -> Check:
         fix = "Check the datasource's host, user and password, and that its plugin is installed."
         found = f"its datasource fails: {health.get('message', 'there is none')}"
         return Check("grafana", "fail", found, fix)
+    # A rule whose query fails keeps its last state, so nothing else would show it.
+    titles = {rule["title"] for rule in rules}
+    for group in get("prometheus/grafana/api/v1/rules")["data"]["groups"]:
+        for rule in group["rules"]:
+            if rule["name"] in titles and rule.get("health") == "error":
+                fix = "Export or push the rules with the version that the processors run."
+                found = f"{rule['name']} fails: {rule.get('lastError', '')[:300]}"
+                return Check("grafana", "fail", found, fix)
     return Check("grafana", "ok", f"it has {MISMATCH.name}, and reaches ClickHouse")
 
 

@@ -138,6 +138,20 @@ def test_push_keeps_what_is_the_users(mock):
     assert "value > 75" in json.dumps(rules)
 
 
+def test_a_push_over_an_earlier_release_cuts_off_no_contact(mock):
+    uid, name = "prefixwatch-pages-pagerduty", "prefixwatch-pages"
+    mock.points[uid] = {
+        "uid": uid,
+        "name": "prefixwatch-pages",
+        "type": "pagerduty",
+        "settings": {},
+    }
+    assert "Set PREFIXWATCH_PAGERDUTY_KEY" in mock.push(*CLICKHOUSE, code=2)
+    assert mock.writes == []
+    mock.push(*CLICKHOUSE, PREFIXWATCH_PAGERDUTY_KEY="hunter3")
+    assert actions(mock.push(*CLICKHOUSE)) == {"unchanged"}
+
+
 def test_problems_are_named_before_anything_is_written(mock, tmp_path):
     assert "--datasource-url" in mock.push(code=2)
     assert "no contact point" in mock.push(*CLICKHOUSE, "--contact-point", "nobody", code=2)

@@ -81,7 +81,7 @@ def test_a_real_grafana_pages_for_one_mismatch(pager, simulator):
     assert any(alert["annotations"]["fix"] in body["message"] for body in pager.bodies)
 
     rules = eventually(evaluated_rules, 360)
-    assert {rule["name"] for rule in rules} == {rule.name for rule in RULES}
+    assert {rule["name"] for rule in rules} == {rule.name for rule in RULES} - {"CriticalProblem"}
     assert [rule for rule in rules if rule["health"] == "error"] == []
     dashboards = (COMPOSE.parent / "grafana" / "dashboards").glob("*/*.json")
     found = grafana("/search?type=dash-db")

@@ -59,16 +59,20 @@ def test_it_names_a_missing_server_and_a_wrong_token(storage):
 RULE = {
     "uid": "prefixwatch-mismatch",
     "title": "PrefixBindingMismatch",
-    "labels": {"severity": "critical"},
     "data": [{"datasourceUid": "ours"}],
     "notification_settings": {"receiver": "pages"},
 }
+PAUSED_PROBLEM = RULE | {"title": "Problem", "isPaused": True}
 UNROUTED = [RULE | {"notification_settings": None}]
 SLACK = "https://hooks.slack.com/services/T/B/hunter2"
 
 
 def points(kind="webhook", **settings):
     return [{"name": "pages", "type": kind, "settings": settings}]
+
+
+def evaluated(**state):
+    return {"data": {"groups": [{"rules": [{"name": RULE["title"], **state}]}]}}
 
 
 def attempts(time="2027-01-02T10:00:00Z", error=""):
@@ -82,6 +86,7 @@ def grafana(changes):
     answers = {
         "alert-rules": [RULE],
         "health": {"status": "OK"},
+        "rules": evaluated(health="ok"),
         "policies": {"receiver": "pages"},
         "contact-points": points(url="https://alerts.example.com/"),
         "receivers": attempts(),
@@ -107,6 +112,12 @@ def grafana(changes):
         ({"health": {"status": "ERROR", "message": "no route"}}, "fail ok", "fails: no route"),
         ({"alert-rules": [RULE | {"isPaused": True}]}, "fail ok", "is paused"),
         ({"alert-rules": [RULE | {"uid": "theirs"}]}, "fail", "has no rule"),
+        (
+            {"alert-rules": [RULE, RULE | {"title": "Problem", "isPaused": True}]},
+            "fail ok",
+            "paused",
+        ),
+        ({"rules": evaluated(health="error", lastError="no column")}, "fail ok", "no column"),
         ({"alert-rules": None}, "fail", "no Grafana answers"),
         ({"contact-points": []}, "ok fail", "pages reaches nobody"),
         ({"contact-points": points(url="http://alerts.invalid/")}, "ok fail", "reaches nobody"),
