@@ -14,6 +14,7 @@ import click
 import pytest
 import yaml
 
+from prefixwatch.alerts.grafana.rule_groups import NEVER
 from prefixwatch.cli import main
 from prefixwatch.core.exchange import SCOPE
 from prefixwatch.core.server.kafka_defaults import DEFAULT_TOPIC
@@ -140,7 +141,8 @@ def test_compose_pages_the_contacts_that_are_set(deploy, tmp_path, arguments, by
         rule["notification_settings"]["receiver"]
         for group in alerting["groups"]
         for rule in group["rules"]
-        if rule["labels"]["severity"] == "critical" and "notification_settings" in rule
+        if rule["title"] in ("PrefixBindingMismatch", "Problem", "CriticalProblem")
+        and rule.get("notification_settings", {}).get("group_wait", NEVER) != NEVER
     }
     assert expected == {
         receiver["type"]: receiver["settings"].get("integrationKey", receiver["settings"]["url"])

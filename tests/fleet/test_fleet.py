@@ -191,7 +191,7 @@ def test_records_that_expired_unread_are_counted_and_alert(
         assert expired(server) == 5
     assert "Kafka deleted 2 records" in caplog.text
     with run_server(storage, kafka=kafka, receive=False, alerting=alerting) as server:
-        eventually(lambda: not uncommitted(kafka))
+        eventually(lambda: "expired_records" in json.dumps(webhook.alerts), 90)
         assert expired(server) == 0
 
 
