@@ -142,7 +142,7 @@ def test_a_push_over_an_earlier_release_cuts_off_no_contact(mock):
     uid, name = "prefixwatch-pages-pagerduty", "prefixwatch-pages"
     mock.points[uid] = {
         "uid": uid,
-        "name": "prefixwatch-pages",
+        "name": name,
         "type": "pagerduty",
         "settings": {},
     }
