@@ -52,7 +52,7 @@ class Money:
     @property
     def sampled_share(self) -> float:
         sampled = sum(cell.sums.sampled_requests for cell in self._cells)
-        return share(sampled, self.totals.requests) or 1.0
+        return round(share(sampled, sum(cell.sums.all_requests for cell in self._cells)), 6) or 1.0
 
     @cached_property
     def _calendar(self) -> Calendar:

@@ -98,6 +98,7 @@ def _savings(report: Report) -> Iterator[str]:
             [
                 ("wasted" if line.measured else "would save", saved(line)),
                 ("deploy", _deploys(line)),
+                ("model", line.model),
                 ("call site", line.call_site),
                 ("example", line.request_id),
                 ("seen", line.detail),
@@ -109,8 +110,7 @@ def _savings(report: Report) -> Iterator[str]:
 
 
 def _deploys(line: Saving) -> str:
-    versions = " to ".join(filter(None, dict.fromkeys((line.since_version, line.version))))
-    return ", on ".join(filter(None, (versions, line.model)))
+    return " to ".join(filter(None, dict.fromkeys((line.since_version, line.version))))
 
 
 def _limits_of_the_list(report: Report) -> Iterator[str]:
@@ -151,7 +151,7 @@ def _ttl(report: Report) -> Iterator[str]:
 
 def _sampled(report: Report) -> str:
     share = report.sampled_share
-    return f" from {share * 100:.2g}% of requests" if share < 0.995 else ""
+    return f" from {share * 100:.2g}% of the traffic" if share < 0.995 else ""
 
 
 def _more(items: Sequence[object], shown: int = _MOST_ITEMS) -> Iterator[str]:

@@ -139,7 +139,7 @@ class Replays:
         as_of = timestamp(self._database.now())
         cells: dict[str, list[tuple[Cell, Row]]] = defaultdict(list)
         for sample, usage in self._samples(batch):
-            is_whole = len(sample.exchanges) >= sample.all_requests
+            is_whole = not sample.moments
             for cell in _replayed(sample):
                 row = usage[cell.key]
                 row["step"] = BUCKET_SECONDS if is_whole else _SAMPLED_BUCKET_SECONDS
@@ -200,7 +200,7 @@ class Replays:
             producers = pool.fetch(By.REPLY, elsewhere, outline=True).values()
             earlier = earlier_turns(e for matches in producers for e in matches) | earlier
             moments = self._moments(batch[0].day, name) if len(rows) < requests else {}
-            yield Sample(exchanges, misses, earlier, requests, tokens, moments), rows
+            yield Sample(exchanges, misses, earlier, tokens, moments), rows
 
     def _moments(self, day: date, deploy: Sequence[str]) -> dict[int, int]:
         same = " AND ".join(f"{name} = {{{name}:String}}" for name in COARSE)

@@ -120,7 +120,7 @@ class Report(Struct, kw_only=True):
     opportunities: list[Opportunity] = []
     ttl: list[TtlAdvice] = []
     sampled_share: float = 1.0
-    """Of the replayed days' requests, those that were read."""
+    """Of the replayed days' traffic, the part that was read."""
     replayed_share: float = 1.0
     """Of prompt tokens, those that the search for opportunities has covered."""
     dropped_thinking: list[DroppedThinking] = []

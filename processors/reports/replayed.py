@@ -2,9 +2,14 @@
 
 from collections.abc import Collection
 
-from prefixwatch.processors.analysis.cache.cells import Cell, Sums
+from prefixwatch.processors.analysis.cache.cells import SCALED, Cell, Sums
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store.database import Database
+
+# A sampled conversation stands for others too, but shown by itself it has only its own savings.
+_UNSCALED = "* REPLACE (0.0 AS variance, {})".format(
+    ", ".join(f"{name} * sampled_requests / greatest(all_requests, 1) AS {name}" for name in SCALED)
+)
 
 
 def replayed_rows(query: Query, dimensions: Collection[str] = ()) -> str:
@@ -12,7 +17,8 @@ def replayed_rows(query: Query, dimensions: Collection[str] = ()) -> str:
     view = "replayed_by_label" if query.needs_labels(dimensions) else "replayed"
     edges = (">=", query.since), ("<=", query.until)
     days = [f"day {sign} toDate('{edge:%Y-%m-%d}')" for sign, edge in edges if edge]
-    return f"(SELECT * FROM {view} WHERE {' AND '.join(days) or 'true'})"
+    columns = _UNSCALED if "conversation" in (*query.filters, *dimensions) else "*"
+    return f"(SELECT {columns} FROM {view} WHERE {' AND '.join(days) or 'true'})"
 
 
 def cells(database: Database, query: Query) -> list[Cell]:

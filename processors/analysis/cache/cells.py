@@ -7,8 +7,6 @@ from msgspec import Struct
 
 
 class Sums(NamedTuple):
-    """From a sample, all but the counts of turns are scaled to the whole."""
-
     # Of an opportunity
     requests: float = 0
     unpriced: float = 0
@@ -27,6 +25,7 @@ class Sums(NamedTuple):
     # Of all requests
     all_requests: float = 0
     sampled_requests: float = 0
+    """Its ratio to `all_requests` is the sample's share, which undoes the scaling."""
     replayed_tokens: float = 0
     cost_5m_usd: float = 0
     cost_1h_usd: float = 0
@@ -44,6 +43,14 @@ class Sums(NamedTuple):
     healthy_seconds: float = 0
 
 
+SCALED = (
+    *("requests", "unpriced", "tokens", "saving_usd", "further_usd", "further_tokens", "cost_usd"),
+    *("replayed_tokens", "cost_5m_usd", "cost_1h_usd", "written_5m", "written_1h"),
+    *("gaps", "long_gaps"),
+)
+"""The fields of Sums in which a sampled request stands for others too."""
+
+
 def total(sums: Iterable[Sums]) -> Sums:
     return Sums(*map(sum, zip(*sums, strict=True)))
 
@@ -56,6 +63,7 @@ class Cell(Struct, kw_only=True, gc=False):
     version: str
     model: str
     call_site: str
+    """Of an opportunity, every call site that has to change."""
     key: int = 0
     """The request's. A stored sum has none."""
     request_id: str

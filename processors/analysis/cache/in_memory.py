@@ -35,7 +35,7 @@ def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> l
     earlier = earlier_turns(e for e in requests.values() if not links.isdisjoint(e.reply_links))
     cells = []
     for members, sample in zip(deploys.values(), samples, strict=True):
-        whole = len(members), _tokens(members), _moments(members)
+        whole = _tokens(members), _moments(members)
         cells += replay_deploy(Sample(sample, misses, earlier, *whole))
     return cells
 

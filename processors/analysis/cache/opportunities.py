@@ -1,8 +1,8 @@
 """What the same prompts would have saved with other breakpoints, another TTL or other timing.
 
-`audit` and the pipeline both call `replay_deploy`. It sorts the requests by the code that sent
-them, replays each lot (replay.py), and looks for the cheapest plan (search.py). savings.py adds up
-the cells that it returns.
+`audit` and the pipeline both call `replay_deploy`. It sorts the requests into lots (lots.py),
+replays each lot (replay.py), and looks for the cheapest plan (search.py). savings.py adds up the
+cells that it returns.
 """
 
 from collections import Counter, defaultdict
@@ -16,6 +16,7 @@ from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
 from prefixwatch.processors.analysis.cache.cells import Cell, Sums
 from prefixwatch.processors.analysis.cache.lengths import Lengths
+from prefixwatch.processors.analysis.cache.lots import lots
 from prefixwatch.processors.analysis.cache.misses import over_read_price
 from prefixwatch.processors.analysis.cache.plans import Plan
 from prefixwatch.processors.analysis.cache.replay import Paid, Replay
@@ -62,23 +63,20 @@ class Sample(NamedTuple):
     """By request key."""
     earlier: Mapping[int, Earlier]
     """By `previous_link`."""
-    all_requests: int
     all_tokens: int
-    """Requests and top-level prompt tokens of the deploy, in and out of the sample."""
+    """The top-level prompt tokens of the deploy, in and out of the sample."""
     moments: Mapping[int, int]
-    """When those requests began, as sampling.Unsampled takes it."""
+    """When those requests began, as sampling.Unsampled takes it. Not needed if all are here."""
 
 
 def replay_deploy(sample: Sample) -> list[Cell]:
     """A cell for each request, and one more for each that was resumed on a cold cache."""
     tokens: Counter[int] = Counter()
-    lots: dict[object, list[Exchange]] = defaultdict(list)
-    for exchange in sorted(sample.exchanges, key=order):
+    for exchange in sample.exchanges:
         tokens[exchange.conversation] += top_level(exchange).prompt
-        lots[_sender(exchange)].append(exchange)
     share = min(tokens.total() / max(sample.all_tokens, 1), 1) if tokens.total() else 1
     cells, unsampled = [], Unsampled(share, sample.moments)
-    for exchanges in lots.values():
+    for exchanges in lots(sorted(sample.exchanges, key=order)):
         advice, figures = _replay_lot(exchanges, sample, unsampled, len(tokens))
         savings: dict[int, float] = defaultdict(float)
         for exchange in exchanges:
@@ -86,15 +84,9 @@ def replay_deploy(sample: Sample) -> list[Cell]:
         spread = variance(savings, tokens, share) / len(exchanges)
         for exchange in exchanges:
             scaled = {name: value / share for name, value in figures[exchange.key].items()}
-            counts = _turn_counts(exchange, sample)
+            counts = _sampled(share) | _turn_counts(exchange)
             cells.append(_cell(exchange, advice, Sums(**scaled, **counts, variance=spread)))
     return cells + list(_resumed_cold(sample, share))
-
-
-def _sender(exchange: Exchange) -> object:
-    """Equal for requests that one change of code reaches. One call site may run several agents."""
-    agent = min(exchange.tool_names.split(","))
-    return exchange.call_site, agent, exchange.provider, exchange.time_ns > 0
 
 
 _Figures = dict[int, dict[str, float]]
@@ -177,7 +169,7 @@ def _add_ttl_costs(replay: Replay, figures: _Figures) -> None:
     short = Plan() if ttls == {FIVE_MINUTES} else Plan(ttl="5m")
     long = Plan() if ttls == {HOUR} else Plan(ttl="1h")
     for name, plan in (("cost_5m_usd", short), ("cost_1h_usd", long)):
-        for sent, paid in zip(requests, replay.run_unmended(plan) or (), strict=True):
+        for sent, paid in zip(requests, replay.run_as_it_was(plan) or (), strict=True):
             figures[sent.exchange.key][name] = paid.usd - paid.uncached * sent.rates.input
     for sent in requests:
         figures[sent.exchange.key] |= {
@@ -210,8 +202,12 @@ def _saved_by_reads(exchange: Exchange) -> float:
     return used.cache_read * ((rates or USUAL_RATES).input - (rates or USUAL_RATES).cache_read)
 
 
-def _turn_counts(exchange: Exchange, sample: Sample) -> dict[str, float]:
-    counts = {"sampled_requests": 1.0, "all_requests": sample.all_requests / len(sample.exchanges)}
+def _sampled(share: float) -> dict[str, float]:
+    return {"sampled_requests": 1, "all_requests": 1 / share}
+
+
+def _turn_counts(exchange: Exchange) -> dict[str, float]:
+    counts: dict[str, float] = {}
     dropped = "thinking_dropped" in exchange.transformation_types
     # Only a response with `input_transformations` shows that nothing was dropped.
     if exchange.succeeded and exchange.last_thinking_link and exchange.transformations >= 0:
@@ -230,20 +226,21 @@ def _resumed_cold(sample: Sample, share: float) -> Iterator[Cell]:
         if (tokens := min(earlier.cached_tokens, used.prompt) - used.cache_read) > 0:
             cost = over_read_price(exchange, used, tokens)
             sums = Sums(requests=1, unpriced=cost is None, tokens=tokens, cost_usd=cost or 0)
-            yield _cell(exchange, RESUMED_COLD, Sums(*(value / share for value in sums)))
+            scaled = Sums(*(value / share for value in sums))
+            yield _cell(exchange, RESUMED_COLD, scaled._replace(**_sampled(share)))
 
 
 def _cell(exchange: Exchange, advice: Advice | None, sums: Sums) -> Cell:
+    call_site = (advice.call_site if advice and sums.requests else "") or exchange.call_site
     return Cell(
         service=exchange.service,
         environment=exchange.environment,
         version=exchange.version,
         model=exchange.model,
-        call_site=exchange.call_site,
         key=exchange.key,
         request_id=exchange.request_id,
         sums=sums,
-        **(advice._asdict() if advice and sums.requests else {}),
+        **(advice._asdict() if advice and sums.requests else {}) | {"call_site": call_site},
     )
 
 

@@ -33,6 +33,10 @@ class Plan(NamedTuple):
     def unmarks(self) -> bool:
         return self.ending not in ("", "last_block") or self.opening == STABLE_SYSTEM
 
+    @property
+    def shortens(self) -> bool:
+        return self.ttl in ("5m", "1h_opening")
+
     def marks(self, sent: Sent) -> dict[int, int]:
         """The TTL of each breakpoint that the request would have, in order."""
         if not (self.opening or self.ending or self.ttl or self.free_a_slot):

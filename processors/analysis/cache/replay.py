@@ -1,4 +1,4 @@
-"""Runs the requests of one call site through the cache's rules, as they were sent or under a plan.
+"""Runs the requests of one lot through the cache's rules, as they were sent or under a plan.
 
 The requests are first replayed as sent, and held against their usage. One that read more than the
 replay explains, such as an entry that other code keeps warm, reads that much under every plan. One
@@ -7,8 +7,9 @@ it changes.
 """
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
@@ -103,16 +104,18 @@ class Replay:
             self._paid[plan] = self._run(plan)
         return self._paid[plan]
 
-    def run_unmended(self, plan: Plan) -> list[Paid] | None:
-        """The same, if the misses that have a fix of their own went on."""
-        return self._run(plan, self._mended) if self._mended else self.run(plan)
+    def run_as_it_was(self, plan: Plan) -> list[Paid] | None:
+        """For comparing TTLs: no miss is mended, and an entry of unknown age is taken to last."""
+        if self._mended or (plan.shortens and any(sent.least_read for sent in self.requests)):
+            return self._run(plan, as_it_was=True)
+        return self.run(plan)
 
     def tokens(self, sent: Sent, at: int) -> float:
         return self._lengths.at(sent, at)
 
-    def _run(self, plan: Plan, unmended: Container[int] = ()) -> list[Paid] | None:
+    def _run(self, plan: Plan, as_it_was: bool = False) -> list[Paid] | None:
         entries: dict[int, _Entry] = {}
-        paid, unmarks, shortens = [], plan.unmarks, plan.ttl in ("5m", "1h_opening")
+        paid = []
         for sent in self.requests:
             marks = self._marks(sent, plan)
             if len(marks) > max(MOST_BREAKPOINTS, len(sent.marks)):
@@ -121,17 +124,23 @@ class Replay:
             read = max([entry.tokens for entry in hits], default=0)
             if not (plan.wait and sent.too_early):
                 read = min(read, sent.most_read)
-            least = sent.used.cache_read if sent.exchange.key in unmended else sent.least_read
-            if least > read:
-                if unmarks:
-                    # Only a breakpoint that stays where it is shows what would be there to read.
-                    stays = marks and plan.ending != "last_reply"
-                    least = min(least, marks[-1][0].tokens if stays else 0)
-                # Nothing shows that an entry from elsewhere would have lasted on a shorter TTL.
-                if not (shortens and sent.gap > FIVE_MINUTES and HOUR in sent.marks.values()):
-                    read = max(read, least)
+            if sent.least_read > read:
+                read = max(read, self._read_anyway(sent, plan, marks, as_it_was))
             paid.append(self._write(entries, sent, marks, hits, read, plan.padding))
         return paid
+
+    def _read_anyway(
+        self, sent: Sent, plan: Plan, marks: list[tuple[_Breakpoint, int]], as_it_was: bool
+    ) -> float:
+        """Of what the request read beyond the replay, the part that the plan leaves in place."""
+        least = sent.used.cache_read if as_it_was else sent.least_read
+        if plan.shortens and HOUR in sent.marks.values():
+            may_last = sent.gap <= FIVE_MINUTES or (as_it_was and sent.gap == inf)
+            least = least if may_last else 0
+        if not plan.unmarks:
+            return least
+        # Only a breakpoint that stays where it is shows what would be there to read.
+        return min(least, marks[-1][0].tokens) if marks and plan.ending != "last_reply" else 0
 
     def _marks(self, sent: Sent, plan: Plan) -> list[tuple[_Breakpoint, int]]:
         """With the TTL of each. Those under the model's minimum do nothing, but take up a slot."""

@@ -33,7 +33,7 @@ def best_plan(replay: Replay, spent: float, unseen_reads_usd: float) -> Plan:
     @cache
     def score(plan: Plan) -> float:
         paid = replay.run(plan)
-        risk = unseen_reads_usd if plan.unmarks or plan.ttl in ("5m", "1h_opening") else 0
+        risk = unseen_reads_usd if plan.unmarks or plan.shortens else 0
         return fsum(p.usd for p in paid) + risk + plan.steps * LEAST_GAIN * spent if paid else inf
 
     def improved(plan: Plan) -> Plan:

@@ -26,6 +26,7 @@ class Advice(NamedTuple):
     kind: OpportunityKind
     detail: str
     fix: str
+    call_site: str = ""
 
 
 RESUMED_COLD = Advice(
@@ -44,6 +45,7 @@ _WAIT = Advice(
     "calls that share a prefix start together on a cold cache, and each writes it",
     "Send one call first, and the others once its response has begun.",
 )
+_MOST_SITES = 3
 _ONE_HOUR = '`"ttl": "1h"`'
 _LAST_BLOCK = "Put a breakpoint on the last block of each request"
 
@@ -65,7 +67,18 @@ def advise(plan: Plan, replay: Replay, example: Sent, spent: float, ignored: boo
         fullest = max(replay.requests, key=lambda sent: len(sent.marks))
         first = fullest.path(min(fullest.marks))
         fixes.insert(ignored, f"To free a slot, remove `cache_control` from `{first}`.")
-    return main._replace(fix=" ".join(fixes))
+    return main._replace(fix=" ".join(fixes), call_site=_call_sites(plan, replay))
+
+
+def _call_sites(plan: Plan, replay: Replay) -> str:
+    """Those whose breakpoints change. If none do, the change is to them all."""
+    requests = replay.requests
+    changed = [sent for sent in requests if plan.marks(sent) != sent.marks]
+    if plan.wait or plan.padding or plan.opening == STABLE_SYSTEM or not changed:
+        changed = list(requests)
+    sites = sorted({sent.exchange.call_site for sent in changed} - {""})
+    more = [f"{len(sites) - _MOST_SITES} more"] * (len(sites) > _MOST_SITES)
+    return " and ".join(sites[:_MOST_SITES] + more)
 
 
 def too_short_to_pad(sent: Sent, tokens: float) -> Advice:

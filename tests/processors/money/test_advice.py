@@ -4,10 +4,15 @@ PREFIXWATCH_AGENTS sets the seeds, as FIRST-LAST. With `-s`, the share of kept p
 """
 
 import os
+import random
 from types import SimpleNamespace
 
+import pytest
+
+from prefixwatch.simulator import text
 from tests.support.findings import audited
-from tests.support.spenders import FAULTS, Agent, faulty_agent
+from tests.support.money import CACHE, HANDBOOK, Traffic
+from tests.support.spenders import FAULTS, Agent, faulty_agent, prose
 
 FIRST, LAST = map(int, os.environ.get("PREFIXWATCH_AGENTS", f"0-{2 * len(FAULTS) - 1}").split("-"))
 SEEDS = range(FIRST, LAST + 1)
@@ -60,3 +65,56 @@ def test_a_well_cached_agent_is_promised_nothing_that_it_cannot_save():
         advised += bool(fixes)
     print(f"\n{advised} of {len(SEEDS) // 4} well-cached agents got advice")
     assert advised <= len(SEEDS) // 4 * 0.2
+
+
+def slide(turns, number):
+    return turns[-8:]
+
+
+def cut_half_at_the_limit(turns, number):
+    return turns[-4:] if len(turns) > 8 else turns
+
+
+def summarize_each_turn(turns, number):
+    return [summary(number), *turns[-7:]] if len(turns) > 8 else turns
+
+
+def summarize_and_keep_none(turns, number):
+    return [summary(number)] if len(turns) > 8 else turns
+
+
+def summary(number):
+    said = [{"role": "user", "content": f"Summary {number}. " * 9}]
+    return [*said, {"role": "assistant", "content": "Noted."}]
+
+
+@pytest.mark.parametrize(
+    ("edit", "words", "before", "after"),
+    [
+        ("rolling_truncation", "cut half of it at once", slide, cut_half_at_the_limit),
+        (
+            "tail_kept",
+            "fewer turns after the summary, or none",
+            summarize_each_turn,
+            summarize_and_keep_none,
+        ),
+    ],
+)
+def test_the_fix_for_a_shortened_history_saves_most_of_its_misses(edit, words, before, after):
+    def chat(shorten):
+        traffic, rng, turns = Traffic(), random.Random(1), []
+        system = [text(HANDBOOK) | {"cache_control": CACHE}]
+        session = traffic.session(system=system, tools=None, betas=())
+        for number in range(30):
+            turns = shorten(turns, number)
+            session.body["messages"] = [message for turn in turns for message in turn]
+            session.turn(prose(rng, 500), [text(prose(rng, 100))])
+            turns.append(session.messages[-2:])
+        return audited(traffic.simulator)
+
+    faulty = chat(before)
+    [line] = faulty.savings
+    assert line["detail"].startswith(edit)
+    assert words in line["fix"]
+    saved = faulty.totals["cost_usd"] - chat(after).totals["cost_usd"]
+    assert saved == pytest.approx(line["saving_usd"], rel=0.2)

@@ -78,6 +78,31 @@ def test_a_fifth_breakpoint_is_advised_only_with_room_made_for_it(traffic):
     assert line["fix"].startswith("To free a slot, remove `cache_control` from `system.0`.")
 
 
+@pytest.mark.parametrize("cached", [True, False])
+def test_call_sites_that_share_conversations_get_one_plan(traffic, cached):
+    """Alone, the site that sends first turns would seem never to read what it writes."""
+    for number in range(6):
+        chat = traffic.session(system=None, tools=None, cache_control=CACHE if cached else None)
+        chat.turn(f"Document {number}. {HANDBOOK}")
+        chat.turns(2)
+    exchanges = exchanges_of(traffic.captures)
+    for exchange in exchanges:
+        exchange.call_site = "bot.py:9 in loop" if exchange.previous_link else "bot.py:2 in start"
+    lines = [(line.kind, line.call_site) for line in Money(exchanges, []).savings]
+    assert lines == [("no_breakpoint", "bot.py:2 in start and bot.py:9 in loop")] * (not cached)
+
+
+def test_a_call_that_only_warms_the_cache_keeps_its_breakpoint(traffic):
+    exchanges = []
+    for number in range(6):
+        traffic.captures.clear()
+        ask_once_each(traffic, 3, system=[MARKED[0] | {"text": f"Day {number}. {HANDBOOK}"}])
+        warm, *asked = traffic.captures
+        exchanges += exchanges_of([warm], call_site="warm.py:1 in warm")
+        exchanges += exchanges_of(asked, call_site="bot.py:2 in ask")
+    assert "writes_never_read" not in [line.kind for line in Money(exchanges, []).savings]
+
+
 def test_failed_requests_are_no_opportunity(traffic):
     chat = traffic.session().turns(1)
     del chat.body["max_tokens"]

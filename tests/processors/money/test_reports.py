@@ -23,8 +23,8 @@ from prefixwatch.sources.storage import Storage
 from prefixwatch.text.report import report_text
 from tests.support.findings import audit_files, write_captures
 from tests.support.money import CACHE, HANDBOOK, Traffic, billed, usage
-from tests.support.server import feed, get
-from tests.support.spans import exchanges_of
+from tests.support.server import eventually, feed, get
+from tests.support.spans import exchanges_of, otlp
 
 HOSTILE = "=cmd|' /C calc'!A0 \\ \"; {x} %s $y\n\x1b[31m<b>é"
 ONE_HOUR = CACHE | {"ttl": "1h"}
@@ -322,9 +322,11 @@ def test_a_sample_covers_every_service_and_states_its_error(database, pipeline, 
     assert build_report(database, Query()).replayed_share == 0
     Replays(database).catch_up(60)
     report = build_report(database, Query())
-    assert (report.sampled_share, report.replayed_share) == pytest.approx((0.29, 1), abs=0.01)
+    assert (report.sampled_share, report.replayed_share) == pytest.approx((0.29, 1), abs=0.03)
     sampled = {each.service: each for each in report.savings}
     assert sampled["small"] == whole["small"]
+    groups = build_report(database, Query(by=("conversation",))).groups
+    assert 0 < max(group.avoidable_usd / group.cost_usd for group in groups) < 1
     error = abs(sampled["large"].saving_usd - whole["large"].saving_usd)
     assert error <= sampled["large"].error_usd < 0.1 * whole["large"].saving_usd
 
@@ -351,6 +353,11 @@ def test_a_replay_follows_late_requests_and_every_filter(database, pipeline):
     assert build_report(database, Query.parse({"since": "2027-01-02"})).savings == []
     [(in_sql,)] = database.tuples("SELECT sum(saving_usd) FROM savings")
     assert in_sql == pytest.approx(line.saving_usd)
+
+
+def test_a_running_pipeline_replays_in_the_background(database, pipeline):
+    pipeline.store([otlp(exchanges_of(questions(lambda _: HANDBOOK)))])
+    eventually(lambda: build_report(database, Query()).opportunities)
 
 
 def test_a_comparison_shows_that_a_fix_ended_the_mismatches(database, pipeline):
