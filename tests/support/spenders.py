@@ -9,7 +9,7 @@ import random
 import re
 from dataclasses import dataclass, field
 
-from prefixwatch.simulator import Reply, text, thinking, tool_use
+from prefixwatch.simulator import Reply, Simulator, text, thinking, tool_use
 from tests.support.money import Traffic
 from tests.support.simulated import tool
 
@@ -202,6 +202,16 @@ def _hour_on_opening(agent, to_new):
     _set_ttl(agent, lambda w: "1h" if _in_head(w) or (to_new and w not in ending) else "5m")
 
 
+def _pad(agent, target):
+    system, simulator = prose(random.Random(agent.seed), agent.system_tokens), Simulator()
+    while True:
+        body = agent._body([{"role": "user", "content": "."}], system, 0, 0)
+        counted = simulator.post(body, path="/v1/messages/count_tokens").json()["input_tokens"]
+        if (short := int(target.replace(",", "")) - counted) <= 0:
+            return
+        agent.padding += max(short // 2, 5)
+
+
 def _drops(habit):
     return lambda agent: agent.habits.discard(habit)
 
@@ -218,9 +228,8 @@ _SENTENCES = {
     ),
     "Remove `cache_control` from the requests": lambda agent: agent.marks.clear(),
     rf"Split `system` in two blocks: .*`cache_control`( with {_HOUR})?": _split_system,
-    r"Add about ([\d,]+) tokens": (
-        lambda agent, tokens: setattr(agent, "padding", int(tokens.replace(",", "")))
-    ),
+    r"Add stable text.* until `count_tokens` gives ([\d,]+)": _pad,
+    "Padding that stops short": lambda agent: None,
     f"Set {_HOUR} on every breakpoint": lambda agent: _set_ttl(agent, lambda _: "1h"),
     f"Set {_HOUR} on the breakpoints in `tools` and `system`(, up to the new one)?": (
         _hour_on_opening

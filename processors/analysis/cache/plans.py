@@ -6,6 +6,8 @@ from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
 from prefixwatch.processors.analysis.cache.sent import Sent, Spot
 
 MOST_BREAKPOINTS = 4
+PADDING_MARGIN = 1.05
+"""Padding aims past the minimum, because `count_tokens` also counts a few that are not cached."""
 STABLE_SYSTEM = Spot("system", -1)
 """The end of the lines of `system` that conversations share, once the rest is moved after them."""
 

@@ -6,7 +6,7 @@ from math import ceil, fsum, inf
 from typing import Any
 
 from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
-from prefixwatch.processors.analysis.cache.plans import STABLE_SYSTEM, Plan
+from prefixwatch.processors.analysis.cache.plans import PADDING_MARGIN, STABLE_SYSTEM, Plan
 from prefixwatch.processors.analysis.cache.replay import Replay
 from prefixwatch.processors.analysis.cache.shared import shared_openings
 
@@ -15,8 +15,6 @@ LEAST_GAIN = 0.01
 
 # Fewer requests than these may only not have read their writes yet.
 _CONVERSATIONS_TO_UNMARK, _REQUESTS_TO_SHORTEN = 5, 20
-# Padding aims past the minimum, because a prefix's tokens are estimated from its bytes.
-_PADDING_MARGIN, _PADDING_STEP = 1.05, 10
 
 _Options = dict[str, list[Any]]
 """The values worth trying for each field of Plan, the most promising first."""
@@ -111,10 +109,10 @@ def _ttls(replay: Replay) -> list[str]:
 def _paddings(replay: Replay) -> list[int]:
     """For a breakpoint in `system` that caches nothing, because its prefix is too short."""
     short = [
-        sent.minimum * _PADDING_MARGIN - replay.tokens(sent, at)
+        sent.minimum * PADDING_MARGIN - replay.tokens(sent, at)
         for sent in replay.requests
         if not sent.used.cached
         and (at := max((at for at in sent.marks if at < sent.head), default=-1)) >= sent.tools
         and replay.tokens(sent, at) < sent.minimum
     ]
-    return [ceil(max(short) / _PADDING_STEP) * _PADDING_STEP] if short else []
+    return [ceil(max(short))] if short else []

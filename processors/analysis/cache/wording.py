@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from prefixwatch.processors.analysis.cache.causes import HOUR
-from prefixwatch.processors.analysis.cache.plans import STABLE_SYSTEM, Plan
+from prefixwatch.processors.analysis.cache.plans import PADDING_MARGIN, STABLE_SYSTEM, Plan
 from prefixwatch.processors.analysis.cache.replay import Replay
 from prefixwatch.processors.analysis.cache.sent import Sent
 
@@ -94,8 +94,9 @@ def _steps(plan: Plan, replay: Replay, sent: Sent) -> Iterator[tuple[str, Advice
     if plan.padding:
         detail = _under_minimum(sent, replay.tokens(sent, max(sent.head - 1, 0)))
         fix = (
-            f"Add about {plan.padding:,} tokens of stable text, such as examples, to `system` "
-            "before its breakpoint."
+            "Add stable text, such as examples, to `system` before its breakpoint, until "
+            f"`count_tokens` gives {round(sent.minimum * PADDING_MARGIN):,} for all up to there. "
+            "Padding that stops short of the minimum only costs more."
         )
         yield "padding", Advice("under_minimum", detail, fix)
     if removal := _removal(plan):
