@@ -13,7 +13,7 @@ GROUP_CALLS = 16
 
 
 class Backlog:
-    """Belongs to one process. Its `run` needs a thread.
+    """Belongs to one process. Unless a thread is in `run`, whoever waits does the work.
 
     Adding to it takes no lock, because abandoned streams end in `__del__`, which may run anywhere.
     """

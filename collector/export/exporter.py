@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
@@ -15,6 +14,7 @@ from weakref import WeakSet
 from opentelemetry.trace import TracerProvider
 
 from prefixwatch.collector.call import Call
+from prefixwatch.collector.export import threads
 from prefixwatch.collector.export.backlog import Backlog
 from prefixwatch.collector.export.destination import Destination
 from prefixwatch.collector.export.hosts import ends_without_warning
@@ -69,13 +69,16 @@ class Exporter:
         if self._is_off:
             return
         with contained:
-            backlog = self._backlogs.get(None) or self._start()
+            fresh = None if self._backlogs else Backlog(self._build_groups)
+            backlog = self._backlogs.setdefault(None, fresh) if fresh else self._backlogs[None]
             if backlog.is_full and self._record:
                 # Until it is built, nobody knows whether this is a call that must not be dropped.
                 self._build([call])
             else:
                 backlog.add(call)
             self._submitted += 1
+            if backlog is fresh:
+                self._start(backlog)
 
     def flush(self, timeout: float) -> bool:
         """Whether no span is left to send, and none has been lost since the last flush."""
@@ -90,7 +93,7 @@ class Exporter:
             self._waited_for < self._submitted
             and (self.exiting or ends_without_warning())
             # The garbage collector may end a stream on one of our threads.
-            and not threading.current_thread().name.startswith("prefixwatch-")
+            and not threading.current_thread().name.startswith(threads.PREFIX)
         )
 
     def wait_briefly(self) -> None:
@@ -119,18 +122,12 @@ class Exporter:
             if self._processor:
                 self._processor.shutdown()
 
-    def _start(self) -> Backlog:
-        backlog = Backlog(self._build_groups)
-        if (first := self._backlogs.setdefault(None, backlog)) is not backlog:
-            return first
-        # On the caller's thread, since a fork in the middle of an import would hang the child.
-        with contained:
+    def _start(self, backlog: Backlog) -> None:
+        try:
+            # On the caller's thread, since a fork in the middle of an import would hang the child.
             self._load()
-        # Python 3.12 starts no thread once it is exiting. Whoever flushes then does the work.
-        backlog.has_thread = _in_background(backlog.run, "build")
-        if self._processor:
-            self._processor.has_thread = _in_background(self._processor.run, "send")
-        return backlog
+        finally:
+            backlog.has_thread = threads.in_background(backlog.run, "build")
 
     def _load(self) -> None:
         from prefixwatch.collector.builder import Builder
@@ -139,6 +136,7 @@ class Exporter:
         self._builder = lru_cache(maxsize=256)(Builder)
         if self._provider is None:
             self._processor = processor.Processor(self._destination)
+            self._processor.has_thread = threads.in_background(self._processor.run, "send")
             self._record = spans.PrivateTracers(self._processor, self._resource.attributes).record
         else:
             self._record = partial(spans.record, self._provider.get_tracer(SCOPE))
@@ -158,6 +156,8 @@ class Exporter:
         """Of calls with one API key. A fault in one call costs only its own span."""
         built = None
         with contained:
+            if not self._record:
+                self._load()  # the first try was interrupted
             built = self._builder(self._keys.choose(calls[0].client_key)).build_each(calls)
         if built is not None:
             for call, exchanges in zip(calls, built, strict=True):
@@ -194,14 +194,8 @@ class Exporter:
         self._reset()
 
 
-def _in_background(work: Callable[[], None], name: str) -> bool:
-    with suppress(RuntimeError):
-        threading.Thread(target=work, name=f"prefixwatch-{name}", daemon=True).start()
-        return True
-    return False
-
-
 def _after_fork() -> None:
+    threads.stop_inherited()
     for exporter in _OPEN:
         exporter._forked()
 

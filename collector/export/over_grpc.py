@@ -1,6 +1,5 @@
 """The official OTLP/gRPC exporter, set up by OpenTelemetry's variables alone."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from prefixwatch.collector.export.destination import Failure, Interrupt
+from prefixwatch.collector.export.threads import blocking
 
 _BUSY = ("ABORTED", "CANCELLED", "DATA_LOSS", "INTERNAL", "OUT_OF_RANGE", "UNKNOWN")
 
@@ -21,13 +21,7 @@ class GrpcConnection:
         vars(self._exporter)["_client"] = _Stub(self._exporter._client)
 
     def send(self, spans: Sequence[ReadableSpan]) -> Failure | None:
-        monkey = sys.modules.get("gevent.monkey")
-        if monkey and monkey.is_module_patched("threading"):
-            # This thread is a greenlet, and gRPC would block the application's along with it.
-            threads = sys.modules["gevent"].get_hub().threadpool
-            failure: Failure | None = threads.apply(self._send, (spans,))
-            return failure
-        return self._send(spans)
+        return blocking(lambda: self._send(spans))
 
     def close(self) -> None:
         self._exporter.shutdown()

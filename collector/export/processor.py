@@ -39,7 +39,7 @@ _DOWN = 2
 
 
 class Processor(SpanProcessor):
-    """Belongs to one process. Its `run` needs a thread."""
+    """Belongs to one process. Unless a thread is in `run`, whoever flushes does the work."""
 
     def __init__(self, destination: Destination) -> None:
         self.dropped = 0
@@ -147,6 +147,7 @@ class Processor(SpanProcessor):
         while not self._closed:
             with contained:
                 self._attempt()
+        self._disconnect()
 
     def _attempt(self) -> None:
         with self._changed:
@@ -183,10 +184,14 @@ class Processor(SpanProcessor):
         failure = connection.send(spans)
         if failure and failure.kind == "away":
             # A gRPC channel would wait for up to two minutes before it connects again.
-            self._connection = None
+            self._disconnect()
+        return failure
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
             with suppress(Exception):
                 connection.close()
-        return failure
 
     def _settle(self, batch: list[Letter], failure: Failure | None) -> None:
         """Counts a loss before its span leaves the outbox, so that no flush can miss it."""

@@ -164,21 +164,3 @@ class _Latest(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         self.span = span
-
-
-# The two functions below go once their last callers have moved to `otlp_requests`.
-def encode_span(call: Call, exchange: Exchange) -> bytes:
-    request = encode_spans(list(finished_spans([exchange])))
-    return request.resource_spans[0].scope_spans[0].spans[0].SerializeToString()
-
-
-def encode_request(groups: list[tuple[dict[str, Any], list[bytes]]]) -> bytes:
-    request = encode_spans([])
-    for resource, spans in groups:
-        group = request.resource_spans.add()
-        for name, value in resource.items():
-            group.resource.attributes.add(key=name).value.string_value = value
-        scope_spans = group.scope_spans.add(scope={"name": SCOPE})
-        for span in spans:
-            scope_spans.spans.add().MergeFromString(span)
-    return request.SerializeToString()

@@ -1,38 +1,32 @@
 """Holds a finished call until its span is sent, on hosts that freeze or kill without warning.
 
 Whatever watches a client calls one of these just after an attempt has finished, on the caller's
-own thread or task and never from `__del__`. On every other host they return at once.
+own thread or task. On every other host they return at once. They catch nothing, because what
+interrupts a wait is the application's own: a cancellation, or a job queue's time limit.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 from prefixwatch.collector.hook.options import options
-from prefixwatch.collector.log import contained
 
 
 def wait_for_spans() -> None:
-    """It never raises."""
-    with contained:
-        if (exporter := options.exporter) and exporter.call_must_wait():
-            exporter.wait_briefly()
+    if (exporter := options.exporter) and exporter.call_must_wait():
+        exporter.wait_briefly()
 
 
 async def wait_for_spans_async() -> None:
-    """Other tasks run meanwhile. It raises only if the task is cancelled."""
+    """Other tasks run meanwhile."""
+    if not ((exporter := options.exporter) and exporter.call_must_wait()):
+        return
     import asyncio
 
-    with contained:
-        if not ((exporter := options.exporter) and exporter.call_must_wait()):
-            return
-        loop = None
-        with suppress(RuntimeError):
-            loop = asyncio.get_running_loop()
-        if loop is None:  # as under trio
-            exporter.wait_briefly()
-            return
+    try:
         # The loop's own executor may be full of the application's work.
-        thread = ThreadPoolExecutor(1, "prefixwatch-wait")
-        waited = loop.run_in_executor(thread, exporter.wait_briefly)
+        thread = ThreadPoolExecutor(1)
+        waited = asyncio.get_running_loop().run_in_executor(thread, exporter.wait_briefly)
         thread.shutdown(wait=False)
+    except RuntimeError:  # under trio, or when Python is exiting
+        exporter.wait_briefly()
+    else:
         await waited

@@ -111,7 +111,7 @@ class Site:
     def expect(self, conversations, others=0):
         """That each of `agent`'s conversations arrived whole, and had its edit named."""
         wanted = 2 * conversations + others, {"system_rerendered": conversations}
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 30
         while (found := self.found()) != wanted and time.monotonic() < deadline:
             time.sleep(0.5)  # a report is too costly to ask for without a pause
         assert found == wanted, self.log

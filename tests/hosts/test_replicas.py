@@ -2,7 +2,7 @@
 
 import pytest
 
-from prefixwatch.simulator import Simulator
+from prefixwatch.simulator import Account, Simulator
 from tests.hosts.conftest import ADMIN_TOKEN, OUTSIDE
 from tests.support.server import eventually, serve_process
 
@@ -16,7 +16,10 @@ runpy.run_module("agent", run_name="__main__")
 @pytest.fixture
 def silent_drops(site):
     """The API drops stale thinking and says nothing, so only the fingerprints can show an edit."""
-    with Simulator(enforced=False).serve() as url:
+    simulator = Simulator()
+    simulator.accounts = dict.fromkeys(["sk-ant-a", "sk-ant-b"], Account("one", enforced=False))
+    with simulator.serve() as url:
+        site.env["ANTHROPIC_API_KEY"] = "sk-ant-a"
         site.env["ANTHROPIC_BASE_URL"] = url
         yield
 
@@ -49,7 +52,7 @@ def test_one_machine_with_no_token_and_a_vendor_of_its_own(site, silent_drops, s
         site.run("prefixwatch", "run", "--endpoint", site.serve, "--", *program)
         site.run(
             *["opentelemetry-instrument", *program],
-            ANTHROPIC_API_KEY="sk-ant-other",
+            ANTHROPIC_API_KEY="sk-ant-b",
             PREFIXWATCH_ENDPOINT=site.serve,
         )
         site.expect(1)
@@ -64,7 +67,7 @@ def test_a_fleet_that_is_half_upgraded_warns_and_pages_nobody(site, webhook):
         site.serve = site.env["PREFIXWATCH_ENDPOINT"] = url
         for install in ["hosts-0.2.0", "hosts"] * 2:
             turn(site, install=install)
-        eventually(lambda: webhook.alerts and site.found()[0] == 4, 120)
+        eventually(lambda: webhook.alerts and site.found()[0] == 4, 60)
         assert {x["kind"] for x in site.read("warnings")["warnings"]} == {"not_comparable"}
         assert site.found() == (4, {})
     assert {alert["labels"]["severity"] for alert in webhook.alerts} == {"warning"}
