@@ -19,6 +19,14 @@ processors:
     traces:
       span:
         - instrumentation_scope.name != "prefixwatch"
+  # A history of over 19,000 messages would not fit in a record, and its span would be refused.
+  # Cut short, it keeps its cost and any mismatch, and raises the warning `not_comparable`.
+  transform/prefixwatch:
+    error_mode: ignore
+    trace_statements:
+      - >-
+        truncate_all(span.attributes, 100000)
+        where span.attributes["prefixwatch.fingerprint.length"] > 850000
 
 exporters:
   kafka/prefixwatch:
@@ -47,5 +55,5 @@ service:
   pipelines:
     traces/prefixwatch:
       receivers: [otlp]
-      processors: [filter/prefixwatch]
+      processors: [filter/prefixwatch, transform/prefixwatch]
       exporters: [kafka/prefixwatch]

@@ -12,6 +12,11 @@ from prefixwatch.collector.keys import Keys
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.doctor import Check
 
+_FIXES = {
+    "away": "Start `prefixwatch serve` or `collect`, and set PREFIXWATCH_ENDPOINT to its URL.",
+    "busy": "The server's log says what it cannot reach.",
+}
+
 
 def check_settings() -> Iterator[Check]:
     resource = ProcessResource().attributes()
@@ -52,9 +57,8 @@ def send_probe() -> tuple[Check, int | None]:
     with closing(destination.connector()()) as connection:
         failure = connection.send(list(finished_spans([probe])))
     if failure:
-        fix = (
-            "Start `prefixwatch serve` or `collect`, and set PREFIXWATCH_ENDPOINT to its URL. "
-            "If it answers 503, its log says what it cannot reach."
+        fix = _FIXES.get(
+            failure.kind, "Give PREFIXWATCH_ENDPOINT and PREFIXWATCH_TOKEN the server's values."
         )
         return Check("endpoint", "fail", f"{destination.name}: {failure.problem}", fix), None
     return Check("endpoint", "ok", f"{destination.name} took a test span"), key

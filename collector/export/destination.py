@@ -116,7 +116,7 @@ def _turned_off_by() -> str:
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return "OTEL_SDK_DISABLED"
     exporters = os.environ.get("OTEL_TRACES_EXPORTER", "").strip().lower()
-    return "OTEL_TRACES_EXPORTER" if exporters and "otlp" not in exporters else ""
+    return "OTEL_TRACES_EXPORTER" if exporters == "none" else ""
 
 
 def _parse(address: str) -> SplitResult:

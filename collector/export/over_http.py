@@ -91,7 +91,7 @@ class _Session(requests.Session):
             )
         except (OSError, ValueError) as error:
             raise Interrupt(Failure(self._explain(error), "away")) from None
-        if failure := _judge(response):
+        if failure := _judge(response, self._destination):
             raise Interrupt(failure)
         return response
 
@@ -115,7 +115,7 @@ class _Session(requests.Session):
         return f"the request failed with {type(cause).__name__}"
 
 
-def _judge(response: requests.Response) -> Failure | None:
+def _judge(response: requests.Response, destination: Destination) -> Failure | None:
     status = response.status_code
     problem = f"it answered {status}"
     if status < 300:
@@ -131,8 +131,12 @@ def _judge(response: requests.Response) -> Failure | None:
             seconds = Retry().parse_retry_after(response.headers["retry-after"])
             return Failure(problem, "busy", retry_after=seconds)
         return Failure(problem, "busy")
-    if status in (401, 403):
+    if status in (401, 403) and destination.is_otel:
         problem += "; for prefixwatch, set both PREFIXWATCH_ENDPOINT and PREFIXWATCH_TOKEN"
+    elif status in (401, 403):
+        problem += ", so PREFIXWATCH_TOKEN is " + (
+            "not the server's" if destination.authorization else "needed"
+        )
     return Failure(problem, "refused")
 
 

@@ -34,6 +34,7 @@ DROP_WARNING_SECONDS = 60.0
 STRIKES = 10
 """A collector that fails half of its exports at random gives a span this many once in 1,000."""
 
+_START_IT = " Run `prefixwatch serve`, or set PREFIXWATCH_ENDPOINT to where it runs."
 _DOWN = 2
 """Misses in a row. One may be a stale connection, or the fault of one span."""
 
@@ -78,9 +79,9 @@ class Processor(SpanProcessor):
             self._next_drop_warning = time.monotonic() + DROP_WARNING_SECONDS
             self._drops_logged = self.dropped
             log.warning(
-                "prefixwatch has dropped %d spans so far that were meant for %s: %s",
-                self.dropped,
+                "prefixwatch has dropped spans that were meant for %s (%d so far): %s",
                 self._name,
+                self.dropped,
                 reason,
             )
 
@@ -127,7 +128,7 @@ class Processor(SpanProcessor):
         if unlogged or (self.waiting and self._outbox.added > self._end_logged_at):
             self._drops_logged, self._end_logged_at = self.dropped, self._outbox.added
             log.warning(
-                "prefixwatch stopped before %s took every span: %d lost",
+                "prefixwatch stopped before %s took every span: %d lost in all",
                 self._name,
                 self.dropped + self.waiting,
             )
@@ -245,10 +246,10 @@ class Processor(SpanProcessor):
         if not self._warned:
             self._warned = True
             log.warning(
-                "prefixwatch cannot send spans to %s: %s. Calls to Claude are not affected. "
-                "Run `prefixwatch serve`, or set PREFIXWATCH_ENDPOINT to where it runs.",
+                "prefixwatch cannot send spans to %s: %s. Calls to Claude are not affected.%s",
                 self._name,
                 failure.problem,
+                _START_IT if failure.kind == "away" else "",
             )
 
 

@@ -24,9 +24,10 @@ def in_background(work: Callable[[], None], name: str) -> bool:
             work()
         finally:
             _greenlets.difference_update(greenlets)
-            if os.getpid() != process:
-                # `threading` forgot this greenlet at the fork, and would print an error at its end.
-                threading.Event().wait()
+            # `threading` forgets a greenlet at a fork, and would print an error if it then ended.
+            while os.getpid() != process:
+                with suppress(BaseException):
+                    threading.Event().wait()
 
     with suppress(RuntimeError):
         threading.Thread(target=run, name=PREFIX + name, daemon=True).start()

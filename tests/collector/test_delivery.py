@@ -146,7 +146,7 @@ def test_a_flush_admits_a_loss_that_came_before_it(hooked, caplog, status):
     hooked.status, hooked.answer = status, refusal.SerializeToString()
     call()
     options.exporter.wait_briefly()
-    assert "dropped 1 spans" in caplog.text
+    assert "(1 so far)" in caplog.text
     assert not prefixwatch.flush()
     hooked.status, hooked.answer = 200, b""
     call()

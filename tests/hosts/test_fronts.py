@@ -71,7 +71,20 @@ print("afterwards:", prefixwatch.flush(100))
     assert '" 413 ' not in access
 
 
-def test_the_shipped_collector_passes_all_but_a_span_that_is_too_large(site):
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    """A broker's address, and the URL of the `process` that reads it."""
+    folder = tmp_path_factory.mktemp("fleet")
+    with Broker(folder) as broker:
+        env = environment(Kafka(broker.address)) | {"PREFIXWATCH_ADMIN_TOKEN": ADMIN_TOKEN}
+        arguments = folder / "process.log", "--data", folder / "db"
+        with serve_process(*arguments, name="process", env=env) as (_, url):
+            yield broker.address, url
+
+
+@pytest.mark.parametrize("shipped", [True, False])
+def test_a_span_that_is_too_large_for_a_collectors_kafka_holds_up_no_other(site, fleet, shipped):
+    """The shipped configuration cuts it short. Without that step, the Collector answers 503."""
     program = """
 agent.converse()
 long_call(45_000)
@@ -79,21 +92,23 @@ agent.converse()
 print("flushed:", prefixwatch.flush(100))
 agent.converse()
 """
-    (site.folder / "kafka").mkdir()
-    broker = site.stack.enter_context(Broker(site.folder / "kafka"))
-    env = environment(Kafka(broker.address)) | {"PREFIXWATCH_ADMIN_TOKEN": ADMIN_TOKEN}
-    arguments = site.folder / "process.log", "--data", site.folder / "db"
-    _, site.serve = site.stack.enter_context(serve_process(*arguments, name="process", env=env))
+    broker, site.serve = fleet
+    uncut = "--config=yaml:service::pipelines::traces/prefixwatch::processors: [filter/prefixwatch]"
     collector = site.start(
-        *[COLLECTOR, f"--config={ROOT}/deploy/otel-collector.yaml", QUIET],
+        *[
+            COLLECTOR,
+            f"--config={ROOT}/deploy/otel-collector.yaml",
+            QUIET,
+            *[uncut] * (not shipped),
+        ],
         f"--set=receivers::otlp::protocols::http::endpoint=127.0.0.1:{site.port}",
-        PREFIXWATCH_KAFKA=broker.address,
+        PREFIXWATCH_KAFKA=broker,
     )
     site.await_port(collector, site.port)
     site.run("python", "-c", LONG_CALL + program, PREFIXWATCH_ENDPOINT=f"127.0.0.1:{site.port}")
-    site.expect(3)
-    assert "flushed: False" in site.log
-    assert "prefixwatch has dropped 1 spans" in site.log
+    site.expect(3, others=int(shipped))
+    assert f"flushed: {shipped}" in site.log
+    assert ("(1 so far): it answered 503 to one span" in site.log) != shipped
 
 
 @pytest.mark.parametrize("install", ["hosts", "hosts-oldest"])

@@ -59,7 +59,7 @@ def test_one_machine_with_no_token_and_a_vendor_of_its_own(site, silent_drops, s
     assert not span_catcher.spans
 
 
-def test_a_fleet_that_is_half_upgraded_warns_and_pages_nobody(site, webhook):
+def test_a_fleet_that_is_half_upgraded_warns_and_pages_nobody(site, api, webhook):
     site.env["TODAY"] = "2027-01-01"  # so the conversation is healthy
     tokens = {"PREFIXWATCH_TOKEN": site.token, "PREFIXWATCH_ADMIN_TOKEN": ADMIN_TOKEN}
     options = "--data", site.folder / "db", "--webhook", webhook.url
@@ -67,7 +67,10 @@ def test_a_fleet_that_is_half_upgraded_warns_and_pages_nobody(site, webhook):
         site.serve = site.env["PREFIXWATCH_ENDPOINT"] = url
         for install in ["hosts-0.2.0", "hosts"] * 2:
             turn(site, install=install)
-        eventually(lambda: webhook.alerts and site.found()[0] == 4, 60)
+        # A real fault in another service shows that the alerts have been looked at since.
+        faulty = {"TODAY": None, "ANTHROPIC_BASE_URL": api, "OTEL_SERVICE_NAME": "faulty"}
+        site.run("prefixwatch", "run", "python", "-c", "import agent; agent.converse()", **faulty)
+        eventually(lambda: webhook.alerts, 60)
         assert {x["kind"] for x in site.read("warnings")["warnings"]} == {"not_comparable"}
         assert site.found() == (4, {})
-    assert {alert["labels"]["severity"] for alert in webhook.alerts} == {"warning"}
+    assert {alert["labels"]["service"] for alert in webhook.alerts} == {"faulty"}

@@ -7,6 +7,7 @@ import (
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/bearertokenauthextension"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
@@ -33,7 +34,9 @@ func factories() (otelcol.Factories, error) {
 	return otelcol.Factories{
 		Extensions: must(otelcol.MakeFactoryMap[extension.Factory](bearertokenauthextension.NewFactory())),
 		Receivers:  must(otelcol.MakeFactoryMap[receiver.Factory](otlpreceiver.NewFactory())),
-		Processors: must(otelcol.MakeFactoryMap[processor.Factory](filterprocessor.NewFactory())),
+		Processors: must(otelcol.MakeFactoryMap[processor.Factory](
+			filterprocessor.NewFactory(), transformprocessor.NewFactory(),
+		)),
 		Exporters: must(otelcol.MakeFactoryMap[exporter.Factory](
 			otlphttpexporter.NewFactory(), kafkaexporter.NewFactory(),
 		)),
