@@ -36,10 +36,16 @@ def jars(version):
     return folder
 
 
+_untried_ports = random.Random().sample(range(15_000, 32_000), 17_000)
+
+
 def free_port():
-    """Below the range that the system hands out, so that it stays free across a restart."""
+    """Below the range that the system hands out, so that it stays free across a restart.
+
+    None is given twice, since a port looks free until its taker listens on it.
+    """
     while True:
-        port = random.SystemRandom().randrange(15_000, 32_000)
+        port = _untried_ports.pop()
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
