@@ -84,7 +84,7 @@ class Host:
 
 @contextmanager
 def host(environment, module, folder, endpoint=None):
-    """`make test-integrations` builds each environment."""
+    """`make test-clients` builds each environment."""
     simulator = Simulator(record=True, responder=answer)
     with ExitStack() as stack:
         url = stack.enter_context(with_bedrock(simulator))
