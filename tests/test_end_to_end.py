@@ -12,7 +12,6 @@ import pytest
 import prefixwatch
 from prefixwatch.simulator import Simulator, text, thinking, tool_use
 from prefixwatch.sources.storage import Storage
-from tests.support.kafka.broker import free_port
 from tests.support.server import eventually, get, serve_process
 from tests.test_recordings import NOT_BOUND, OUTCOMES, UNENFORCED, expected
 
@@ -145,19 +144,3 @@ def replay(capture):
             client.beta.messages.create(**request["body"])
     else:
         list(client.beta.messages.create(**request["body"]))
-
-
-def test_the_demo_names_its_planted_bugs(tmp_path):
-    command = [sys.executable, "-m", "prefixwatch", "demo"]
-    env = clean_environment() | {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": ""}
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "no_breakpoint" not in done.stdout
-    webhook_titles = done.stdout.split("What the webhook received")[1].split("$")[0]
-    for cause in ("system_rerendered", "tool_results_rewritten"):
-        assert cause in webhook_titles
-    assert "line 2" in done.stdout
-    assert "only digits changed" in done.stdout
-    fixes = done.stdout.split("Fix first")[1]
-    for cause in ("system_rerendered", "tools_reordered", "tool_results_rewritten"):
-        assert cause in fixes

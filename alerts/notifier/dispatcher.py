@@ -24,6 +24,8 @@ MANY_GROUPS = 10
 STORM_SECONDS = 5
 MOST_ALERTS = 1000
 """In one shared notification."""
+START_SECONDS = 30
+"""A process that has just started has not yet tried what failed, and cannot say that it works."""
 OVERLAP_SECONDS = 60
 """A finding is dated a little before it can be read."""
 PRODUCER_GRACE_SECONDS = 0.5
@@ -51,11 +53,12 @@ class Dispatcher:
         self.rules = [rule for rule in contact.rules if rule.query != "problems"]
         self.ledger = Ledger(database, contact.kind, [rule.name for rule in self.rules], Told)
         self._paused: dict[Rule, float] = {}
-        self._now, self._last = 0.0, False
+        self._now, self._last, self._settled_in = 0.0, False, 0.0
 
     def dispatch(self, rule: Rule, now: float, last: bool = False) -> None:
         """With `last`, nothing waits for its turn."""
         self._now, self._last = now, last
+        self._settled_in = self._settled_in or now + START_SECONDS
         # Events that a contact is owed stay in view, however long it or we have been down.
         since = self.ledger.until.setdefault(rule.name, now) - OVERLAP_SECONDS
         behind = rule.events and not rule.pending and since < now - rule.window
@@ -82,7 +85,8 @@ class Dispatcher:
             kind = self._delivery.contact.kind
             alerts = [each for each in groups.get(key, []) if each.labels.get("contact") != kind]
             if told.alerts and not alerts:
-                owed.append(_Owed(key, [], [], told))
+                if rule not in self._evaluator.known_here or self._now >= self._settled_in:
+                    owed.append(_Owed(key, [], [], told))
             elif _news(alerts, told, remind):
                 alerts = self._awake(alerts)
                 if news := _news(alerts, told, remind):

@@ -8,22 +8,19 @@ from prefixwatch.sources.storage import Storage
 
 
 @click.command("demo")
-@click.option("--keep", is_flag=True, help="Leave the page up until Ctrl-C.")
+@click.option("--keep", is_flag=True, help="Add two more bugs, and leave the page up.")
 def command(keep: bool) -> None:
-    """Run an agent with planted bugs through the SDK, hook, ClickHouse and alert.
+    """Watch a deploy break, page once, and be explained, fixed and verified.
 
-    Claude's part is simulated: it needs no API key and costs nothing.
+    The real SDK, hook, ClickHouse and notifier take part. Claude's part is simulated, so it needs
+    no API key and costs nothing.
     """
-    from prefixwatch.demo.tour import tour
-    from prefixwatch.serving.server import run_server
+    from prefixwatch.demo.tour import add_other_bugs, demo_server, tour
 
-    with tempfile.TemporaryDirectory() as folder:
-        storage = Storage(Path(folder))
-        tour(storage)
+    with tempfile.TemporaryDirectory() as folder, demo_server(Storage(Path(folder))) as demo:
+        tour(demo)
         if keep:
-            with run_server(storage) as server:
-                click.echo(f"\nThe page is at {server.url}/ until you press Ctrl-C.")
-                click.echo(
-                    f"In another terminal, try: prefixwatch mismatches --server {server.url}"
-                )
-                wait_until_stopped(server.url, "showing the demo")
+            add_other_bugs(demo)
+            click.echo(f"\nThe page is at {demo.url}/ until you press Ctrl-C.")
+            click.echo(f"In another terminal, try: prefixwatch problems --server {demo.url}")
+            wait_until_stopped(demo.url, "showing the demo")

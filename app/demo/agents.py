@@ -1,5 +1,6 @@
 """A small tool-using agent, and deploys of it with planted bugs. The traffic is simulated."""
 
+import itertools
 import os
 import random
 from collections.abc import Callable
@@ -11,7 +12,6 @@ import anthropic
 import prefixwatch
 
 MODEL = "claude-fable-5-1"
-CONVERSATIONS = 3
 QUESTIONS = ("Where is order {}?", "Can order {} still be changed?", "Refund order {}, please.")
 _TOOLS = ("orders", "refunds", "parcels", "invoices", "customers")
 
@@ -44,7 +44,16 @@ def no_bug(prompt: Prompt) -> None:
 
 
 def put_the_time_in_system(prompt: Prompt) -> None:
-    prompt.system = _system(f"The time is 1{prompt.order % 10}:{len(prompt.messages):02}.\n")
+    prompt.system = _system(f"{_time(prompt)}\n")
+
+
+def append_the_time(prompt: Prompt) -> None:
+    """What the alert's fix says to do in place of `put_the_time_in_system`."""
+    prompt.messages.append({"role": "system", "content": _time(prompt)})
+
+
+def _time(prompt: Prompt) -> str:
+    return f"The time is 1{prompt.order % 10}:{len(prompt.messages):02}."
 
 
 def trim_old_tool_results(prompt: Prompt) -> None:
@@ -62,23 +71,30 @@ class Deploy(NamedTuple):
     version: str
     story: str
     before_each_question: Callable[[Prompt], None]
+    conversations: int = 3
 
 
-DEPLOYS = (
-    Deploy("support-agent", "1.4.0", "only appends to its history", no_bug),
-    Deploy("support-agent", "1.5.0", "puts the time in `system`", put_the_time_in_system),
+GOOD = Deploy("support-agent", "1.4.0", "only appends to its history", no_bug)
+BROKEN = Deploy("support-agent", "1.5.0", "puts the time in `system`", put_the_time_in_system)
+FIXED = Deploy("support-agent", "1.5.1", "appends the time as a message", append_the_time, 20)
+OTHERS = (
     Deploy("refund-agent", "2.1.0", "trims old tool results", trim_old_tool_results),
     Deploy("triage-agent", "0.9.2", "lists its tools in another order each time", reorder_tools),
 )
+DEPLOYS = (GOOD, BROKEN, *OTHERS)
+
+_orders = itertools.count(1001)
 
 
 def run_deploy(deploy: Deploy, api_url: str) -> None:
     """Spans go wherever the environment says."""
     os.environ["OTEL_SERVICE_NAME"] = deploy.service
-    os.environ["OTEL_RESOURCE_ATTRIBUTES"] = f"service.version={deploy.version}"
+    os.environ["OTEL_RESOURCE_ATTRIBUTES"] = (
+        f"service.version={deploy.version},deployment.environment.name=production"
+    )
     prefixwatch.instrument(add_beta=True)
     with anthropic.Anthropic(base_url=api_url, api_key=f"simulated-{deploy.service}") as client:
-        for order in range(1001, 1001 + CONVERSATIONS):
+        for order in itertools.islice(_orders, deploy.conversations):
             prompt = Prompt(order)
             for question in QUESTIONS:
                 prompt.messages.append({"role": "user", "content": question.format(order)})

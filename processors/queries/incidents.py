@@ -145,5 +145,6 @@ def _records(database: Database, rows: Sequence[Record]) -> list[Record]:
     for record in records:
         own = record["time"], record["version"]
         record["first_seen"], record["first_seen_version"] = first.get(record["problem_key"], own)
-        del record["key"], record["producer_key"], record["problem_key"]
+        for internal in ("key", "producer_key", "problem_key"):
+            record.pop(internal, None)
     return records

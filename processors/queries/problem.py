@@ -1,5 +1,6 @@
 """One problem in full: whom it hits, which conversations are stuck, and when it happened."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from msgspec.structs import asdict
@@ -28,18 +29,20 @@ def describe_problem(
 ) -> ProblemDetail | None:
     """None if it has no failure within the range and filters. `problem` is a whole id."""
     scope, only = scope or Scope(), f"problem_key = {problem_key(problem)}"
-    rows = problem_rows(database, scope, only)
-    latent_shares(database, scope, rows)
-    if not (found := complete(database, scope, rows)):
-        return None
     where = f"{scope.where} AND {only}"
-    stuck, count = _stuck(database, scope, where) if found[0].rejected else ([], 0)
-    timeline, step = _timeline(database, scope, where, found[0])
+    with ThreadPoolExecutor(2) as beside:
+        tenants = beside.submit(_tenants, database, scope, where)
+        stuck = beside.submit(_stuck, database, scope, where)
+        rows = problem_rows(database, scope, only)
+        latent_shares(database, scope, rows)
+        if not (found := complete(database, scope, rows)):
+            return None
+        timeline, step = _timeline(database, scope, where, found[0])
     return ProblemDetail(
         **asdict(found[0]),
-        by_tenant=_tenants(database, scope, where) if found[0].tenants else [],
-        stuck=stuck,
-        stuck_conversations=count,
+        by_tenant=tenants.result(),
+        stuck=stuck.result()[0],
+        stuck_conversations=stuck.result()[1],
         timeline=timeline,
         step_seconds=step,
         since=scope.since,

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Self, get_args
 
@@ -93,9 +94,10 @@ def find_problems(database: Database, text: str) -> list[str]:
     if not (found := re.fullmatch("p([0-9a-f]{1,12})", text.lower())):
         return []
     low, high = (int(found[1].ljust(12, digit), 16) for digit in "0f")
-    rows = database.tuples(
-        f"SELECT DISTINCT problem FROM failures WHERE problem_key BETWEEN {low} AND {high} LIMIT 5"
-    )
+    rows = database.tuples(f"""
+        SELECT DISTINCT problem FROM failures WHERE problem_key BETWEEN {low} AND {high}
+        LIMIT {1 if low == high else 5}
+    """)
     return sorted(problem for (problem,) in rows)
 
 
@@ -113,7 +115,22 @@ def problem_state(database: Database, problem: str) -> Row:
 
 def problem_rows(database: Database, scope: Scope, only: str = "true") -> list[Row]:
     """Each problem's state and figures. `only` is a condition on `problem_key`."""
-    figures = database.rows(
+
+    def states(condition: str) -> dict[int, Row]:
+        rows = database.rows(f"SELECT *, problem AS id FROM problems WHERE {condition}")
+        return {row["problem_key"]: row for row in rows}
+
+    with ThreadPoolExecutor(1) as beside:
+        reading = beside.submit(states, only)
+        figures, known = _figures(database, scope, only), reading.result()
+    # Findings may have come or gone between the two queries.
+    if late := [row["problem_key"] for row in figures if row["problem_key"] not in known]:
+        known |= states(f"problem_key IN {integers(late)}")
+    return [known[row["problem_key"]] | row for row in figures if row["problem_key"] in known]
+
+
+def _figures(database: Database, scope: Scope, only: str) -> list[Row]:
+    return database.rows(
         f"""
         SELECT problem_key, sum(failed) AS requests, sumIf(failed, result = 'rejected') AS rejected,
             uniqExactMerge(incident_set) AS incidents,
@@ -137,19 +154,15 @@ def problem_rows(database: Database, scope: Scope, only: str = "true") -> list[R
         """,
         **scope.filters,
     )
-    if not figures:
-        return []
-    states = database.rows(f"SELECT *, problem AS id FROM problems WHERE {only}")
-    by_key = {row["problem_key"]: row for row in states}
-    # A new analysis may have taken a problem away between the two queries.
-    return [by_key[row["problem_key"]] | row for row in figures if row["problem_key"] in by_key]
 
 
 def complete(database: Database, scope: Scope, rows: Sequence[Row]) -> list[Problem]:
     """Adds what is read only for the problems that are shown."""
     if not rows:
         return []
-    examples, versions = _examples(database, rows), version_figures(database, scope, rows)
+    with ThreadPoolExecutor(1) as beside:
+        reading = beside.submit(_examples, database, rows)
+        versions, examples = version_figures(database, scope, rows), reading.result()
     problems = []
     for row, its_versions in zip(rows, versions, strict=True):
         if example := examples.get(row["problem_key"]):

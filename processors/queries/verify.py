@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from prefixwatch.core.causes import NOT_COMPARABLE, Unattributed
 from prefixwatch.processors.queries.problem_model import BadRequest, Verification
-from prefixwatch.processors.queries.problems import complete, problem_rows, problem_state
+from prefixwatch.processors.queries.problems import complete, problem_key, problem_rows
 from prefixwatch.processors.queries.scope import CONVERSATION, Scope
 from prefixwatch.processors.store.database import Database, integers
 
@@ -33,7 +33,14 @@ class _Bar(NamedTuple):
 
 
 def verify_problem(database: Database, problem: str, version: str) -> Verification:
-    known = problem_state(database, problem)
+    rows = database.rows(f"""
+        SELECT problem_key, any(service) AS service, any(environment) AS environment,
+            max(time) AS last_seen, groupUniqArrayIf(toString(version), own) AS versions
+        FROM failures WHERE problem_key = {problem_key(problem)} GROUP BY problem_key
+    """)
+    if not rows:
+        raise BadRequest(f"No problem {problem!r}. `prefixwatch problems` lists them.")
+    [known] = rows
     scope = _deploy(known["service"], known["environment"] or None, version)
     return _verify(database, scope, _bar(database, known, version), problem)
 
@@ -107,7 +114,7 @@ def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
     requests = f"""
         SELECT {CONVERSATION} AS talk, key, time, first_turn AND succeeded AS opens FROM usage
         WHERE service = {{service:String}} AND environment = {{environment:String}}
-            AND version != {{version:String}} AND version IN (SELECT version {failures} AND own)
+            AND version != {{version:String}} AND version IN {{versions:Array(String)}}
     """
     rows = database.tuples(
         f"""
@@ -134,6 +141,7 @@ def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
         service=problem["service"],
         environment=problem["environment"],
         version=version,
+        versions=problem["versions"],
     )
     if not (failing := [turns for turns, failed, _ in rows for _ in range(failed)]):
         return _Bar()

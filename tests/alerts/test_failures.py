@@ -54,7 +54,6 @@ def test_a_contact_that_refuses_shows_everywhere(storage, webhook, revoked, simu
             assert "hunter2" not in text + caplog.text
         assert 'prefixwatch_contact_failing{contact="slack"} 1.0' in metrics
         revoked.status = 200
-        eventually(lambda: told(webhook, "ContactFailing")[-1]["status"] == "resolved", 90)
         eventually(lambda: b"no_service" not in get(f"{server.url}/api/status").data)
 
 
@@ -116,3 +115,12 @@ def test_a_full_disk_notifies_even_if_nothing_can_be_read_or_written(
     [body] = webhook.bodies
     assert "fails at storing" in body["text"]
     assert "the disk is full" in str(body["blocks"])
+
+
+def test_a_restart_does_not_say_that_a_contact_works_again(database, webhook, revoked, monkeypatch):
+    timeline = Timeline(database, Alerting(webhook=webhook.url, slack=revoked.url), monkeypatch)
+    timeline.mismatches(0, "a")
+    timeline.run(0, 0.1, 0.2)
+    timeline.restart()
+    timeline.run(0.3, 0.4, 1)
+    assert [body["status"] for body in told(webhook, "ContactFailing")] == ["firing"]

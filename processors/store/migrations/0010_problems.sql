@@ -12,6 +12,15 @@ ALTER TABLE findings
         MATERIALIZED bitShiftRight(
             cityHash64(service, environment, problem_kind, problem_cause, problem_place), 16);
 
+-- A cache miss whose cost a mismatch bears now names that mismatch's incident.
+INSERT INTO findings
+SELECT miss.* REPLACE (bearer.incident AS incident, miss.as_of + toIntervalMicrosecond(1) AS as_of)
+FROM (SELECT * FROM findings FINAL WHERE type = 'cache_miss' AND NOT deleted AND incident = '') AS miss
+JOIN (
+    SELECT key, any(incident) AS incident FROM findings FINAL
+    WHERE type = 'mismatch' AND NOT deleted AND missed_tokens > 0 GROUP BY key
+) AS bearer ON miss.key = bearer.key;
+
 -- An incident now opens once for each edit in it, so that a second edit alerts too.
 ALTER TABLE openings
     ADD COLUMN IF NOT EXISTS edit UInt64 COMMENT 'A hash of cause and place, or 0 in older rows',

@@ -18,5 +18,4 @@ SELECT
     JSONExtractString(finding, 'for_now') AS for_now
 FROM findings AS f FINAL
 -- A mismatch bears the cost of the cache miss that it caused, and both are one thing to fix.
-WHERE NOT deleted
-    AND (type != 'cache_miss' OR key NOT IN (SELECT key FROM mismatches WHERE missed_tokens > 0))
+WHERE NOT deleted AND (type != 'cache_miss' OR incident = '')
