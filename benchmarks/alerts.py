@@ -58,7 +58,8 @@ class _Heard(list):
         self.times: dict[str, float] = {}
 
     def append(self, body: dict) -> None:
-        self.times.setdefault(body["groupLabels"].get("service"), time.time())
+        for alert in body["alerts"]:
+            self.times.setdefault(alert["labels"].get("service"), time.time())
 
 
 def ingest_cost(rounds: int = 3) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from prefixwatch.alerts.notifier.delivery import Delivery
 from prefixwatch.alerts.notifier.dispatcher import OVERLAP_SECONDS
-from prefixwatch.alerts.notifier.evaluator import EVERY_PROBLEM, Alert, Evaluator
+from prefixwatch.alerts.notifier.evaluator import EVERY_PROBLEM, Alert, Evaluator, Row
 from prefixwatch.alerts.notifier.ledger import Ledger
 from prefixwatch.alerts.notifier.messages import Json, alert_json
 from prefixwatch.alerts.notifier.problem_messages import ending_message, news_message
@@ -28,10 +28,12 @@ PRODUCER_SECONDS, LONG_PRODUCER_SECONDS = 5, 300
 """The wait for a late producer. It is long if people know of a problem that it may prove to be."""
 MANY_SERVICES, MANY_PROBLEMS = 5, 10
 STORM_SECONDS = 300
-"""A storm lasts this long after its last notification, which what follows joins."""
+"""A storm lasts this long after its last notification. Meanwhile, the same causes join it."""
 STORM_WAIT_SECONDS = 60
 
 News = Literal["new", "regressed", "worse", "still failing"]
+Scope = tuple[str, str, str]
+"""Service, environment and kind."""
 
 
 class Heard(msgspec.Struct):
@@ -43,8 +45,7 @@ class Heard(msgspec.Struct):
     key: str
     """Names its alert in PagerDuty. The problems of a storm share one."""
     summary: str
-    scope: tuple[str, str, str]
-    """Service, environment and kind."""
+    scope: Scope
     unattributed: bool
     critical: bool
     closed: int
@@ -57,6 +58,13 @@ class _Owed(NamedTuple):
     problem: str
     alert: Alert
     news: News
+
+
+class _Storm(NamedTuple):
+    time: float
+    """Of its last notification."""
+    key: str
+    causes: frozenset[str]
 
 
 class ProblemDispatcher:
@@ -73,7 +81,7 @@ class ProblemDispatcher:
         self._upgrade: Upgrade | None = None
         self._waiting: dict[str, float] = {}
         self._sent: deque[float] = deque(maxlen=MANY_PROBLEMS)
-        self._storm = (-float("inf"), "")
+        self._storm = _Storm(-float("inf"), "", frozenset())
         self._now, self._watching = 0.0, False
 
     def dispatch(self, now: float, last: bool = False) -> None:
@@ -96,23 +104,29 @@ class ProblemDispatcher:
             self.ledger.load()  # another processor may have notified meanwhile
             owed, ended = self._owed(alerts, fresh)
             due = self._due(owed, last)
-        settled = [self._announce(batch) for batch in _batches(due)]
+        settled = [self._announce(*batch) for batch in self._batches(due)]
         if self._end(ended, alerts) and all(settled) and len(due) == len(owed):
             until[PROBLEM.name] = evaluation.time
 
     def _owed(self, alerts: dict[str, Alert], fresh: float) -> tuple[list[_Owed], list[str]]:
         """The news, and the problems that have ended. `fresh` is how far back news may date."""
-        owed = []
+        owed, rows = [], [alert.row for alert in alerts.values()]
+        # A problem with no cause goes when its producers arrive, and another takes its place.
+        gone = {
+            heard.scope: problem
+            for problem, heard in self._heard.items()
+            if heard.unattributed and heard.state != "ended" and problem not in alerts
+        }
         for problem, alert in alerts.items():
             row, heard = alert.row, self._heard.get(problem)
             if row["state"] == "snoozed" and heard and heard.state == "firing":
                 self._record(problem, replace(heard, state="snoozed"))
             if row["state"] in ("snoozed", "resolved") or (self._pager and not _critical(alert)):
                 continue
-            heard = heard or self._inherit(problem, alert, alerts)
+            heard = heard or self._inherit(problem, alert, gone, rows)
             found = int(row["found"]) / 1000
             news = _news(alert, heard, found >= fresh, self._now)
-            if news and not (heard is None and self._since_upgrade().is_old_warning(row)):
+            if news and not (heard is None and self._since_upgrade().was_never_owed(row)):
                 owed.append(_Owed(problem, alert, news))
         snoozes = self._evaluator.snoozes() if owed else []
         # A problem's state takes in every snooze but one of the rule itself.
@@ -125,16 +139,15 @@ class ProblemDispatcher:
         ]
         return [each for each in owed if not any(s.covers(each.alert.labels) for s in muted)], ended
 
-    def _inherit(self, problem: str, alert: Alert, alerts: dict[str, Alert]) -> Heard | None:
+    def _inherit(
+        self, problem: str, alert: Alert, gone: dict[Scope, str], rows: list[Row]
+    ) -> Heard | None:
         """People may know this problem under another name, and must not be paged for it again."""
         mine = _heard(alert, "", self._now)
-        for other, heard in list(self._heard.items()):
-            # Its cause came late, and the problem that had no cause has gone.
-            gone = heard.unattributed and heard.state != "ended" and other not in alerts
-            if gone and heard.scope == mine.scope:
-                self._record(other, replace(heard, state="ended"))
-                return self._record(problem, replace(mine, key=heard.key))
-        if key := self._since_upgrade().old_key(alert.row, [a.row for a in alerts.values()]):
+        if other := gone.pop(mine.scope, None):
+            heard = self._record(other, replace(self._heard[other], state="ended"))
+            return self._record(problem, replace(mine, key=heard.key))
+        if key := self._since_upgrade().old_key(alert.row, rows):
             return self._record(problem, replace(mine, key=key))
         return None
 
@@ -154,7 +167,7 @@ class ProblemDispatcher:
 
     def _is_stormy(self) -> bool:
         crowded = len(self._sent) == MANY_PROBLEMS and self._now - self._sent[0] < STORM_SECONDS
-        return crowded or self._now - self._storm[0] < STORM_SECONDS
+        return crowded or self._now - self._storm.time < STORM_SECONDS
 
     def _ripe(self, owed: _Owed) -> float:
         mine = _heard(owed.alert, "", 0)
@@ -165,23 +178,36 @@ class ProblemDispatcher:
         )
         return self._waiting[owed.problem] + (LONG_PRODUCER_SECONDS if known else PRODUCER_SECONDS)
 
-    def _announce(self, batch: list[_Owed]) -> bool:
+    def _batches(self, due: list[_Owed]) -> list[tuple[list[_Owed], str]]:
+        """The problems of each notification, the most urgent first, and any storm's key."""
+        due = sorted(due, key=lambda each: (not _critical(each.alert), -each.alert.row["value"]))
+        late, storm = [], self._storm
+        if self._now - storm.time < STORM_SECONDS:
+            late = [each for each in due if each.alert.labels["cause"] in storm.causes]
+            due = [each for each in due if each.alert.labels["cause"] not in storm.causes]
+        batches = [([each], "") for each in due]
+        services = {each.alert.labels["service"] for each in due}
+        if len(services) >= MANY_SERVICES or len(due) > MANY_PROBLEMS:
+            batches = [(due, _key(first_of_many=due[0].problem))]
+        return [*batches, (late, storm.key)] if late else batches
+
+    def _announce(self, batch: list[_Owed], storm_key: str) -> bool:
         # An alert that is still open in PagerDuty keeps its key, or it would never be closed.
         keys = {
             each.problem: heard.key
             for each in batch
             if (heard := self._heard.get(each.problem)) and heard.state != "ended"
         }
-        key = keys.get(batch[0].problem) or _key(problem=batch[0].problem)
-        if len(batch) > 1 and len(keys) < len(batch):
-            joins = self._now - self._storm[0] < STORM_SECONDS
-            key = self._storm[1] if joins else _key(first_of_many=batch[0].problem)
+        storm_key = storm_key if len(keys) < len(batch) else ""
+        key = storm_key or keys.get(batch[0].problem) or _key(problem=batch[0].problem)
         news = [(each.news, self._json(each.alert)) for each in batch]
         if not self._delivery.send(key, news_message(key, news, self._public_url), self._now):
             return False
         self._sent.append(self._now)
-        if len(batch) > 1 and len(keys) < len(batch):
-            self._storm = self._now, key
+        if storm_key:
+            causes = frozenset(each.alert.labels["cause"] for each in batch)
+            same = self._storm.causes if self._storm.key == key else frozenset()
+            self._storm = _Storm(self._now, key, causes | same)
         for each in batch:
             self._record(each.problem, _heard(each.alert, keys.get(each.problem, key), self._now))
         return True
@@ -252,14 +278,6 @@ def _heard(alert: Alert, key: str, now: float) -> Heard:
 
 def _critical(alert: Alert) -> bool:
     return alert.labels["severity"] == "critical"
-
-
-def _batches(due: list[_Owed]) -> list[list[_Owed]]:
-    """A batch is one notification, which its first problem speaks for."""
-    due = sorted(due, key=lambda each: (not _critical(each.alert), -each.alert.row["value"]))
-    services = {each.alert.labels["service"] for each in due}
-    many = len(services) >= MANY_SERVICES or len(due) > MANY_PROBLEMS
-    return [due] if many else [[each] for each in due]
 
 
 def _key(**labels: str) -> str:

@@ -17,6 +17,11 @@ class Upgrade:
         [(self._upgraded,)] = database.tuples(
             "SELECT toUInt64(toUInt32(min(applied))) * 1000 FROM migrations WHERE number = 10"
         )
+        opened = database.tuples(f"""
+            SELECT DISTINCT problem FROM incident_openings
+            WHERE toUnixTimestamp64Milli(ingested) < {self._upgraded}
+        """)
+        self._opened = {problem for (problem,) in opened}
         self._told: dict[tuple[str, ...], tuple[str, int]] = {}
         for key, time in database.tuples(
             """
@@ -53,11 +58,9 @@ class Upgrade:
         )
         return told[0] if carried_on else None
 
-    def is_old_warning(self, problem: Row) -> bool:
-        """0.2.0 told nobody of most warnings, and an upgrade is no reason to."""
-        return not problem["kind"].endswith("_binding_mismatch") and (
-            int(problem["found"]) < self._upgraded
-        )
+    def was_never_owed(self, problem: Row) -> bool:
+        """0.2.0 told nobody of second edits and most warnings, and an upgrade is no reason to."""
+        return int(problem["found"]) < self._upgraded and problem["problem"] not in self._opened
 
 
 def _group(problem: Row) -> tuple[str, ...]:

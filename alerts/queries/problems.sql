@@ -49,7 +49,7 @@ FROM (
 LEFT JOIN (
     SELECT problem_key, uniqExact(key) AS failed, countIf(outcome = 'rejected') AS refused,
         uniqExactIf(incident, incident != '') AS incident_count,
-        uniqExact(conversation) AS conversation_count,
+        uniqExact(conversation_hash) AS conversation_count,
         uniqExactIf(tenant, tenant != '') AS tenant_count,
         sum(wasted_usd) AS usd,
 {% for name in ('first_changed', 'detail', 'fix', 'incident', 'request_id', 'trace_id', 'tenant',

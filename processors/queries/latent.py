@@ -36,7 +36,7 @@ def latent_shares(
         row["conversation_share"] = row["conversations"] / max(total, row["conversations"])
     [(affected,)] = database.tuples(
         f"""
-        SELECT uniqExact(service, environment, conversation) FROM failures
+        SELECT uniqExact(service, environment, conversation_hash) FROM failures
         WHERE type = 'warning' AND {scope.where}
             AND problem_key IN {integers(row["problem_key"] for row in latent)}
         """,

@@ -55,7 +55,7 @@ def _tenants(database: Database, scope: Scope, where: str) -> list[TenantFigures
     rows = database.tuples(
         f"""
         SELECT tenant, uniqExact(key) AS failed, countIf(outcome = 'rejected') AS refused,
-            uniqExact(conversation),
+            uniqExact(conversation_hash),
             if(countIf(wasted_usd IS NULL) > 0 AND ifNull(sum(wasted_usd), 0) = 0,
                 NULL, sum(wasted_usd))
         FROM failures WHERE {where} AND tenant != ''

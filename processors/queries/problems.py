@@ -22,6 +22,8 @@ from prefixwatch.processors.queries.versions import version_figures
 from prefixwatch.processors.store.database import Database, integers
 
 PAGE, MAX_PAGE = 50, 1000
+FEW = 1000
+"""Up to this many problems of a service are named in a query, to spare it all the others."""
 STATES: tuple[State, ...] = get_args(State)
 
 Row = dict[str, Any]
@@ -120,6 +122,12 @@ def problem_rows(database: Database, scope: Scope, only: str = "true") -> list[R
         rows = database.rows(f"SELECT *, problem AS id FROM problems WHERE {condition}")
         return {row["problem_key"]: row for row in rows}
 
+    if only == "true" and "service" in scope.filters:
+        sql = f"SELECT DISTINCT problem_key FROM failures WHERE {scope.where} LIMIT {FEW + 1}"
+        if len(keys := [key for (key,) in database.tuples(sql, **scope.filters)]) <= FEW:
+            only = f"problem_key IN {integers(keys)}"
+        if not keys:
+            return []
     with ThreadPoolExecutor(1) as beside:
         reading = beside.submit(states, only)
         figures, known = _figures(database, scope, only), reading.result()
@@ -143,7 +151,7 @@ def _figures(database: Database, scope: Scope, only: str) -> list[Row]:
         FROM (
             SELECT problem_key, version AS deploy, own, outcome AS result, uniqExact(key) AS failed,
                 uniqExactStateIf(cityHash64(incident), incident != '') AS incident_set,
-                uniqExactState(cityHash64(conversation)) AS conversation_set,
+                uniqExactState(conversation_hash) AS conversation_set,
                 uniqExactStateIf(cityHash64(tenant), tenant != '') AS tenant_set,
                 countIf(wasted_usd IS NULL) AS unpriced, sum(wasted_usd) AS usd,
                 (toUnixTimestamp64Micro(max(time)), argMax(key, time)) AS latest

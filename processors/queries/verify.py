@@ -16,7 +16,7 @@ EXPECTED_FAILURES = 3
 """If this many were to be expected, seeing none is luck one time in twenty."""
 LEAST_TURNS = 2
 """A first turn has no history, so it cannot fail."""
-SAMPLE = 100_000
+SAMPLE = 30_000
 """The old rate is taken from this many requests on each side of the last failure."""
 LAGGING_SECONDS = 5
 
@@ -35,6 +35,7 @@ class _Bar(NamedTuple):
 def verify_problem(database: Database, problem: str, version: str) -> Verification:
     rows = database.rows(f"""
         SELECT problem_key, any(service) AS service, any(environment) AS environment,
+            any([kind, cause, place]) AS edit,
             max(time) AS last_seen, groupUniqArrayIf(toString(version), own) AS versions
         FROM failures WHERE problem_key = {problem_key(problem)} GROUP BY problem_key
     """)
@@ -42,7 +43,7 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
         raise BadRequest(f"No problem {problem!r}. `prefixwatch problems` lists them.")
     [known] = rows
     scope = _deploy(known["service"], known["environment"] or None, version)
-    return _verify(database, scope, _bar(database, known, version), problem)
+    return _verify(database, scope, _bar(database, known, version), problem, tuple(known["edit"]))
 
 
 def verify_service(
@@ -52,7 +53,7 @@ def verify_service(
     sql = "SELECT DISTINCT service FROM service_hours ORDER BY service"
     if (services := [row[0] for row in database.tuples(sql)]) and service not in services:
         raise BadRequest(f"No service {service!r} was seen, only {', '.join(services[:10])}.")
-    return _verify(database, _deploy(service, environment, version), _Bar(), "")
+    return _verify(database, _deploy(service, environment, version), _Bar())
 
 
 def _deploy(service: str, environment: str | None, version: str) -> Scope:
@@ -60,12 +61,17 @@ def _deploy(service: str, environment: str | None, version: str) -> Scope:
     return Scope(filters={"service": service, "version": version} | where)
 
 
-def _verify(database: Database, scope: Scope, bar: _Bar, problem: str) -> Verification:
+def _verify(
+    database: Database, scope: Scope, bar: _Bar, problem: str = "", edit: tuple[str, ...] = ()
+) -> Verification:
+    """`edit` is the problem's kind, cause and place."""
     # Traffic is counted before failures, so that no request counts as clean ahead of its findings.
     requests, conversations, unexplained = _evidence(database, scope, bar)
     rows = problem_rows(database, scope)
     new = complete(database, scope, _new_problems(database, scope, rows))
-    judged = {problem} if problem else {each.id for each in new}
+    # A problem with no environment is judged in all, as the service may have named one since.
+    same = [row["id"] for row in rows if edit == (row["kind"], row["cause"], row["place"])]
+    judged = set(same) if problem else {each.id for each in new}
     counts = [count for row in rows if row["id"] in judged for count in row["by_version"]]
     own = sum(failed for _, is_own, _, failed in counts if is_own)
     result = Verification(
@@ -81,7 +87,7 @@ def _verify(database: Database, scope: Scope, bar: _Bar, problem: str) -> Verifi
         needed=bar.needed,
         turns=bar.turns,
         unexplained=unexplained,
-        new_problems=[each for each in new if each.id != problem],
+        new_problems=[each for each in new if not (problem and each.id in judged)],
     )
     seen = f"{conversations:,} conversations have reached turn {bar.turns}"
     if problem and own:
@@ -89,7 +95,8 @@ def _verify(database: Database, scope: Scope, bar: _Bar, problem: str) -> Verifi
     elif not problem and new:
         result.verdict, result.reason = "failing", f"problems that are new in it: {len(new)}"
     elif not requests:
-        result.reason = "no request from this version has been seen"
+        place = scope.filters.get("environment")
+        result.reason = "no request from this version has been seen" + f" in {place}" * bool(place)
     elif conversations < bar.needed:
         result.reason = f"{seen}, and {bar.needed:,} are needed"
     elif 2 * unexplained >= conversations * bar.rate:

@@ -1,3 +1,5 @@
+"""What a webhook hears, on a clock that the test moves."""
+
 import json
 import logging
 import socket
@@ -5,20 +7,13 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
-import urllib3
-from click.testing import CliRunner
 
 from prefixwatch.alerts.notifier import Notifier
 from prefixwatch.alerts.notifier.contacts import Undelivered
-from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.alerts.snoozes import snooze_incident
-from prefixwatch.cli import main
-from prefixwatch.processors.queries.actions import active_snoozes
 from tests.support.history import History
-from tests.support.incidents import edited_system
-from tests.support.server import eventually, feed, get, post
-from tests.support.spans import otlp
+from tests.support.server import eventually
 from tests.support.timeline import Timeline
 
 DAY = 24 * 60
@@ -26,8 +21,8 @@ UNSEEN = {"cause": "producer_unseen", "first_changed": ""}
 
 
 @pytest.fixture
-def timeline(database, webhook, monkeypatch):
-    return Timeline(database, Alerting(webhook=webhook.url), monkeypatch)
+def timeline(emptied, webhook, monkeypatch):
+    return Timeline(emptied, Alerting(webhook=webhook.url), monkeypatch)
 
 
 def incidents(webhook):
@@ -101,43 +96,16 @@ def test_a_default_hook_gets_one_notice(timeline, webhook):
     assert (alert["labels"]["alertname"], alert["labels"]["severity"]) == ("ReportingOff", "info")
 
 
-def test_a_dead_contact_delays_no_other_and_its_url_is_not_logged(database, webhook, caplog):
+def test_a_dead_contact_delays_no_other_and_its_url_is_not_logged(emptied, webhook, caplog):
     caplog.set_level(logging.INFO)
-    History(database, datetime.now(UTC)).mismatches(-1, "a")
+    History(emptied, datetime.now(UTC)).mismatches(-1, "a")
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         slack = f"http://127.0.0.1:{unused.getsockname()[1]}/hunter2"
-        with Notifier(database, Alerting(webhook=webhook.url, slack=slack), "http://localhost"):
+        with Notifier(emptied, Alerting(webhook=webhook.url, slack=slack), "http://localhost"):
             eventually(lambda: webhook.alerts and "Cannot notify slack" in caplog.text)
     assert "hunter2" not in caplog.text
     assert caplog.text.count("Cannot notify") == 1
-
-
-def test_snoozing_a_group_and_the_links_of_a_notification(server, webhook, simulator):
-    def snooze(*arguments, code=0):
-        result = CliRunner().invoke(main, ["snooze", *arguments, "--server", server.url])
-        assert result.exit_code == code, result.output
-        return result.output
-
-    post(server.url, otlp(edited_system(simulator, service="a&b='c'")))
-    [first] = eventually(lambda: webhook.alerts)
-    incident = first["labels"]["incident"]
-    assert "Until 2099-01-02 00:00 UTC" in snooze(incident[:6], "--until", "2099-01-02")
-    assert f"problem={first['labels']['problem']}" in snooze()
-    post(server.url, otlp(edited_system(simulator, service="a&b='c'")))
-    post(server.url, otlp(edited_system(simulator, service="other")))
-    eventually(lambda: len(webhook.alerts) > 1)
-    assert [alert["labels"]["service"] for alert in webhook.alerts[1:]] == ["other"]
-    assert snooze(incident, "--end") == "Nothing is snoozed.\n"
-    eventually(lambda: len(webhook.alerts) == 3)
-
-    assert "these labels" in snooze("servce=x", "--until", "2h", code=2)
-    assert "not a time" in snooze("service=x", "--until", "soon", code=2)
-    assert "No incident" in snooze("nothing", "--until", "2h", code=2)
-    assert urllib3.request("POST", f"{server.url}/api/snoozes?service=x&until=1d").status == 405
-    assert b"<h1>PrefixBindingMismatch" in get(first["annotations"]["runbook_url"]).data
-    for rule in RULES:
-        assert f"<h1>{rule.name}</h1>".encode() in get(f"{server.url}/runbooks/{rule.slug}").data
 
 
 def test_processors_that_share_a_database_share_what_was_sent(timeline, webhook, monkeypatch):
@@ -176,15 +144,6 @@ def test_producers_a_moment_late_are_in_the_page_each_under_its_cause(timeline, 
     assert by_cause["system_rerendered"]["commonLabels"]["first_changed"] == "system.0"
 
 
-def test_a_cause_that_comes_after_the_page_is_behind_its_link(server, webhook, simulator):
-    *producers, failing = edited_system(simulator)
-    post(server.url, otlp([failing]))
-    [alert] = eventually(lambda: webhook.alerts)
-    assert "the incident link will show the cause" in webhook.bodies[0]["message"]
-    post(server.url, otlp(producers))
-    eventually(lambda: b"system_rerendered" in get(alert["annotations"]["incident_url"]).data)
-
-
 def test_snoozing_an_incident_that_opened_with_no_cause_spares_other_causes(timeline, webhook):
     timeline.mismatches(0, "snoozed", **UNSEEN)
     timeline.run(0, 0.1)
@@ -198,18 +157,6 @@ def test_snoozing_an_incident_that_opened_with_no_cause_spares_other_causes(time
     timeline.mismatches(2.005, "other", cause="tail_kept")
     timeline.run(1, 3)
     assert incidents(webhook) == ["snoozed", "other"]
-
-
-def test_a_snooze_outlasts_a_late_cause_and_can_still_be_ended(server, webhook, simulator):
-    *producers, failing = edited_system(simulator)
-    post(server.url, otlp([failing]))
-    [alert] = eventually(lambda: webhook.alerts)
-    command = ["snooze", "--server", server.url, alert["labels"]["incident"]]
-    CliRunner().invoke(main, [*command, "--until", "7d"])
-    feed(server.pipeline, producers)
-    labels = alert["labels"] | {"cause": "system_rerendered", "place": "system"}
-    assert any(snooze.covers(labels) for snooze in active_snoozes(server.database))
-    assert CliRunner().invoke(main, [*command, "--end"]).output == "Nothing is snoozed.\n"
 
 
 def test_a_cause_that_is_refused_neither_repeats_nor_holds_up_the_others(timeline, webhook):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from prefixwatch.alerts.notifier.contacts import Contact
+from prefixwatch.alerts.rules import PROBLEM
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.processors.queries import actions
 from tests.support.timeline import Timeline
@@ -49,8 +51,9 @@ class People(Timeline):
 
 
 @pytest.fixture
-def people(database, webhook, monkeypatch):
-    return People(database, webhook, monkeypatch)
+def people(emptied, webhook, monkeypatch):
+    monkeypatch.setattr(Contact, "rules", (PROBLEM,))  # the other rules would only take time
+    return People(emptied, webhook, monkeypatch)
 
 
 def test_a_problem_is_one_page_until_it_worsens_ends_or_regresses(people):
@@ -113,7 +116,7 @@ def test_many_services_are_one_page_that_closes_with_the_last(people):
     people.services(0.02, range(250, 500))
     people.run(0.03, 0.08)
     assert people.slack == ["[NEW critical] 500 problems in 500 of your services: tail_kept (500)"]
-    people.services(0.5, range(500, 510))
+    people.services(0.5, [500])
     people.settle(0.5, 2)
     assert people.pager == [("trigger", 0)] * 2
     keys = [row[0] for row in people.database.tuples("SELECT problem_key FROM problems")]

@@ -13,7 +13,13 @@ def test_the_demo_tells_its_story_in_one_screen(tmp_path):
     env |= {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": ""}
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    story = ("[NEW critical]", "system_rerendered", "only digits changed", "Clean: support-agent")
+    story = (
+        "[NEW critical]",
+        "system_rerendered",
+        "only digits changed",
+        "agents.py",
+        "Clean: support-agent",
+    )
     places = [done.stdout.index(words) for words in (*story, "pager got: trigger, resolve.")]
     assert places == sorted(places)
     assert "New in this version" not in done.stdout

@@ -2149,7 +2149,7 @@ groups:
           LEFT JOIN (
               SELECT problem_key, uniqExact(key) AS failed, countIf(outcome = 'rejected') AS refused,
                   uniqExactIf(incident, incident != '') AS incident_count,
-                  uniqExact(conversation) AS conversation_count,
+                  uniqExact(conversation_hash) AS conversation_count,
                   uniqExactIf(tenant, tenant != '') AS tenant_count,
                   sum(wasted_usd) AS usd,
                   argMax(first_changed, (own, time, key)) AS latest_first_changed,
@@ -2244,7 +2244,7 @@ groups:
           LEFT JOIN (
               SELECT problem_key, uniqExact(key) AS failed, countIf(outcome = 'rejected') AS refused,
                   uniqExactIf(incident, incident != '') AS incident_count,
-                  uniqExact(conversation) AS conversation_count,
+                  uniqExact(conversation_hash) AS conversation_count,
                   uniqExactIf(tenant, tenant != '') AS tenant_count,
                   sum(wasted_usd) AS usd,
                   argMax(first_changed, (own, time, key)) AS latest_first_changed,

@@ -13,6 +13,8 @@ SELECT
     )) AS outcome,
     {{ conversation_name('f') }} AS conversation,
     f.conversation AS conversation_key,
+    -- Counting these is cheaper than counting names.
+    if(conversation_id = '', toUInt64(f.conversation), cityHash64(conversation_id)) AS conversation_hash,
     incident, request_id, trace_id, first_changed, detail, fix, producer_key, producer_version,
     call_site, producer_call_site, framework, made_by, wasted_usd,
     JSONExtractString(finding, 'for_now') AS for_now

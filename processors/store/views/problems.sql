@@ -24,7 +24,9 @@ SELECT
     ) AS state,
     {{ severity('kind', 'reported', 'environment') }} AS severity,
     requests, rejected, first_seen, last_seen, first_version, rollout_only,
-    if(rollout_only, 'So far only conversations that began on another deploy have failed, so the '
+    -- A cache expires, and fingerprints differ in key or format, whatever a rollout does to prompts.
+    if(rollout_only AND cause NOT IN ('ttl_expired', 'not_comparable'),
+        'So far only conversations that began on another deploy have failed, so the '
         || 'rollout itself caused this: let a conversation keep the prompt, tools and model that '
         || 'it began with. ', '') AS rollout_advice,
     last_found,

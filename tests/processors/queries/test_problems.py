@@ -256,3 +256,9 @@ def test_conversations_that_open_with_the_same_words_are_counted_apart(service, 
     service.converse("2", 20)
     result = verify_problem(database, service.problem().id, "2")
     assert (result.verdict, result.conversations, result.turns) == ("clean", 20, 3)
+
+
+def test_naming_an_environment_does_not_fix_a_problem(service, database):
+    service.converse("1", bug=edit_system, environment="")
+    service.converse("2", bug=edit_system)
+    assert verify_problem(database, service.problem(environment="").id, "2").verdict == "failing"
