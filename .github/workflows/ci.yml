@@ -18,6 +18,6 @@ jobs:
         with:
           python-version: "3.11"
       # Tests that need the recordings or Grafana's schemas are skipped: those are not in the repository.
-      - run: make lint test test-sdk1 test-lts
+      - run: make lint test test-oldest test-lts
         env:
           PREFIXWATCH_TEST_STRICT: "1"
