@@ -92,7 +92,7 @@ def run_deploy(deploy: Deploy, api_url: str) -> None:
     os.environ["OTEL_RESOURCE_ATTRIBUTES"] = (
         f"service.version={deploy.version},deployment.environment.name=production"
     )
-    os.environ["PREFIXWATCH_APP_PACKAGES"] = __name__  # our own frames are otherwise left out
+    os.environ["PREFIXWATCH_APP_PACKAGES"] = "prefixwatch.demo"  # otherwise taken for a library
     prefixwatch.instrument(add_beta=True)
     with anthropic.Anthropic(base_url=api_url, api_key=f"simulated-{deploy.service}") as client:
         for order in itertools.islice(_orders, deploy.conversations):
