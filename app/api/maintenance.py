@@ -15,7 +15,7 @@ from prefixwatch.processors.pipeline.backups import restore, write_backup
 from prefixwatch.processors.pipeline.erasure import Kind, erase
 from prefixwatch.processors.pipeline.pricing import follow_prices
 from prefixwatch.processors.pipeline.processor import Pipeline
-from prefixwatch.processors.store.database import DATABASE_ERRORS
+from prefixwatch.processors.store.database import DATABASE_ERRORS, describe
 from prefixwatch.processors.store.disk import require_room
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -37,7 +37,7 @@ def add_maintenance(app: web.Application, pipeline: Pipeline) -> None:
                 if request.writer.output_size:
                     raise  # A download can only say that it failed by breaking off.
                 status = 400 if isinstance(error, SetupError) else 503
-                return web.json_response({"error": str(error)}, status=status)
+                return web.json_response({"error": describe(error)}, status=status)
 
         return handle
 

@@ -20,7 +20,7 @@ _TROUBLES = {
     ),
     "not_comparable": (
         "mismatches compared spans with different keys",
-        "Give every replica the same PREFIXWATCH_KEY.",
+        "Give every replica the same PREFIXWATCH_TOKEN or PREFIXWATCH_KEY.",
     ),
     "producer_unseen": (
         "mismatches have a producer that sent no span",

@@ -144,9 +144,9 @@ def finish_leftovers(database: "Database") -> None:
 
 @contextmanager
 def naming_database_errors() -> Iterator[None]:
-    from prefixwatch.processors.store.database import DATABASE_ERRORS
+    from prefixwatch.processors.store.database import DATABASE_ERRORS, describe
 
     try:
         yield
     except DATABASE_ERRORS as error:
-        raise SetupError(f"Cannot use ClickHouse: {error}") from error
+        raise SetupError(f"Cannot use ClickHouse: {describe(error)}") from error

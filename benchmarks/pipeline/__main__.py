@@ -18,7 +18,7 @@ import click
 
 from benchmarks.pipeline.baseline import PlainLoop
 from benchmarks.pipeline.memory import memory
-from benchmarks.pipeline.posts import fleet, one_team
+from benchmarks.pipeline.posts import first_page, fleet, one_team
 from benchmarks.pipeline.timing import databases, timed, wait_for_merges
 from benchmarks.pipeline.traffic import TURNS, Traffic
 from benchmarks.pipeline.volume import fill
@@ -35,7 +35,7 @@ SCENARIOS = {
     "1%-small": (0.01, 500, 30, 5000),
     "100%": (1.0, 5000, 3, 100),
 }
-OTHERS = ("team", "fleet", "disk", "memory")
+OTHERS = ("team", "fleet", "first-page", "disk", "memory")
 
 
 def ingest(scenario: str, rounds: int, folder: Path) -> None:
@@ -122,6 +122,8 @@ def main(rounds: int, only: tuple[str, ...], stored: int, data: Path | None) -> 
                 one_team(Path(temporary), 40 * rounds)
             elif scenario == "fleet":
                 fleet(Path(temporary), rounds)
+            elif scenario == "first-page":
+                first_page(Path(temporary), rounds)
             elif scenario == "memory":
                 memory(folder, Path(temporary) / "serve.log")
             else:

@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -73,7 +74,8 @@ def fleet(folder: Path, rounds: int, posts: int = 10_000) -> None:
         runs, total = {name: [] for name in sides}, len(earlier)
         for _ in range(rounds):
             sizes = [rng.randint(1, 5) for _ in range(posts)]
-            bodies, spans = [traffic.batch(size) for size in sizes], sum(sizes)
+            # A sender is one process, so all the spans of a post are of one service.
+            bodies, spans = [traffic.batch(size, service="agent") for size in sizes], sum(sizes)
             total += spans
             for name, (process, url) in sides.items():
                 cpu, began = _usage(process.pid)[0], time.perf_counter()
@@ -90,6 +92,31 @@ def fleet(folder: Path, rounds: int, posts: int = 10_000) -> None:
             f"  {name:12} stored {stored:7,.0f}/s {stored / plain[0]:.2f}x"
             f"  CPU until analysed {cpu:7,.0f}/s {cpu / plain[1]:.2f}x"
         )
+
+
+def first_page(folder: Path, rounds: int) -> None:
+    """Every request of a new service is broken, and its senders post as fast as they can."""
+    waits = []
+    for number in range(rounds):
+        traffic = Traffic(seed=7, live=500, broken=1.0, together=True)
+        data = folder / f"deploy-{number}"
+        with (
+            running_webhook() as webhook,
+            serve_process(folder / "log", "--data", data, "--webhook", webhook.url) as (_, url),
+            ThreadPoolExecutor(1) as senders,
+        ):
+            post(url, traffic.batch(1000))  # The first two turns cannot fail.
+            bodies = [traffic.batch(3, service="agent") for _ in range(3000)]
+            _await_analysis(url, 1000)
+            began, sending = (
+                time.perf_counter(),
+                senders.submit(asyncio.run, _send_together(url, bodies)),
+            )
+            eventually(lambda: webhook.bodies)
+            waits.append(time.perf_counter() - began)
+            sending.result()
+    print(f"\nA bad deploy: {SENDERS} senders, every request broken")
+    print(f"  first page after {median(waits):.2f} s, at most {max(waits):.2f} s")
 
 
 def _short_chats() -> Iterator[bytes]:

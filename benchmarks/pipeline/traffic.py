@@ -121,14 +121,16 @@ class Traffic:
                 if exchange := self._advance(conversation, seen):
                     yield exchange
 
-    def batch(self, size: int) -> bytes:
+    def batch(self, size: int, **labels: str) -> bytes:
         exchanges = []
         for _ in range(size):
             slot = self._next = (self._next + 1) % len(self._live)
             if self._live[slot].turn == TURNS:
                 self._live[slot] = self._start(self._live[slot].broken)
             exchanges.append(self._advance(self._live[slot], seen=True))
-        return otlp(exchanges)
+        return otlp(
+            [replace(exchange, **labels) for exchange in exchanges] if labels else exchanges
+        )
 
     def _advance(self, conversation: Conversation, seen: bool) -> Exchange | None:
         self._time_ns += seen * self._step_ns

@@ -16,6 +16,8 @@ from prefixwatch.processors.store.findings import save_findings
 from prefixwatch.processors.store.pool import Memory, StoredPool
 
 BATCH = 1000
+FIRST_BATCH = 100
+"""It is small, so that the first alert of a bad deploy does not wait for the rest."""
 MEMORY_BYTES = 64 * 2**20
 """Exchanges stay in memory, since each turn of an incident is compared with the same ones."""
 
@@ -39,10 +41,12 @@ class Analyst:
 
     def analyse(self, keys: Collection[int]) -> None:
         while planned := set(keys):
+            batches = [list(keys)]
             if len(keys) > BATCH:
                 # A conversation's turns are stored together and are compared with each other.
-                keys = StoredPool(self._database).in_stored_order(keys)
-            keys = self._analyse_batches(chunks(keys, BATCH), planned)
+                ordered = StoredPool(self._database).in_stored_order(keys)
+                batches = [ordered[:FIRST_BATCH], *chunks(ordered[FIRST_BATCH:], BATCH)]
+            keys = self._analyse_batches(batches, planned)
 
     def _analyse_batches(self, batches: Iterable[list[int]], planned: set[int]) -> set[int]:
         """ClickHouse stores one batch's findings while the next is worked out."""

@@ -8,6 +8,8 @@ the table has, plain or nested.
 from collections import defaultdict
 from typing import Literal
 
+from clickhouse_connect.driver.exceptions import DatabaseError
+
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.pipeline.rollup import sum_buckets
 from prefixwatch.processors.store.database import Database, chunks, integers
@@ -135,12 +137,20 @@ class _Erasure:
         """Unlike DELETE FROM, which only hides rows, this rewrites the files that hold them."""
         query = f"SELECT 1 FROM {table} WHERE {{}} LIMIT 1"
         conditions = [each for each in conditions if self._database.tuples(query.format(each))]
-        for condition in conditions:
-            # Only the last is waited for, so that ClickHouse can do many in one rewrite.
-            wait = 2 if condition is conditions[-1] else 0
-            self._database.command(
-                f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = {wait}"
-            )
+        try:
+            for condition in conditions:
+                # Only the last is waited for, so that ClickHouse can do many in one rewrite.
+                wait = 2 if condition is conditions[-1] else 0
+                self._database.command(
+                    f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = {wait}"
+                )
+        except DatabaseError:
+            # ClickHouse would try a failing one for ever, and hold up the table's merges.
+            self._database.command(f"""
+                KILL MUTATION WHERE database = '{self._database.name}' AND table = '{table}'
+                    AND command LIKE '%DELETE%' AND latest_fail_reason != ''
+            """)
+            raise
 
 
 def _any(column: str, type_: str, test: str) -> str:

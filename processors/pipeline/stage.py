@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from prefixwatch.processors.store.database import DATABASE_ERRORS
+from prefixwatch.processors.store.database import DATABASE_ERRORS, describe
 from prefixwatch.processors.store.window import Window
 
 RETRY_SECONDS = 0.5
@@ -31,7 +31,7 @@ class Failures:
         if task not in self.errors:
             unexpected = not isinstance(error, DATABASE_ERRORS)
             log.error("%s fails: %s", task.capitalize(), error, exc_info=unexpected)
-        self.errors[task] = str(error)
+        self.errors[task] = describe(error)
 
     @contextmanager
     def reporting(self, task: str) -> Iterator[None]:

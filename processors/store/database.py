@@ -36,10 +36,14 @@ _CONSISTENT = "select_sequential_consistency"
 # A load balancer may send each read to any replica, so one that is fresh proves little.
 _FRESH_READS = 12
 
-# Compiling holds up the fourth run of a query by more than later runs gain.
-_NO_JIT = dict.fromkeys(
-    ("compile_expressions", "compile_aggregate_expressions", "compile_sort_description"), "0"
-)
+_EMBEDDED = {
+    # ClickHouse compiles a query on its fourth run, which takes longer than later runs gain.
+    "compile_expressions": "0",
+    "compile_aggregate_expressions": "0",
+    "compile_sort_description": "0",
+    # Measuring memory twenty times a second would take half the CPU of an idle engine.
+    "memory_worker_period_ms": "500",
+}
 
 
 class FolderInUse(SetupError):
@@ -169,7 +173,7 @@ def open_folder(folder: Path, name: str = DEFAULT_DATABASE) -> Iterator[Database
             clickhouse_connect.get_client,
             interface="chdb",
             path=str(folder / "clickhouse"),
-            chdb_options={"format_schema_path": str(folder.resolve() / "schemas"), **_NO_JIT},
+            chdb_options={"format_schema_path": str(folder.resolve() / "schemas"), **_EMBEDDED},
             tz_mode="aware",
         )
         # The engine stops with its last client, so one is held throughout.
@@ -246,6 +250,11 @@ def _require_version(client: Client) -> None:
             f"This is ClickHouse {version}, and prefixwatch needs "
             f"{'.'.join(map(str, OLDEST_VERSION))} or later."
         )
+
+
+def describe(error: Exception) -> str:
+    """ClickHouse's message, without the stack trace that some have."""
+    return str(error).partition(", Stack trace")[0]
 
 
 def checked_cluster(name: str) -> str:

@@ -102,22 +102,41 @@ class StoredPool:
     def _locate(self, by: By, values: Sequence[int]) -> None:
         located = self._located[by]
         located.update({value: [] for value in values})
-        # Each import of a rotating log can add a stand-in for the same reply, and those must not
-        # make it look ambiguous. They have no digest and no usage, so they are limited apart.
-        limit = f"ORDER BY min(time) LIMIT {MAX_MATCHES + 1} BY value, blank" * (by == By.REPLY)
-        blanks: Counter[int] = Counter()
+        # Few replies are shared, so the slower query that limits their sightings is rarely needed.
+        limit = f"LIMIT {MAX_MATCHES + 1} BY value" if by == By.REPLY else ""
         for chunk in chunks(values):
-            for value, sighting, *where, times, received, blank in self._database.tuples(f"""
+            for value, *where, day in self._database.tuples(f"""
+                SELECT value, toUInt8(reported), conversation, toUInt32(time), sighting,
+                    toUInt16(day)
+                FROM links WHERE kind = {by.value} AND value IN {integers(chunk)} {limit}
+            """):
+                located[value].append(Location._make(where))
+                self._days.add(day)
+        if by == By.REPLY:
+            self._locate_shared([value for value in values if len(located[value]) > MAX_MATCHES])
+
+    def _locate_shared(self, replies: list[int]) -> None:
+        """Finds the earliest sightings of replies that have many rows, which may be redeliveries.
+
+        Each import of a rotating log can add a stand-in for the same reply, and those must not make
+        it look ambiguous. They have no digest and no usage, so they get a lower limit.
+        """
+        located = self._located[By.REPLY]
+        located.update({reply: [] for reply in replies})
+        blanks: Counter[int] = Counter()
+        for chunk in chunks(replies):
+            for reply, sighting, *where, times, days, blank in self._database.tuples(f"""
                 SELECT value, sighting, toUInt8(reported), conversation,
                     groupUniqArray(toUInt32(time)), groupUniqArray(toUInt16(day)),
-                    {by == By.REPLY} AND max(full_digest + cached_tokens) = 0 AS blank
-                FROM links WHERE kind = {by.value} AND value IN {integers(chunk)}
-                GROUP BY value, sighting, reported, conversation {limit}
+                    max(full_digest + cached_tokens) = 0 AS blank
+                FROM links WHERE kind = {By.REPLY.value} AND value IN {integers(chunk)}
+                GROUP BY value, sighting, reported, conversation
+                ORDER BY min(time) LIMIT {MAX_MATCHES + 1} BY value, blank
             """):
-                blanks[value] += blank
-                if not blank or blanks[value] <= MAX_MATCHES // 2:
-                    located[value] += [Location._make((*where, time, sighting)) for time in times]
-                    self._days.update(received)
+                blanks[reply] += blank
+                if not blank or blanks[reply] <= MAX_MATCHES // 2:
+                    located[reply] += [Location._make((*where, time, sighting)) for time in times]
+                    self._days.update(days)
 
     def _read(self, wanted: Sequence[Location], outline: bool) -> None:
         names = [field.name for field in _FIELDS if not (outline and field.name in PROMPT_FIELDS)]

@@ -39,7 +39,8 @@ class LoopDisk:
         assert self.root.is_mount()
         filler = self.root / "filler"
         with filler.open("ab", buffering=0) as file:
-            for size in (2**20, 2**12):
+            # A sync frees some room that the file system had set aside, so it takes several rounds.
+            for size in (2**20, 2**12, 2**12, 2**12):
                 with suppress(OSError):
                     while file.write(bytes(size)):
                         pass

@@ -44,8 +44,8 @@ def otlp_requests(spans):
 def disordered(requests, parts):
     """Each is delayed by up to two turns, so some producers come after their successors."""
     rng, delay = random.Random(2), 2 * len(requests) / TURNS
-    order = sorted(range(len(requests)), key=lambda place: place + rng.uniform(0, delay))
-    return list(chunks([requests[place] for place in order], -(-len(requests) // parts)))
+    order = sorted(range(len(requests)), key=lambda at: at + rng.uniform(0, delay))
+    return list(chunks([requests[at] for at in order], -(-len(requests) // parts)))
 
 
 class Senders(ThreadPoolExecutor):

@@ -1,5 +1,6 @@
 """Every part of the fleet fails in turn, and the result must be that of a run where none did.
 
+Reads from ClickHouse lag behind writes, as those of replicas do.
 PREFIXWATCH_FAULT_SPANS sets the size. `pytest -s` shows the figures.
 """
 
@@ -11,6 +12,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
+import urllib3
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
@@ -24,6 +26,7 @@ from tests.support.server import eventually, get
 from tests.support.spans import with_span
 
 SPANS = int(os.environ.get("PREFIXWATCH_FAULT_SPANS", 4000))
+LAG_SECONDS = 0.5
 PATIENCE = 180 + SPANS / 200
 POISON = [b"not otlp", with_span(b"\x0a\x7f")]
 OPENED = "SELECT id, min(ingested) FROM openings GROUP BY id ORDER BY id"
@@ -48,6 +51,7 @@ class Fleet(ExitStack):
 
     def start(self):
         """Together, on a topic and a database that do not exist yet."""
+        self.lag(LAG_SECONDS)
         server = urlsplit(self._storage.clickhouse)
         self.relays = [self.enter_context(Relay(server.hostname, server.port)) for _ in range(2)]
         self.processors = []
@@ -60,6 +64,10 @@ class Fleet(ExitStack):
         self.collect = self._service("collect", None, "collect").ready()
         self.senders = self.enter_context(Senders(self.collect.url))
         self._balanced()
+
+    def lag(self, seconds):
+        if self.front:
+            assert urllib3.request("PUT", f"{self.front.url}/lag?seconds={seconds}").status == 200
 
     def kill_a_processor_mid_batch(self, requests):
         relay, victim = self.relays[0], self.processors[0]
@@ -112,6 +120,7 @@ class Fleet(ExitStack):
         finally:
             if self.front:
                 self.front.start()
+                self.lag(LAG_SECONDS)
         for relay in self.relays:
             relay.cut = False
 
@@ -173,6 +182,7 @@ def test_faults_change_no_result(
     fleet = Fleet(tmp_path, broker, kafka, front, shared_storage, webhook)
     with fleet, shared_storage.open() as faulty:
         note(f"clean run: { {view: count for view, (count, _) in clean.items()} }")
+        fleet.callback(fleet.lag, 0)
         fleet.start()
         faults = [
             fleet.kill_a_processor_mid_batch,
@@ -189,13 +199,16 @@ def test_faults_change_no_result(
         wait(lambda: not uncommitted(kafka))
         with suppress(AssertionError):
             wait(lambda: summary(faulty) == clean or time.sleep(1))
+        fleet.lag(0)
         assert differences(faulty, database) == {}
         opened = faulty.tuples(OPENED)
         assert [row[0] for row in opened] == [row[0] for row in database.tuples(OPENED)]
         wait(lambda: webhook.alerts)
         note(f"equal, with {len(opened)} incidents; answers: {dict(fleet.senders.answers)}")
 
+        fleet.lag(LAG_SECONDS)
         fleet.replay_from_the_start()
+        fleet.lag(0)
         assert differences(faulty, database) == {}
         assert faulty.tuples(OPENED) == opened
         [(stored,)] = faulty.tuples("SELECT sum(spans) FROM heartbeats")

@@ -108,3 +108,13 @@ def test_drops_are_counted_once(database):
         Inserter(database, 1).insert([otlp([Exchange(key=1, service="shop")], **resource)])
     query = "SELECT service, sum(dropped) FROM dropped_spans GROUP BY service"
     assert database.tuples(query) == [("shop", 7)]
+
+
+def test_a_schema_that_a_full_disk_left_empty_is_replaced(database):
+    inserter, request = Inserter(database, 1), otlp([Exchange(key=1)])
+    inserter.insert([request])
+    [cached] = database.folder.glob("schemas/**/*.proto")
+    cached.write_bytes(b"")
+    database.command("SYSTEM DROP FORMAT SCHEMA CACHE FOR Protobuf")
+    assert inserter.insert([otlp([Exchange(key=2)])]) == (True, {})
+    assert database.tuples("SELECT count() FROM exchanges") == [(2,)]
