@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from prefixwatch.alerts.notifier.delivery import Delivery
-from prefixwatch.alerts.notifier.evaluator import Alert, Evaluator, group_key
+from prefixwatch.alerts.notifier.evaluator import Alert, Evaluation, Evaluator, group_key
 from prefixwatch.alerts.notifier.ledger import Ledger, Told
 from prefixwatch.alerts.notifier.messages import Json, alert_json, notification, resolved
 from prefixwatch.alerts.rule import Rule
@@ -65,11 +65,11 @@ class Dispatcher:
         evaluation = self._evaluator.latest(rule, now, since if behind else None)
         # What only the wider window shows is over, and needs no reminder.
         remind_before = now - rule.reminder if rule.reminder and not behind else 0
-        owed = self._owed(rule, evaluation.groups, remind_before)
+        owed = self._owed(rule, evaluation, remind_before)
         shared = not (self._database.embedded or rule in self._evaluator.known_here)
         if shared and any(self._is_due(rule, each) for each in owed):
             self.ledger.load(rule.name)  # another processor may have notified meanwhile
-            owed = self._owed(rule, evaluation.groups, remind_before)
+            owed = self._owed(rule, evaluation, remind_before)
         due = [each for each in owed if self._is_due(rule, each)]
         firing, over = [each for each in due if each.news], [e for e in due if not e.news]
         settled = [self._announce(rule, batch) for batch in self._batches(rule, firing)]
@@ -77,15 +77,17 @@ class Dispatcher:
         if all(settled) and len(due) == len(owed):
             self.ledger.until[rule.name] = evaluation.time
 
-    def _owed(self, rule: Rule, groups: dict[str, list[Alert]], remind: float) -> list[_Owed]:
-        known, owed = self.ledger.told[rule.name], []
+    def _owed(self, rule: Rule, evaluation: Evaluation, remind: float) -> list[_Owed]:
+        known, groups, owed = self.ledger.told[rule.name], evaluation.groups, []
         for key in [*(known.keys() - groups.keys() if rule.resolves else ()), *groups]:
             told = known.get(key) or Told()
             # A contact that fails cannot be told so, and need not hear it afterwards.
             kind = self._delivery.contact.kind
             alerts = [each for each in groups.get(key, []) if each.labels.get("contact") != kind]
             if told.alerts and not alerts:
-                if rule not in self._evaluator.known_here or self._now >= self._settled_in:
+                # Another processor may have announced it since this evaluation.
+                sure = self._settled_in if rule in self._evaluator.known_here else told.time
+                if evaluation.time >= sure:
                     owed.append(_Owed(key, [], [], told))
             elif _news(alerts, told, remind):
                 alerts = self._awake(alerts)

@@ -82,7 +82,7 @@ class ProblemDispatcher:
         self._waiting: dict[str, float] = {}
         self._sent: deque[float] = deque(maxlen=MANY_PROBLEMS)
         self._storm = _Storm(-float("inf"), "", frozenset())
-        self._now, self._watching = 0.0, False
+        self._now, self._evaluated, self._watching = 0.0, 0.0, False
 
     def dispatch(self, now: float, last: bool = False) -> None:
         """With `last`, nothing waits for its turn."""
@@ -97,7 +97,7 @@ class ProblemDispatcher:
         alerts = {a.row["problem"]: a for group in evaluation.groups.values() for a in group}
         self._watching = any(alert.row["state"] != "resolved" for alert in alerts.values())
 
-        fresh = min(since, now - HOUR)
+        fresh, self._evaluated = min(since, now - HOUR), evaluation.time
         owed, ended = self._owed(alerts, fresh)
         due = self._due(owed, last)
         if (due or ended) and not self._database.embedded:
@@ -111,13 +111,18 @@ class ProblemDispatcher:
     def _owed(self, alerts: dict[str, Alert], fresh: float) -> tuple[list[_Owed], list[str]]:
         """The news, and the problems that have ended. `fresh` is how far back news may date."""
         owed, rows = [], [alert.row for alert in alerts.values()]
+        # What another processor has told since this evaluation is newer than the evaluation.
+        newer = {problem for problem, heard in self._heard.items() if heard.time > self._evaluated}
+        told = {p: h for p, h in self._heard.items() if h.state != "ended" and p not in newer}
         # A problem with no cause goes when its producers arrive, and another takes its place.
         gone = {
             heard.scope: problem
-            for problem, heard in self._heard.items()
-            if heard.unattributed and heard.state != "ended" and problem not in alerts
+            for problem, heard in told.items()
+            if heard.unattributed and problem not in alerts
         }
         for problem, alert in alerts.items():
+            if problem in newer:
+                continue
             row, heard = alert.row, self._heard.get(problem)
             if row["state"] == "snoozed" and heard and heard.state == "firing":
                 self._record(problem, replace(heard, state="snoozed"))
@@ -133,11 +138,16 @@ class ProblemDispatcher:
         muted = [each for each in snoozes if "alertname" in each.labels]
         ended = [
             problem
-            for problem, heard in self._heard.items()
-            if heard.state != "ended"
-            and (problem not in alerts or alerts[problem].row["state"] == "resolved")
+            for problem in told
+            if self._has_ended(self._heard[problem], alerts.get(problem))
         ]
         return [each for each in owed if not any(s.covers(each.alert.labels) for s in muted)], ended
+
+    def _has_ended(self, heard: Heard, alert: Alert | None) -> bool:
+        """One that is missing may only not have reached the replica that answered."""
+        if alert is None:
+            return heard.state != "ended" and self._evaluated - heard.time >= OVERLAP_SECONDS
+        return bool(alert.row["state"] == "resolved")
 
     def _inherit(
         self, problem: str, alert: Alert, gone: dict[Scope, str], rows: list[Row]

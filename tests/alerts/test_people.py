@@ -189,3 +189,19 @@ def test_users_text_stays_text(people, webhook):
     assert f"<https://watch.example/problems/{people.ids()[0]}|Problem>" in str(links)
     assert "channel" not in str(links)
     assert (len(event["payload"]["summary"]), event["payload"]["severity"]) == (1024, "critical")
+
+
+def test_a_processor_that_is_behind_does_not_close_what_another_has_opened(people, monkeypatch):
+    monkeypatch.setattr(people.database, "embedded", False)
+    people.restart(beside=True)
+    ahead, behind = people.notifiers
+    people.mismatches(0, "a")
+    people.run(0)
+    people.mismatches(0.02, "b", cause="tail_kept")
+    for people.minute in (0.03, 0.08):
+        ahead.wake()
+        ahead.couriers[1].run()
+    behind.couriers[1].run()
+    people.settle(1)
+    assert people.pager == [("trigger", 0), ("trigger", 1)]
+    assert people.words == ["NEW critical"] * 2

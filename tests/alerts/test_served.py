@@ -1,12 +1,17 @@
 """Alerts from a running `serve`: their links, and snoozing them."""
 
+from datetime import UTC, datetime, timedelta
+
 import urllib3
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.cli import main
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.queries.actions import active_snoozes
-from tests.support.incidents import edited_system
+from tests.support.grafana.macros import expand
+from tests.support.incidents import edited_system, healthy
 from tests.support.server import eventually, feed, get, post
 from tests.support.spans import otlp
 
@@ -57,3 +62,20 @@ def test_a_snooze_outlasts_a_late_cause_and_can_still_be_ended(server, webhook, 
     labels = alert["labels"] | {"cause": "system_rerendered", "place": "system"}
     assert any(snooze.covers(labels) for snooze in active_snoozes(server.database))
     assert CliRunner().invoke(main, [*command, "--end"]).output == "Nothing is snoozed.\n"
+
+
+def test_reporting_off_knows_named_deployments_and_spares_foundry(own_prices, storage, simulator):
+    own_prices('[names]\nsupport-prod = "claude-fable-5-1"\nlegacy-prod = "claude-opus-5"')
+    callers = {
+        "named": {"model": "support-prod"},
+        "unchecked": {"model": "legacy-prod"},
+        "foundry": {"provider": "azure.ai.foundry"},
+    }
+    [rule] = [rule for rule in RULES if rule.name == "ReportingOff"]
+    with storage.open_for_processing() as database, Pipeline(database) as pipeline:
+        for service, fields in callers.items():
+            exchanges = healthy(simulator, betas=())
+            feed(pipeline, [replace(each, service=service, **fields) for each in exchanges])
+        now = datetime.now(UTC)
+        sql = expand(rule.sql(database.name, 10), now - timedelta(days=1), now)
+        assert [row["service"] for row in database.rows(sql)] == ["named"]
