@@ -16,6 +16,7 @@ from prefixwatch.processors.reports.model import Group
 PARAMETERS = ("by", "sort", "page", "savings_page", "more")
 _SAVINGS_AT_FIRST, _MORE_SAVINGS = 5, 50
 """At first so few are shown that the spend is still near the top of the screen."""
+_MOST_GROUPS = 2000
 
 _ORDERS: dict[str, Callable[[Group], Any]] = {
     "cost_usd": lambda group: -group.cost_usd,
@@ -34,7 +35,9 @@ def show(visit: Visit) -> web.Response:
     by = choice(selection, "by", options)
     # Two services may number their deploys alike.
     dimensions = ("service", by) if by == "version" else (by,)
-    report = build_report(visit.database, replace(selection.query, by=dimensions))
+    report = build_report(
+        visit.database, replace(selection.query, by=dimensions, limit=_MOST_GROUPS)
+    )
     groups, sort = sort_by(report.groups, selection, _ORDERS)
     shown = _MORE_SAVINGS if "more" in selection.given else _SAVINGS_AT_FIRST
     return visit.render(

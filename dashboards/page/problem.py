@@ -1,48 +1,56 @@
 """One problem: what broke, in which code, since which deploy, for whom, and its fix."""
 
+from typing import NamedTuple
+
 from aiohttp import web
 
 from prefixwatch.dashboards.links import problem_url, search_url
-from prefixwatch.dashboards.page.incident import describe_example
-from prefixwatch.dashboards.page.menus import read_menus
+from prefixwatch.dashboards.page.menus import menus_of
 from prefixwatch.dashboards.page.paging import Page, page_number
 from prefixwatch.dashboards.page.visit import NotFound, Visit
+from prefixwatch.dashboards.strips import Gap, strip_columns
+from prefixwatch.processors.analysis.side_by_side import Row
+from prefixwatch.processors.queries.incidents import Record, describe_incident
 from prefixwatch.processors.queries.markdown import problem_markdown
 from prefixwatch.processors.queries.problem import describe_problem
 from prefixwatch.processors.queries.problem_model import ProblemDetail
 from prefixwatch.processors.queries.problems import find_problems
 from prefixwatch.processors.queries.scope import Scope
+from prefixwatch.processors.queries.services import dimension_values
 from prefixwatch.processors.queries.trends import latest_failures
 from prefixwatch.processors.queries.verify import verify_problem
+from prefixwatch.processors.store.database import Database
 
 PARAMETERS = ("page", "done", "verify")
 _REQUESTS_SHOWN = 10
 
 
+class _Requests(NamedTuple):
+    rows: list[Record]
+    mismatch: Record | None
+    """The latest of them, or the latest own one. It is None for warnings and cache misses."""
+    columns: list[Row | Gap]
+
+
 def show(visit: Visit) -> web.Response:
-    scope, number = Scope.parse(visit.selection.parameters), page_number(visit.selection)
-    skipped = (number - 1) * _REQUESTS_SHOWN
-    latest = visit.start(latest_failures, visit.id, scope, _REQUESTS_SHOWN, skipped)
+    selection, number = visit.selection, page_number(visit.selection)
+    requests = visit.start(_requests, visit.id, Scope.parse(selection.parameters), number)
+    stored = visit.start(dimension_values)
     problem, in_range = _describe(visit)
+    version = selection.given.get("verify")
     own = {"service": problem.service, "environment": problem.environment}
-    version = visit.selection.given.get("verify")
-    verification = version and visit.start(verify_problem, problem.id, version)
-    menus = visit.start(read_menus, visit.selection.query.filters | own)
-    mismatch, columns = describe_example(visit.database, problem.example)
+    menus = menus_of(stored.result(), selection.query.filters | own)
+    rows, mismatch, columns = requests.result()
     return visit.render(
         "problem.html",
         problem=problem,
         in_range=in_range,
-        verification=verification and verification.result(),
-        columns=columns,
+        verification=version and verify_problem(visit.database, problem.id, version),
         mismatch=mismatch,
-        page=Page(latest.result(), problem.requests, number, _REQUESTS_SHOWN),
+        columns=columns,
+        page=Page(rows, problem.requests, number, _REQUESTS_SHOWN),
         markdown=problem_markdown(problem, _url(visit)),
-        menus={
-            name: values
-            for name, values in menus.result().items()
-            if name not in own or name in visit.selection.given
-        },
+        menus={name: menus[name] for name in menus if name not in own or name in selection.given},
     )
 
 
@@ -62,6 +70,16 @@ def _describe(visit: Visit) -> tuple[ProblemDetail, bool]:
     if find_problems(visit.database, visit.id):
         raise web.HTTPFound(search_url(visit.id))
     raise NotFound(f"There is no problem {visit.id}.")
+
+
+def _requests(database: Database, problem: str, scope: Scope, page: int) -> _Requests:
+    rows = latest_failures(database, problem, scope, _REQUESTS_SHOWN, (page - 1) * _REQUESTS_SHOWN)
+    shown = max(rows, key=lambda row: row["own"], default=None)
+    if shown and shown["incident"]:
+        request = shown["request_id"] or shown["trace_id"]
+        if found := describe_incident(database, shown["incident"], request):
+            return _Requests(rows, found[0], strip_columns(found[1]))
+    return _Requests(rows, None, [])
 
 
 def _url(visit: Visit) -> str:

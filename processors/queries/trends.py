@@ -42,7 +42,8 @@ def latest_failures(
 ) -> list[dict[str, Any]]:
     return database.rows(
         f"""
-        SELECT time, request_id, incident, conversation, tenant, version, own, outcome, wasted_usd
+        SELECT time, request_id, trace_id, incident, conversation, tenant, version, own, outcome,
+            wasted_usd
         FROM failures WHERE {scope.where} AND problem_key = {problem_key(problem)}
         ORDER BY time DESC, key DESC LIMIT 1 BY key LIMIT {limit} OFFSET {offset}
         """,
