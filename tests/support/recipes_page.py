@@ -16,7 +16,7 @@ def page():
         above = ""
         for recipe in recipes:
             fix, above = "The same" if above.endswith(recipe.fix) else recipe.fix, recipe.fix
-            causes = ", ".join(f"`{cause}`" for cause in recipe.causes + recipe.causes_on_stack)
+            causes = ", ".join(f"`{cause}`" for cause in recipe.causes or recipe.causes_on_stack)
             lines.append(f"| {recipe.feature or 'Your own code'} | {causes} | {fix} |")
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
