@@ -149,7 +149,9 @@ def _describe(call: Call, route: Route, request: Request) -> Exchange:
         framework=call.framework or framework_of(str(call.request_headers.get("user-agent", ""))),
         frames=call.frames,
         operation="count_tokens" if route.action == "count_tokens" else "generate",
-        behind_gateway=call.behind_gateway or litellm.sent_by_litellm(call),
+        # In an application, which has a call site, LiteLLM is a library and no gateway.
+        behind_gateway=call.behind_gateway
+        or (litellm.sent_by_litellm(call) and not call.call_site),
         tenant=call.tenant,
         tags=call.tags,
         conversation_id=call.conversation_id,
