@@ -109,6 +109,11 @@ def _handler(
         except DATABASE_ERRORS as error:
             log.error("A query failed: %s", error)
             return _no_database(503, "ClickHouse refused a query. The server's log says why.")
+        except web.HTTPException:
+            raise
+        except Exception:
+            log.exception("Cannot show %s.", request.path)
+            return error_page(500, "This screen has a fault", "The server's log has the details.")
 
     return handle
 

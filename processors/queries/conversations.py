@@ -69,6 +69,8 @@ class Conversation(Struct, kw_only=True):
     unpriced_misses: int
     broke_at: int | None
     """The number of the first turn with a mismatch."""
+    openings: int
+    """Answered first turns. Over one, the turns are of several that cannot be told apart."""
 
 
 def describe_conversation(database: Database, name: str) -> Conversation | None:
@@ -125,6 +127,7 @@ def describe_conversation(database: Database, name: str) -> Conversation | None:
         wasted_usd=fsum(amount or 0 for amount in wasted),
         unpriced_misses=wasted.count(None),
         broke_at=next((turn.number for turn in broken), None),
+        openings=sum(row["opens"] for row in rows),
     )
 
 
@@ -179,6 +182,7 @@ def _requests(
     return database.rows(f"""
         SELECT *, count() OVER () AS total FROM (
             SELECT key, time, time_ns, duration_ns, request_id, status, error_type,
+                previous_link = 0 AND status = 200 AS opens,
                 if(empty(trace_id), '', lower(hex(trace_id))) AS trace,
                 max(e.call_site) OVER (PARTITION BY key) AS call_site,
                 groupUniqArray(toUInt32(time)) OVER (PARTITION BY key) AS times

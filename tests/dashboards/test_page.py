@@ -3,6 +3,7 @@
 tests/browser has what needs a browser, or a whole fleet.
 """
 
+import json
 import socket
 from datetime import UTC, datetime
 
@@ -124,6 +125,20 @@ def test_an_unknown_cause_kind_and_outcome_are_shown_as_they_are(site):
         assert visit(site, "/cost?since=all")[0] == 200
     finally:
         site.database.command("DELETE FROM findings WHERE service = 'future'")
+
+
+def test_a_mismatch_as_the_last_release_stored_it_is_shown(site):
+    [row] = site.database.rows("SELECT finding FROM mismatches LIMIT 1")
+    newer = ("call_site", "producer_call_site", "framework", "made_by", "edit_site", "for_now")
+    finding = {k: v for k, v in json.loads(row["finding"]).items() if k not in newer}
+    finding["incident"] = "0123456789abcdef"
+    history = History(site.database, datetime.now(UTC), service="old")
+    history.findings(0, "mismatch", finding | {"finding": json.dumps(finding)})
+    try:
+        status, text = visit(site, "/incidents/0123456789abcdef")
+    finally:
+        site.database.command("DELETE FROM findings WHERE service = 'old'")
+    assert (status, "Freeze system" in text) == (200, True)
 
 
 def test_a_contact_that_refuses_is_on_every_screen(site):

@@ -35,14 +35,22 @@ def stored(tmp_path_factory):
         replace(exchange, conversation_id="ticket/7", tenant="acme", trace_id=TRACE)
         for exchange in healthy(simulator)
     ]
+    simulator.captures.clear()
+    for _ in range(2):
+        chat = Chat(simulator)
+        chat.turn("Hello")
+        chat.turn()
+    alike = exchanges_of(simulator.captures)
     behind = [
         replace(x, behind_gateway=True, service="gateway", conversation_id="", span_id=f"{at:016}")
         for at, x in enumerate(named, 1)
     ]
     with Storage(tmp_path_factory.mktemp("data")).open_for_processing() as database:
         with Pipeline(database) as pipeline:
-            feed(pipeline, edited + named + behind, edited)
-        yield SimpleNamespace(database=database, edited=edited, named=named, totals=totals)
+            feed(pipeline, edited + named + behind + alike, edited)
+        yield SimpleNamespace(
+            database=database, edited=edited, named=named, alike=alike, totals=totals
+        )
 
 
 def found(stored, text):
@@ -78,11 +86,17 @@ def test_a_conversation_whose_opening_was_edited_is_whole_from_either_end(stored
     assert found(stored, hit.conversation) == [("conversation", hit.conversation)]
     conversation = describe_conversation(stored.database, hit.conversation)
     assert [turn.request_id for turn in conversation.turns] == [x.request_id for x in stored.edited]
-    assert conversation.broke_at == 3
+    assert (conversation.broke_at, conversation.openings) == (3, 1)
     assert conversation.turns[0].produced_failing_block
     assert conversation.turns[2].findings[0].cause == "first_message_rewritten"
     assert conversation.cost_usd == pytest.approx(stored.totals["cost_usd"])
     assert conversation.wasted_usd == pytest.approx(stored.totals["wasted_usd"])
+
+
+def test_conversations_that_open_alike_are_known_to_be_several(stored):
+    name = f"{stored.alike[0].conversation:x}"
+    assert stored.alike[0].conversation == stored.alike[2].conversation
+    assert describe_conversation(stored.database, name).openings == 2
 
 
 def test_a_very_long_conversation_keeps_its_latest_turns_and_counts_all(stored, monkeypatch):
