@@ -19,7 +19,12 @@ from prefixwatch.processors.queries.problem_model import (
     ProblemList,
     Verification,
 )
-from prefixwatch.processors.queries.problems import ProblemQuery, find_problems, list_problems
+from prefixwatch.processors.queries.problems import (
+    ProblemQuery,
+    find_problems,
+    list_problems,
+    no_such_problem,
+)
 from prefixwatch.processors.queries.scope import Scope, accept, number
 from prefixwatch.processors.queries.search import search
 from prefixwatch.processors.queries.services import list_services
@@ -201,7 +206,7 @@ def _described(database: Database, problem: str, scope: Scope) -> ProblemDetail:
 
 def _problem_id(database: Database, wanted: str) -> str:
     if not (matches := find_problems(database, wanted)):
-        raise ApiError(404, f"No problem {wanted!r}. `prefixwatch problems` lists them.")
+        raise ApiError(404, str(no_such_problem(wanted)))
     if len(matches) > 1:
         raise BadRequest(f"Several problems match {wanted!r}: {', '.join(matches)}.")
     return matches[0]

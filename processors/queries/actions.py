@@ -6,7 +6,12 @@ from datetime import UTC, datetime
 import msgspec
 
 from prefixwatch.processors.queries.problem_model import BadRequest
-from prefixwatch.processors.queries.problems import problem_state
+from prefixwatch.processors.queries.problems import (
+    find_problems,
+    no_such_problem,
+    problem_key,
+    problem_state,
+)
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.findings import timestamp
 
@@ -69,5 +74,7 @@ def active_snoozes(database: Database, lapsed_too: bool = False) -> list[Snooze]
 
 
 def _decide(database: Database, problem: str, **decision: object) -> None:
-    row = {"problem_key": problem_state(database, problem)["problem_key"], **decision}
+    if find_problems(database, problem) != [problem]:
+        raise no_such_problem(problem)
+    row = {"problem_key": problem_key(problem), **decision}
     database.insert("resolutions", [row | {"as_of": timestamp(database.now())}])

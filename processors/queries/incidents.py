@@ -135,7 +135,11 @@ def describe_incident(
 
 def _records(database: Database, rows: Sequence[Record]) -> list[Record]:
     """Adds when, and in which deploy, each one's problem was first seen."""
-    records = [msgspec.json.decode(row.pop("finding")) | row for row in rows]
+    # Decoding by type gives what an older release stored the fields that have been added since.
+    records = [
+        msgspec.to_builtins(msgspec.json.decode(row.pop("finding"), type=Mismatch)) | row
+        for row in rows
+    ]
     firsts = records and database.tuples(f"""
         SELECT problem_key, min(time), argMin(version, time) FROM mismatches
         WHERE problem_key IN {integers({record["problem_key"] for record in records})}
@@ -146,5 +150,5 @@ def _records(database: Database, rows: Sequence[Record]) -> list[Record]:
         own = record["time"], record["version"]
         record["first_seen"], record["first_seen_version"] = first.get(record["problem_key"], own)
         for internal in ("key", "producer_key", "problem_key"):
-            record.pop(internal, None)
+            del record[internal]
     return records

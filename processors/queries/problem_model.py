@@ -160,10 +160,11 @@ class Verification(Struct, kw_only=True):
     service: str
     version: str
     requests: int
+    """The answered requests that were looked at, which are the latest."""
     own: int
     inherited: int
     conversations: int
-    """Those with at least `turns` answered requests in this version. Counting stops at plenty."""
+    """Those with at least `turns` answered requests in this version."""
     needed: int
     turns: int
     unexplained: int

@@ -112,7 +112,11 @@ def problem_state(database: Database, problem: str) -> Row:
     """Its row in the view `problems`. Raises BadRequest if there is none."""
     for row in database.rows(f"SELECT * FROM problems WHERE problem_key = {problem_key(problem)}"):
         return row
-    raise BadRequest(f"No problem {problem!r}. `prefixwatch problems` lists them.")
+    raise no_such_problem(problem)
+
+
+def no_such_problem(name: str) -> BadRequest:
+    return BadRequest(f"No problem {name!r}. `prefixwatch problems` lists them.")
 
 
 def problem_rows(database: Database, scope: Scope, only: str = "true") -> list[Row]:

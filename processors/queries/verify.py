@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median_low
 from typing import Any, NamedTuple, get_args
 
 from prefixwatch.core.causes import NOT_COMPARABLE, Unattributed
-from prefixwatch.processors.queries.problem_model import BadRequest, Verification
-from prefixwatch.processors.queries.problems import complete, problem_key, problem_rows
+from prefixwatch.processors.queries.problem_model import BadRequest, Problem, Verification
+from prefixwatch.processors.queries.problems import (
+    complete,
+    no_such_problem,
+    problem_key,
+    problem_rows,
+)
 from prefixwatch.processors.queries.scope import CONVERSATION, Scope
 from prefixwatch.processors.store.database import Database, integers
 
@@ -16,7 +22,7 @@ EXPECTED_FAILURES = 3
 """If this many were to be expected, seeing none is luck one time in twenty."""
 LEAST_TURNS = 2
 """A first turn has no history, so it cannot fail."""
-SAMPLE = 30_000
+SAMPLE = 20_000
 """The old rate is taken from this many requests on each side of the last failure."""
 LAGGING_SECONDS = 5
 
@@ -32,18 +38,45 @@ class _Bar(NamedTuple):
         return max(LEAST_CONVERSATIONS, math.ceil(EXPECTED_FAILURES / self.rate - 1e-9))
 
 
+class _Evidence(NamedTuple):
+    """It is counted before failures, so that no request counts as clean ahead of its findings."""
+
+    requests: int
+    conversations: int
+    unexplained: int
+
+
 def verify_problem(database: Database, problem: str, version: str) -> Verification:
     rows = database.rows(f"""
-        SELECT problem_key, any(service) AS service, any(environment) AS environment,
-            any([kind, cause, place]) AS edit,
+        SELECT problem_key, service, environment, kind, cause, place,
             max(time) AS last_seen, groupUniqArrayIf(toString(version), own) AS versions
-        FROM failures WHERE problem_key = {problem_key(problem)} GROUP BY problem_key
+        FROM failures WHERE problem_key = {problem_key(problem)} GROUP BY ALL
     """)
     if not rows:
-        raise BadRequest(f"No problem {problem!r}. `prefixwatch problems` lists them.")
+        raise no_such_problem(problem)
     [known] = rows
+    # A problem with no environment is judged in all, as the service may have named one since.
     scope = _deploy(known["service"], known["environment"] or None, version)
-    return _verify(database, scope, _bar(database, known, version), problem, tuple(known["edit"]))
+    edit = {name: known[name] for name in ("kind", "cause", "place")}
+    with ThreadPoolExecutor(1) as beside:
+        others = beside.submit(_new_problems, database, scope)
+        bar = _bar(database, known, version)
+        evidence = _evidence(database, scope, bar)
+        failing = Scope(filters={**scope.filters, **edit})
+        [(own, inherited)] = database.tuples(
+            "SELECT uniqExactIf(key, own), uniqExactIf(key, NOT own) FROM failures "
+            f"WHERE {failing.where}",
+            **failing.filters,
+        )
+    same = tuple(edit.values())
+    new = [each for each in others.result() if (each.kind, each.cause, each.place) != same]
+    verdict, reason = _verdict(database, scope, bar, evidence)
+    if own:
+        verdict, reason = "failing", f"{own:,} of its own requests failed"
+    elif verdict == "clean":
+        reason += f", where {evidence.conversations * bar.rate:,.0f} would have failed before"
+    found = {"problem": problem, "own": own, "inherited": inherited, "new_problems": new}
+    return _result(scope, bar, evidence, verdict=verdict, reason=reason, **found)
 
 
 def verify_service(
@@ -53,7 +86,16 @@ def verify_service(
     sql = "SELECT DISTINCT service FROM service_hours ORDER BY service"
     if (services := [row[0] for row in database.tuples(sql)]) and service not in services:
         raise BadRequest(f"No service {service!r} was seen, only {', '.join(services[:10])}.")
-    return _verify(database, _deploy(service, environment, version), _Bar())
+    scope, bar = _deploy(service, environment, version), _Bar()
+    evidence = _evidence(database, scope, bar)
+    new = _new_problems(database, scope)
+    verdict, reason = _verdict(database, scope, bar, evidence)
+    if new:
+        verdict, reason = "failing", f"problems that are new in it: {len(new)}"
+    own = sum(sum(figures.own.values()) for each in new for figures in each.versions)
+    inherited = sum(each.requests for each in new) - own
+    found = {"problem": "", "own": own, "inherited": inherited, "new_problems": new}
+    return _result(scope, bar, evidence, verdict=verdict, reason=reason, **found)
 
 
 def _deploy(service: str, environment: str | None, version: str) -> Scope:
@@ -61,52 +103,23 @@ def _deploy(service: str, environment: str | None, version: str) -> Scope:
     return Scope(filters={"service": service, "version": version} | where)
 
 
-def _verify(
-    database: Database, scope: Scope, bar: _Bar, problem: str = "", edit: tuple[str, ...] = ()
-) -> Verification:
-    """`edit` is the problem's kind, cause and place."""
-    # Traffic is counted before failures, so that no request counts as clean ahead of its findings.
-    requests, conversations, unexplained = _evidence(database, scope, bar)
-    rows = problem_rows(database, scope)
-    new = complete(database, scope, _new_problems(database, scope, rows))
-    # A problem with no environment is judged in all, as the service may have named one since.
-    same = [row["id"] for row in rows if edit == (row["kind"], row["cause"], row["place"])]
-    judged = set(same) if problem else {each.id for each in new}
-    counts = [count for row in rows if row["id"] in judged for count in row["by_version"]]
-    own = sum(failed for _, is_own, _, failed in counts if is_own)
-    result = Verification(
-        verdict="too_early",
-        reason="",
-        problem=problem,
-        service=scope.filters["service"],
-        version=scope.filters["version"],
-        requests=requests,
-        own=own,
-        inherited=sum(count[3] for count in counts) - own,
-        conversations=conversations,
-        needed=bar.needed,
-        turns=bar.turns,
-        unexplained=unexplained,
-        new_problems=[each for each in new if not (problem and each.id in judged)],
-    )
+def _verdict(database: Database, scope: Scope, bar: _Bar, evidence: _Evidence) -> tuple[str, str]:
+    """For a deploy in which nothing was found, with the reason."""
+    requests, conversations, unexplained = evidence
     seen = f"{conversations:,} conversations have reached turn {bar.turns}"
-    if problem and own:
-        result.verdict, result.reason = "failing", f"{own:,} of its own requests failed"
-    elif not problem and new:
-        result.verdict, result.reason = "failing", f"problems that are new in it: {len(new)}"
-    elif not requests:
-        place = scope.filters.get("environment")
-        result.reason = "no request from this version has been seen" + f" in {place}" * bool(place)
-    elif conversations < bar.needed:
-        result.reason = f"{seen}, and {bar.needed:,} are needed"
-    elif 2 * unexplained >= conversations * bar.rate:
-        result.reason = f"{unexplained:,} conversations could not be judged, and may hide a failure"
-    elif _lagging(database):
-        result.reason = "the analysis is behind"
-    else:
-        expected = f", where {conversations * bar.rate:,.0f} would have failed before"
-        result.verdict, result.reason = "clean", seen + expected * bool(problem)
-    return result
+    if not requests:
+        where = f" in {name}" if (name := scope.filters.get("environment")) else ""
+        return "too_early", f"no request from this version has been answered{where}"
+    if conversations < bar.needed:
+        return "too_early", f"{seen}, and {bar.needed:,} are needed"
+    if 2 * unexplained >= conversations * bar.rate:
+        return "too_early", f"{unexplained:,} conversations could not be judged"
+    return ("too_early", "the analysis is behind") if _lagging(database) else ("clean", seen)
+
+
+def _result(scope: Scope, bar: _Bar, evidence: _Evidence, **found: Any) -> Verification:
+    deploy = {name: scope.filters[name] for name in ("service", "version")}
+    return Verification(needed=bar.needed, turns=bar.turns, **evidence._asdict() | deploy | found)
 
 
 def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
@@ -157,11 +170,14 @@ def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
     return _Bar(far, len(failing) / (len(failing) + spared))
 
 
-def _evidence(database: Database, scope: Scope, bar: _Bar) -> tuple[int, int, int]:
-    """Requests, conversations that got far enough, and conversations that prove nothing."""
-    [(requests, conversations, unexplained)] = database.tuples(
+def _evidence(database: Database, scope: Scope, bar: _Bar) -> _Evidence:
+    """It looks at the latest requests, many times more than are needed."""
+    [row] = database.tuples(
         f"""
-        SELECT (SELECT sum(requests) FROM usage_rollup WHERE {scope.matching()}),
+        WITH (
+            SELECT (min(hour), max(last_success)) FROM service_hours WHERE {scope.matching()}
+        ) AS span
+        SELECT sum(answered),
             sumIf(alike, answered >= alike * {bar.turns} AND NOT unknown), countIf(unknown)
         FROM (
             SELECT greatest(uniqExactIf(key, first_turn AND succeeded), 1) AS alike,
@@ -173,9 +189,7 @@ def _evidence(database: Database, scope: Scope, bar: _Bar) -> tuple[int, int, in
             )) AS unknown
             FROM (
                 SELECT {CONVERSATION} AS talk, key, succeeded, first_turn FROM usage
-                WHERE {scope.matching()} AND time <= (
-                    SELECT max(last_success) FROM service_hours WHERE {scope.matching()}
-                )
+                WHERE {scope.matching()} AND time >= span.1 AND time <= span.2
                 ORDER BY time DESC LIMIT {max(SAMPLE, 20 * bar.needed * bar.turns)}
             )
             GROUP BY talk
@@ -183,14 +197,12 @@ def _evidence(database: Database, scope: Scope, bar: _Bar) -> tuple[int, int, in
         """,
         **scope.filters,
     )
-    return requests, conversations, unexplained
+    return _Evidence(*row)
 
 
-def _new_problems(
-    database: Database, scope: Scope, rows: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
+def _new_problems(database: Database, scope: Scope) -> list[Problem]:
     """Those that no earlier deploy has had since they were last resolved."""
-    if not (live := [row for row in rows if row["state"] != "resolved"]):
+    if not (live := [row for row in problem_rows(database, scope) if row["state"] != "resolved"]):
         return []
     closed = [
         int(row["resolved_at"].timestamp() * 1e6) if row["resolved_at"] else 0 for row in live
@@ -211,7 +223,8 @@ def _new_problems(
         """,
         **scope.filters,
     )
-    return [row for row in live if (row["problem_key"],) not in map(tuple, old)]
+    known = {key for (key,) in old}
+    return complete(database, scope, [row for row in live if row["problem_key"] not in known])
 
 
 def _lagging(database: Database) -> bool:
