@@ -54,7 +54,7 @@ def main():
         for name, path, height in (
             ("problems", "/?since=24h", 790),
             ("problem", f"/problems/{problem}?since=24h", 1125),
-            ("incident", f"/incidents/{incident}", 720),
+            ("incident", f"/incidents/{incident}", 692),
         ):
             page.set_viewport_size({"width": 1280, "height": height})
             page.goto(server.url + path)
