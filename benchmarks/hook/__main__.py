@@ -29,13 +29,13 @@ SHARED = ("anthropic", "opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-h
 CASES = [
     (10, False, False, 1.0),
     (10, True, False, 1.0),
-    (100, False, False, 0.5),
-    (100, True, False, 0.5),
-    (1000, False, False, 0.5),
-    (1000, True, False, 0.5),
+    (100, False, False, 0.4),
+    (100, True, False, 0.4),
+    (1000, False, False, 0.4),
+    (1000, True, False, 0.4),
     (10, False, True, 1.0),
-    (100, False, True, 1.0),
-    (1000, False, True, 1.0),
+    (100, False, True, 0.5),
+    (1000, False, True, 0.5),
 ]
 IMPORT_SCRIPT = """
 import time, anthropic, opentelemetry.sdk.trace
@@ -43,6 +43,16 @@ began = time.process_time()
 import prefixwatch
 prefixwatch.instrument()
 print((time.process_time() - began) * 1000)
+from prefixwatch.collector.call import Call
+from prefixwatch.collector.hook.options import options
+def export():
+    options.exporter.submit(Call(request_body=b"{}"))
+    assert prefixwatch.flush()
+for count in (1, 100):
+    began = time.process_time()
+    for _ in range(count):
+        export()
+    print((time.process_time() - began) * 1000 / count)
 """
 
 
@@ -81,9 +91,9 @@ def install_peer():
     return python
 
 
-def compare(server, environment, rounds):
+def compare(server, environment, rounds, cases):
     pythons = {"prefixwatch": sys.executable, "peer": install_peer()}
-    cpu = {(case, name): [] for case in CASES for name in pythons}
+    cpu = {(case, name): [] for case in cases for name in pythons}
     sizes = {}
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -105,12 +115,12 @@ def compare(server, environment, rounds):
                 cpu[case, name].append(float(workers[name].stdout.readline()))
                 sizes[case[:3], name] = span_kilobytes(server.bodies)
 
-    for case in CASES:
+    for case in cases:
         length, stream, unseen, share = case
         label = f"CPU ms, {length} messages" + ", streamed" * stream + ", never seen" * unseen
         ours, peer = (median(cpu[case, name]) for name in pythons)
         yield label, ours, peer, peer * share
-    for length in (100, 1000):
+    for length in sorted({case[0] for case in cases} - {10}):
         ours, peer = (sizes[(length, False, False), name] for name in pythons)
         yield f"Span KB, {length} messages", ours, peer, peer / 25
 
@@ -136,28 +146,36 @@ def memo_megabytes():
 
 @click.command(help=__doc__)
 @click.option("--rounds", default=7, show_default=True)
-def main(rounds):
+@click.option("--messages", type=int, multiple=True, help="Only histories of this length.")
+def main(rounds, messages):
+    cases = [case for case in CASES if not messages or case[0] in messages]
     with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         environment = {
             "PATH": os.environ["PATH"],
+            "PREFIXWATCH_TOKEN": "simulated",
             "PREFIXWATCH_ENDPOINT": url,
             "OTEL_EXPORTER_OTLP_ENDPOINT": url,
             # Or the peer would be charged for the SDK's own span under its one.
             "ANTHROPIC_OPEN_TELEMETRY": "false",
         }
-        rows = list(compare(server, environment, rounds))
+        rows = list(compare(server, environment, rounds, cases))
         command = [sys.executable, "-c", IMPORT_SCRIPT]
-        imports = [float(subprocess.check_output(command, env=environment)) for _ in range(rounds)]
+        runs = [subprocess.check_output(command, env=environment).split() for _ in range(rounds)]
+        imported, first, alone = (median(map(float, column)) for column in zip(*runs, strict=True))
         server.shutdown()
-    rows += [("Memo MB", memo_megabytes(), None, 64), ("Import ms", median(imports), None, 100)]
+    rows += [("Memo MB", memo_megabytes(), None, 64), ("Import ms", imported, None, 100)]
 
     click.echo(f"{'Hook':36}{'prefixwatch':>12}{'peer':>10}{'target':>10}")
     for label, ours, peer, target in rows:
         other = "" if peer is None else f"{peer:.2f}"
         verdict = "met" if ours <= target else "MISSED"
         click.echo(f"{label:36}{ours:12.2f}{other:>10}{target:10.2f}  {verdict}")
+    click.echo(f"The first call of a process loads the exporter: {first:.0f} ms.")
+    click.echo(
+        f"The rows above share an export among {CALLS} calls. Alone, one takes {alone:.2f} ms."
+    )
 
 
 if __name__ == "__main__":

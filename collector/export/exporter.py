@@ -59,6 +59,7 @@ class Exporter:
         _OPEN.add(self)
 
     def _reset(self) -> None:
+        self._process = os.getpid()
         self._backlogs: dict[None, Backlog] = {}  # `setdefault` picks one without a lock
         self._processor: Processor | None = None
         self._record: Callable[[Call, Exchange], None] | None = None
@@ -69,6 +70,7 @@ class Exporter:
         if self._is_off:
             return
         with contained:
+            self._notice_fork()
             fresh = None if self._backlogs else Backlog(self._build_groups)
             backlog = self._backlogs.setdefault(None, fresh) if fresh else self._backlogs[None]
             if backlog.is_full and self._record:
@@ -142,6 +144,7 @@ class Exporter:
             self._record = partial(spans.record, self._provider.get_tracer(SCOPE))
 
     def _built(self, seconds: float) -> bool:
+        self._notice_fork()
         return all(backlog.wait_until_built(seconds) for backlog in self._backlogs.values())
 
     def _sent(self, seconds: float) -> bool:
@@ -184,8 +187,10 @@ class Exporter:
         else:
             self._unbuilt += 1
 
-    def _forked(self) -> None:
-        """What is queued is the parent's to send."""
+    def _notice_fork(self) -> None:
+        """What is queued is the parent's. A server in C, such as uWSGI, may fork unannounced."""
+        if self._process == os.getpid():
+            return
         for backlog in self._backlogs.values():
             backlog.abandon()
         if self._processor:
@@ -197,7 +202,7 @@ class Exporter:
 def _after_fork() -> None:
     threads.stop_inherited()
     for exporter in _OPEN:
-        exporter._forked()
+        exporter._notice_fork()
 
 
 if sys.platform != "win32":

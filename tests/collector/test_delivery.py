@@ -174,12 +174,12 @@ def test_the_outbox_keeps_its_order_its_bound_and_what_is_being_sent():
 def test_each_way_to_end_delivers_each_call_once(span_catcher):
     stderr = run_script(
         """
-        import atexit, multiprocessing, os, signal, sys, threading, httpx2, prefixwatch
+        import atexit, ctypes, multiprocessing, os, signal, sys, threading, httpx2, prefixwatch
         from tests.support.calling import call
         from tests.support.wire import ASK, MESSAGE, Chunks, mock_client, sse, stream_events
 
-        def in_child(name, end):
-            if os.fork() == 0:
+        def in_child(name, end, fork=os.fork):
+            if fork() == 0:
                 end(name)
             return os.waitstatus_to_exitcode(os.wait()[1])
 
@@ -204,17 +204,19 @@ def test_each_way_to_end_delivers_each_call_once(span_catcher):
         assert in_child("kill", lambda x: (call(x), os.kill(os.getpid(), 9))) == -9
         assert in_child("raise", lambda x: (call(x), signal.raise_signal(15))) == -15
         assert in_child("no threads", without_threads) == 0
+        assert prefixwatch.flush()
+        assert in_child("fork in C", lambda x: (call(x), os._exit(0)), ctypes.PyDLL(None).fork) == 0
         with multiprocessing.get_context("fork").Pool(2) as pool:
             pool.map(call, ["pool 1", "pool 2", "pool 3"])
         call("after")
         """
     )
     assert tenants(span_catcher) == [
-        *["_exit", "after", "before", "exec", "kill", "later handler", "no threads"],
-        *["open stream", "pool 1", "pool 2", "pool 3", "raise"],
+        *["_exit", "after", "before", "exec", "fork in C", "kill", "later handler"],
+        *["no threads", "open stream", "pool 1", "pool 2", "pool 3", "raise"],
     ]
     resources = [attributes_of(group.resource) for group in span_catcher.resource_spans]
-    assert len({resource["service.instance.id"] for resource in resources}) >= 7
+    assert len({resource["service.instance.id"] for resource in resources}) >= 8
     assert "prefixwatch" not in stderr
 
 
