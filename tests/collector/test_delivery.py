@@ -174,12 +174,12 @@ def test_the_outbox_keeps_its_order_its_bound_and_what_is_being_sent():
 def test_each_way_to_end_delivers_each_call_once(span_catcher):
     stderr = run_script(
         """
-        import atexit, ctypes, multiprocessing, os, signal, sys, threading, httpx2, prefixwatch
+        import atexit, multiprocessing, os, signal, sys, threading, httpx2, prefixwatch
         from tests.support.calling import call
         from tests.support.wire import ASK, MESSAGE, Chunks, mock_client, sse, stream_events
 
-        def in_child(name, end, fork=os.fork):
-            if fork() == 0:
+        def in_child(name, end):
+            if os.fork() == 0:
                 end(name)
             return os.waitstatus_to_exitcode(os.wait()[1])
 
@@ -204,20 +204,28 @@ def test_each_way_to_end_delivers_each_call_once(span_catcher):
         assert in_child("kill", lambda x: (call(x), os.kill(os.getpid(), 9))) == -9
         assert in_child("raise", lambda x: (call(x), signal.raise_signal(15))) == -15
         assert in_child("no threads", without_threads) == 0
-        assert prefixwatch.flush()
-        assert in_child("fork in C", lambda x: (call(x), os._exit(0)), ctypes.PyDLL(None).fork) == 0
         with multiprocessing.get_context("fork").Pool(2) as pool:
             pool.map(call, ["pool 1", "pool 2", "pool 3"])
         call("after")
         """
     )
     assert tenants(span_catcher) == [
-        *["_exit", "after", "before", "exec", "fork in C", "kill", "later handler"],
+        *["_exit", "after", "before", "exec", "kill", "later handler"],
         *["no threads", "open stream", "pool 1", "pool 2", "pool 3", "raise"],
     ]
     resources = [attributes_of(group.resource) for group in span_catcher.resource_spans]
-    assert len({resource["service.instance.id"] for resource in resources}) >= 8
+    assert len({resource["service.instance.id"] for resource in resources}) >= 7
     assert "prefixwatch" not in stderr
+
+
+def test_a_fork_that_python_was_not_told_of_gets_new_threads(span_catcher, exporter, monkeypatch):
+    submit(exporter, "a")
+    assert exporter.flush(60)
+    exporter._processor.shutdown()  # a fork leaves the threads behind
+    monkeypatch.setattr(os, "getpid", lambda: 1)
+    submit(exporter, "b")
+    assert exporter.flush(60)
+    assert tenants(span_catcher) == ["a", "b"]
 
 
 def test_a_signal_that_is_handled_is_no_end_and_the_functions_are_put_back(dead, caplog):
