@@ -118,8 +118,8 @@ def _verdict(database: Database, scope: Scope, bar: _Bar, evidence: _Evidence) -
 
 
 def _result(scope: Scope, bar: _Bar, evidence: _Evidence, **found: Any) -> Verification:
-    deploy = {name: scope.filters[name] for name in ("service", "version")}
-    return Verification(needed=bar.needed, turns=bar.turns, **evidence._asdict() | deploy | found)
+    found |= evidence._asdict() | {name: scope.filters[name] for name in ("service", "version")}
+    return Verification(needed=bar.needed, turns=bar.turns, **found)
 
 
 def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
