@@ -72,10 +72,8 @@ class Storage:
         import genai_prices.data  # noqa: F401 - It is slow, and the first alert should not wait.
 
         from prefixwatch.core.models import load_rules
-        from prefixwatch.processors.pipeline.pricing import follow_prices, put_in_force
-        from prefixwatch.processors.pipeline.reprice import reprice
+        from prefixwatch.processors.pipeline.startup import bring_up_to_date
         from prefixwatch.processors.prices.price_file import from_environment, use_prices
-        from prefixwatch.processors.store.schema import migrate
 
         load_rules()
         prices = from_environment()
@@ -83,11 +81,7 @@ class Storage:
             stack.callback(use_prices, None)
             with naming_database_errors():
                 database = stack.enter_context(self.open())
-                migrate(database, retention_days)
-                if prices:
-                    put_in_force(database, prices)
-                follow_prices(database)
-                reprice(database)
+                bring_up_to_date(database, retention_days, prices)
             yield database
 
     @contextmanager
@@ -144,9 +138,13 @@ def finish_leftovers(database: "Database") -> None:
 
 @contextmanager
 def naming_database_errors() -> Iterator[None]:
+    from prefixwatch.processors.store.damage import is_sign_of_damage
     from prefixwatch.processors.store.database import DATABASE_ERRORS, describe
 
     try:
         yield
     except DATABASE_ERRORS as error:
-        raise SetupError(f"Cannot use ClickHouse: {describe(error)}") from error
+        advice = " A running `serve` or `process` sets damaged data aside." * is_sign_of_damage(
+            error
+        )
+        raise SetupError(f"Cannot use ClickHouse: {describe(error)}{advice}") from error

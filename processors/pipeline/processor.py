@@ -66,10 +66,10 @@ class Pipeline:
         self._failures = Failures()
         self._stopping, self._hurrying = threading.Event(), threading.Event()
         self._upkeep = Upkeep(database, self.heartbeat, self._failures)
-        self._analysed_until = self._summed_until = database.now()
 
-        # Windows of time must not overlap, so inserts take turns.
+        # Stages must get their windows in order, so inserts take turns.
         self._inserter, self._inserting = Inserter(database, self._writer), threading.Lock()
+        self._analysed_until = self._summed_until = self._inserter.received
         self._last_refused: Sequence[bytes] = ()
         unreadable = partial(self.heartbeat.count, "dead_letters")
         journal = database.journal_folder
@@ -185,24 +185,22 @@ class Pipeline:
             # open, and they may have closed this one's record while it was silent.
             if self.heartbeat.overdue:
                 self._beat()
-            since = self.database.now()
             try:
                 stored_any, refused = self._inserter.insert(requests)
             except DATABASE_ERRORS:
                 # Part of it may be stored, and the sender may never come back with the rest.
-                with suppress(*DATABASE_ERRORS):
-                    self._hand_on(since, 0)
+                self._hand_on(0)
                 raise
             if stored_any:
-                self._hand_on(since, sum(map(len, requests)))
+                self._hand_on(sum(map(len, requests)))
         self.heartbeat.count("dead_letters", len(refused))
         if stored_any or requests is self._last_refused:
             self._last_refused = ()
             self._failures.report("storing", None)
         return refused
 
-    def _hand_on(self, since: int, size: int) -> None:
-        stored = Window(self._writer, since, self.database.now())
+    def _hand_on(self, size: int) -> None:
+        stored = Window(self._writer, self._inserter.received, self._inserter.received)
         self._analysis.add(stored, size)
         self._sums.add(stored)
 
@@ -232,7 +230,7 @@ class Pipeline:
     def _search_orphans(self, window: Window) -> None:
         with self._analysing:
             # The analysis may have gone past `window` since it was taken.
-            onwards = window._replace(until=self.database.now()) if self._orphans else window
+            onwards = window._replace(until=self._inserter.received)
             self._analyst.analyse(suspect_orphans(self.database, onwards, self._orphans))
             self._orphans.clear()
         if self.database.embedded:

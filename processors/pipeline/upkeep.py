@@ -25,14 +25,15 @@ log = logging.getLogger(__name__)
 class Upkeep:
     def __init__(self, database: Database, heartbeat: Heartbeat, failures: Failures) -> None:
         self._database, self._heartbeat, self._failures = database, heartbeat, failures
+        # Alerts and totals are right without the minor tasks, so their failures leave health alone.
+        self._minor = Failures()
         self._signs, self._next_check = 0, 0.0
         self._harmed: set[str] = set()
         self._must_reprice = False
         self._replays, self._replaying = Replays(database), threading.Lock()
 
     def run(self, stopping: threading.Event) -> None:
-        # Results are right without the minor tasks, so their failures leave health alone.
-        minor, last_round = Failures(), time.monotonic()
+        last_round = time.monotonic()
         while not stopping.wait(ROUND_SECONDS / 10):
             due = time.monotonic() - last_round >= ROUND_SECONDS
             if due or self._failures.errors:
@@ -42,24 +43,25 @@ class Upkeep:
                 last_round = time.monotonic()
                 with self._failures.reporting("pricing"):
                     self._follow_prices()
-                with minor.reporting("looking at the disk"):
+                with self._minor.reporting("looking at the disk"):
                     self.look_around()
-                with minor.reporting("summing conversations"):
+                with self._minor.reporting("summing conversations"):
                     sum_conversations(self._database)
 
     def keep_replaying(self, stopping: threading.Event) -> None:
-        minor, rest = Failures(), 2.0
+        rest = 2.0
         while not stopping.wait(rest):
-            began, more_is_due = time.monotonic(), False
-            with minor.reporting("replaying the cache"):
-                more_is_due = self.replay(2, patient=True)
+            began = time.monotonic()
+            more_is_due = self.replay(2, patient=True)
             # Nobody is paged by a replay, so it gets a hundredth of the time unless it is behind.
             took = time.monotonic() - began
             rest = min(max(2, took * (4 if more_is_due else 100)), 120)
 
     def replay(self, seconds: float, patient: bool = False) -> bool:
-        with self._replaying:
+        """True if more is due."""
+        with self._replaying, self._minor.reporting("replaying the cache"):
             return self._replays.catch_up(seconds, patient)
+        return False
 
     def look_around(self) -> None:
         """Gives the heartbeat the state of the disk."""
@@ -90,11 +92,16 @@ class Upkeep:
             # A check reads everything, and on a shared server the signs may not be ours.
             self._next_check = began + 10 * (time.monotonic() - began)
             self.look_around()
-        for table in self._harmed:
-            damage.refill(database, table)
-        if self._harmed & _BEHIND_THE_SUMS:
-            roll_up(database, Window(None, 0, database.now()))
+        rebuild(database, self._harmed)
         self._harmed = set()
+
+
+def rebuild(database: Database, harmed: set[str]) -> None:
+    """Makes again what these tables have lost, as far as the spans allow without an analysis."""
+    for table in harmed:
+        damage.refill(database, table)
+    if harmed & _BEHIND_THE_SUMS:
+        roll_up(database, Window(None, 0, database.now()))
 
 
 def _warn_of(disk: Disk) -> None:

@@ -31,6 +31,10 @@ _MOST_READS = 200
 log = logging.getLogger(__name__)
 
 
+def is_sign_of_damage(error: Exception) -> bool:
+    return any(f"({name})" in str(error) for name in _SIGNS)
+
+
 def signs_of_damage(database: Database) -> int:
     """A count that grows with each read that fails as one of a damaged file would."""
     found = database.system_tuples(f"SELECT sum(value) FROM system.errors WHERE name IN {_SIGNS}")

@@ -28,7 +28,7 @@ from prefixwatch.processors.store.database import PLAIN_INSERT, Database
 
 MAX_INSERT_MEMORY = 512 * 2**20
 
-_SPANS, _WRITER = 2, 1000
+_SPANS, _RECEIVED, _WRITER = 2, 999, 1000
 _RESOURCE = {name: number for number, name in enumerate(RESOURCE_FIELDS, _WRITER + 1)}
 _RESOURCE_KEYS = list(RESOURCE_FIELDS.values())
 _SCHEMA = Template((files(__package__) / "otlp.proto").read_text("utf-8")).substitute(
@@ -67,9 +67,12 @@ class Inserter:
     def __init__(self, database: Database, writer: int) -> None:
         self._database, self._writer = database, writer
         self._schema = _SCHEMA
+        self.received = database.now()
+        """When the latest insert was received, in microseconds. It never goes back."""
 
     def insert(self, requests: Sequence[bytes]) -> Inserted:
         """Stores prefixwatch's spans. If it raises, some may be stored, which does no harm."""
+        self.received = max(self._database.now(), self.received + 1)
         readable, refused = {}, {}
         for position, request in enumerate(requests):
             try:
@@ -112,10 +115,11 @@ class Inserter:
 
     def _insert(self, groups: Sequence[SpanGroup]) -> None:
         parts: list[bytes | memoryview] = []
+        received = integer_field(_RECEIVED, self.received)
         for resource, scope_spans in groups:
             attributes = {pair.key: pair.value.string_value for pair in resource.attributes}
             values = (next(filter(None, map(attributes.get, keys)), "") for keys in _RESOURCE_KEYS)
-            header = _header(self._writer, *values)
+            header = received + _header(self._writer, *values)
             parts += [varint(len(header) + len(scope_spans)), header, scope_spans]
         if parts:
             settings = _SETTINGS | {"format_schema": self._schema}

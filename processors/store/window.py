@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Window(NamedTuple):
-    """What one processor, or with None any, stored between two readings of ClickHouse's clock."""
+    """What one processor, or with None any, stored between two times, both included."""
 
     writer: int | None
     since: int

@@ -24,7 +24,12 @@ def flip_a_bit(data, table, file, share=0.5):
 
 @pytest.mark.parametrize(
     ("table", "file"),
-    [("exchanges", "data.bin"), ("links", "data.bin"), ("usage", "primary.cidx")],
+    [
+        ("exchanges", "data.bin"),
+        ("links", "data.bin"),
+        ("usage", "primary.cidx"),
+        ("rates", "data.bin"),
+    ],
 )
 def test_a_flipped_bit_stops_nothing(tmp_path, simulator, table, file):
     data, traffic = tmp_path / "data", Traffic(1, live=100, broken=0, together=True)

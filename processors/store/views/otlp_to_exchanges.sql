@@ -1,7 +1,8 @@
 -- Decodes each span into a row of `exchanges`. The columns come from core.exchange.Exchange.
 -- An attribute that is absent, or of another type, reads as its default.
 SELECT
-    now64(6, 'UTC') AS received,
+    -- A processor of release 0.2 gives no time, and may still be running during an upgrade.
+    if(received_us > 0, fromUnixTimestamp64Micro(received_us, 'UTC'), now64(6, 'UTC')) AS received,
     writer,
     -- A time that is missing, or from a clock that is over five minutes ahead, is replaced. The
     -- request would otherwise be left out of reports and alerts until that time came.
@@ -23,7 +24,7 @@ SELECT
         AND strings[count_name] = '', ints[count_name], -1) AS transformations
 FROM (
     SELECT
-        writer, {{ resource_fields | join(', ') }},
+        received_us, writer, {{ resource_fields | join(', ') }},
         span.trace_id AS trace_bytes,
         span.span_id AS span_bytes,
         toInt64(span.start_ns) AS time_ns,

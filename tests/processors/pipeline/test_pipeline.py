@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from itertools import cycle
 
 import msgspec
 import pytest
@@ -130,6 +131,15 @@ def test_a_producer_stored_during_the_analysis_is_not_missed(shared, simulator, 
     with Pipeline(shared) as pipeline:
         feed(pipeline, [failing])
     assert shared.tuples("SELECT cause FROM mismatches") == [("system_rerendered",)]
+
+
+def test_replicas_whose_clocks_differ_hide_no_span(shared, simulator, monkeypatch):
+    now, skews = shared.now, cycle([10**6, 0, -(10**6)])
+    monkeypatch.setattr(shared, "now", lambda: now() + next(skews))
+    with Pipeline(shared) as pipeline:
+        for _ in range(4):
+            pipeline.store([otlp(edited_system(simulator))])
+    assert shared.tuples("SELECT count() FROM mismatches") == [(4,)]
 
 
 def test_a_late_producer_corrects_the_cause_but_not_the_time(database, pipeline, simulator):

@@ -1,5 +1,6 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 
 import pytest
 from click.testing import CliRunner
@@ -88,3 +89,8 @@ def test_every_table_is_synced_and_follows_the_retention(database):
         assert "min_rows_to_fsync_after_merge = 1" in sql, name
         assert "fsync_after_insert = 1" in sql, name
         assert set(re.findall(r"TTL .*toIntervalDay\((\d+)\)", sql)) <= {"7", "8"}, name
+
+
+def test_no_two_migrations_share_a_number():
+    folder = files("prefixwatch.processors.store") / "migrations"
+    assert list(migrations()) == list(range(1, len(list(folder.iterdir())) + 1))
