@@ -7,11 +7,11 @@ test-hosts: install build/hosts build/hosts-oldest build/hosts-0.2.0 build/otelc
 build/hosts: pyproject.toml | install
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
 	$(BIN)/uv pip install --quiet --python $@/bin/python --editable '.[grpc]' anthropic awslambdaric \
-		'celery[redis]' gevent gunicorn opentelemetry-distro rq uvicorn || ! rm -r $@
+		'celery[redis]' 'gunicorn[gevent]' opentelemetry-distro rq uvicorn || ! rm -r $@
 
 build/hosts-oldest: pyproject.toml | install
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
-	$(BIN)/uv pip install --quiet --python $@/bin/python --editable '.[grpc]' anthropic gevent gunicorn \
+	$(BIN)/uv pip install --quiet --python $@/bin/python --editable '.[grpc]' anthropic 'gunicorn[gevent]' \
 		opentelemetry-sdk==1.30.0 opentelemetry-exporter-otlp-proto-grpc==1.30.0 \
 		opentelemetry-exporter-otlp-proto-http==1.30.0 || ! rm -r $@
 

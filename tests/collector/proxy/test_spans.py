@@ -161,6 +161,13 @@ def test_the_beta_goes_where_the_surface_takes_it(path, sent, expected):
     assert expected.format(REPORTING_BETA) in received if expected else "beta" not in received
 
 
+def test_a_token_that_is_not_ascii_is_refused_by_name(span_catcher):
+    arguments = ["proxy", "--upstream", span_catcher.url, "--listen", "127.0.0.1:0"]
+    result = CliRunner().invoke(main, arguments, env={"PREFIXWATCH_TOKEN": "sésame"})
+    assert result.exit_code == 2
+    assert "PREFIXWATCH_TOKEN may have only" in result.output
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [(["--listen", "0.0.0.0:0"], "Set PREFIXWATCH_TOKEN"), (["--recover-until", "soon"], "a date")],
