@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Mapping
+from importlib.util import find_spec
 from io import BytesIO
 from typing import Any
 
@@ -74,6 +75,8 @@ def from_base64(text: str, headers: Mapping[str, str]) -> bytes:
 
 
 def _unpacked(data: bytes, headers: Mapping[str, str]) -> bytes:
+    if data.startswith(b"\0\0") and not find_spec("botocore"):
+        raise BadEntry("a body is one of Bedrock's binary streams; run: pip install botocore")
     encoding = "gzip" if data.startswith(GZIP_MAGIC) else headers.get("content-encoding")
     return _decompress(data, encoding) if encoding and not _READABLE.match(data) else data
 

@@ -1,7 +1,5 @@
 """The files, folders and standard input that a user names, as one series of calls."""
 
-import os
-import re
 import shutil
 import sys
 from collections import defaultdict
@@ -14,8 +12,8 @@ from typing import BinaryIO, Self
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.built import Built
+from prefixwatch.collector.captures.folders import files_in, is_archive, may_hold_captures
 from prefixwatch.collector.captures.formats import holds_claude_traffic, read_entries
-from prefixwatch.collector.captures.layouts.bedrock_log import LARGE_BODY
 from prefixwatch.collector.captures.layouts.known import read_call
 from prefixwatch.collector.captures.position import (
     BadEntry,
@@ -28,12 +26,7 @@ from prefixwatch.collector.captures.shares import Numbered, build_at_once, calls
 
 STDIN = "<stdin>"
 
-_CAPTURE_NAME = re.compile(r"\.(jsonl?|ndjson|har|ya?ml)(\.\d+)?(\.gz)?$", re.IGNORECASE)
-# These are read only if Claude's traffic shows in them. CloudWatch exports files such as 000000.gz.
-_OTHER_DATA_NAME = re.compile(
-    r"(^[^.]+|\.(log|txt|out|csv|toml|mitm|flows?|dump|cassette))(\.\d+)?(\.gz)?$", re.IGNORECASE
-)
-_NUMBER = re.compile(r"(\d+)")
+_PACKED = "it is an archive, and only gzip is unpacked. Unpack it, or name the other files"
 _PROGRESS_EVERY = 64
 
 
@@ -132,11 +125,16 @@ class CaptureFiles:
 
     def _find(self, given: str) -> Iterator[tuple[str, int]]:
         """Each file that a name stands for, with its size."""
-        for name in self._walk(given) if given != "-" and Path(given).is_dir() else [given]:
+        names = [given]
+        if given != "-" and Path(given).is_dir():
+            names = files_in(given, lambda error: self._note(error.filename, error))
+        for name in names:
             try:
                 if name == "-":
                     yield STDIN, self._copy(STDIN, sys.stdin.buffer)
-                elif name != given and not _may_hold_captures(name):
+                elif is_archive(name):
+                    self._no_verdict[_PACKED].append(name)
+                elif name != given and not may_hold_captures(name):
                     self.other_files.append(name)
                 elif Path(name).is_file():
                     yield name, Path(name).stat().st_size
@@ -145,19 +143,6 @@ class CaptureFiles:
                         yield name, self._copy(name, pipe)
             except OSError as error:
                 self._note(name, error)
-
-    def _walk(self, top: str) -> list[str]:
-        """In the order of their names, with 9 before 10, which may be all that tells their age."""
-        found = []
-        for folder, folders, names in os.walk(top, onerror=lambda e: self._note(e.filename, e)):
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            paths = [
-                Path(folder, name)
-                for name in names
-                if name[0] != "." and (_CAPTURE_NAME.search(name) or _OTHER_DATA_NAME.search(name))
-            ]
-            found += [str(x) for x in paths if x.is_file() and not LARGE_BODY.search(str(x))]
-        return sorted(found, key=lambda name: _NUMBER.sub(lambda n: n[0].zfill(30), name))
 
     def _copy(self, name: str, pipe: BinaryIO) -> int:
         """A pipe can be read once, so it goes to a private file that has no name."""
@@ -170,10 +155,3 @@ class CaptureFiles:
 
     def _note(self, name: str, error: OSError) -> None:
         self.problems.append(Unreadable(Position(name, 0), error.strerror or str(error)))
-
-
-def _may_hold_captures(name: str) -> bool:
-    if _CAPTURE_NAME.search(name):
-        return True
-    with Path(name).open("rb") as file:
-        return holds_claude_traffic(file)

@@ -1,12 +1,10 @@
 """Cuts a finished stream into its events. One that was cut short is left out."""
 
 import re
-import struct
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
-from zlib import crc32
 
 import httpx2
 
@@ -14,11 +12,7 @@ from prefixwatch.collector.wire.values import Object, as_object, as_text, parse,
 
 _SSE = httpx2.Headers({"content-type": "text/event-stream"})
 _REQUEST = httpx2.Request("POST", "/")  # EventSource wants one, for its error messages
-
-# A message of an AWS event stream begins with its size, that of its headers, and their checksum.
-_PRELUDE = struct.Struct(">II4x")
-# The size of a header's value, by its type. Bytes and strings give their own.
-_AWS_VALUE_BYTES = (0, 0, 1, 2, 4, 8, None, None, 8, 16)
+_PIECE_BYTES = 4096  # botocore copies what is left of its buffer after every event.
 
 # Nearly all events are deltas, and EventSource's cost is by the event. So a run of them is joined
 # to the data before it, kept apart by NULs, which JSON cannot hold. Other layouts stay as they are.
@@ -45,44 +39,19 @@ def server_sent_events(body: bytes) -> list[Any]:
 
 def aws_events(body: bytes) -> Iterator[tuple[str, Object]]:
     """The name and payload of each event. An exception becomes a Messages `error` event."""
-    for headers, data in _aws_messages(body):
-        payload = as_object(parse(data))
-        if exception := headers.get(":exception-type"):
-            yield "error", {"type": "error", "error": {**payload, "type": exception}}
-        else:
-            yield headers.get(":event-type", ""), payload
+    # Every client that streams from Bedrock has botocore, so the plain install need not bring it.
+    from botocore.eventstream import EventStreamBuffer, ParserError
 
-
-def _aws_messages(body: bytes) -> Iterator[tuple[dict[str, str], bytes]]:
-    """Stops at the first that is cut short or fails its checksum.
-
-    botocore can read these too, but it pins urllib3 and would clash with an application's own
-    boto3 or aiobotocore. The one small library for the job needs Python 3.12.
-    """
-    start = 0
-    with suppress(struct.error, IndexError):
-        while True:
-            size, headers_size = _PRELUDE.unpack_from(body, start)
-            message = body[start : start + size]
-            headers_end = _PRELUDE.size + headers_size
-            whole = len(message) == size >= headers_end + 4
-            if not whole or crc32(message[:-4]) != int.from_bytes(message[-4:]):
-                return
-            yield _aws_headers(message[_PRELUDE.size : headers_end]), message[headers_end:-4]
-            start += size
-
-
-def _aws_headers(data: bytes) -> dict[str, str]:
-    """Those whose values are text."""
-    headers, at = {}, 0
-    while at < len(data):
-        name_end = at + 1 + data[at]
-        name, value_type, at = data[at + 1 : name_end], data[name_end], name_end + 1
-        if (size := _AWS_VALUE_BYTES[value_type]) is None:
-            size, at = int.from_bytes(data[at : at + 2]), at + 2
-            headers[name.decode(errors="replace")] = data[at : at + size].decode(errors="replace")
-        at += size
-    return headers
+    buffer = EventStreamBuffer()
+    with suppress(ParserError):
+        for start in range(0, len(body), _PIECE_BYTES):
+            buffer.add_data(body[start : start + _PIECE_BYTES])
+            for event in buffer:
+                payload = as_object(parse(event.payload))
+                if exception := event.headers.get(":exception-type"):
+                    yield "error", {"type": "error", "error": {**payload, "type": exception}}
+                else:
+                    yield as_text(event.headers.get(":event-type")), payload
 
 
 def invoke_events(body: bytes) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import copy
 import gzip
 import itertools
 import json
+import sys
 
 import pytest
 
@@ -146,6 +147,30 @@ def test_unreadable_traffic_in_a_folder_is_an_error_and_other_files_are_not(capt
     assert audit_files(folder).exit_code == 0
     odd = save(json.dumps({"calls": captures}).encode(), f"logs/{name}")
     assert {error["file"] for error in audit_files(folder).errors} == {str(odd)}
+
+
+@pytest.mark.parametrize(
+    "name", ["calls.jsonl.2027-01-01", "app.log-20270101.gz", ".claude-trace/log.jsonl", "a.b"]
+)
+def test_rotated_and_linked_logs_in_a_folder_are_read(captures, save, tmp_path, name):
+    save(lines(captures), f"elsewhere/{name}")
+    folder = save(b"# POST /v1/messages", "logs/client.py").parent
+    (folder / "linked").symlink_to(tmp_path / "elsewhere")
+    (folder / "loop").symlink_to(folder)
+    found = audit_files(folder)
+    assert (len(found.mismatches), found.errors) == (3, [])
+
+
+def test_an_archive_in_a_folder_is_an_error(captures, save):
+    save(lines(captures[:1]), "logs/good.jsonl")
+    [message] = messages(audit_files(save(b"\xfd7zXZ", "logs/old.jsonl.xz").parent))
+    assert "Unpack it" in message
+
+
+def test_bedrocks_binary_stream_asks_for_botocore(test_data, monkeypatch):
+    monkeypatch.setitem(sys.modules, "botocore", None)
+    found = audit_files(test_data / "saved-files" / "base64-event-stream.json")
+    assert "pip install botocore" in messages(found)[0]
 
 
 def test_a_cloudwatch_export_is_found_in_a_folder(captures, save):
