@@ -261,7 +261,7 @@ def test_the_image_is_checked_where_it_listens_and_stores_in_its_volume(tmp_path
 def test_the_collector_config_names_our_scope_and_topic():
     config = yaml.safe_load((DEPLOY / "otel-collector.yaml").read_text())
     [pipeline] = config["service"]["pipelines"].values()
-    [exporter], [processor] = (
+    [exporter], [processor, *_] = (
         [config[k][n] for n in pipeline[k]] for k in ("exporters", "processors")
     )
     assert exporter["traces"] == {"topic": DEFAULT_TOPIC, "encoding": "otlp_proto"}
