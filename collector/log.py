@@ -1,6 +1,7 @@
 """Logging from inside someone else's application."""
 
 import logging
+import signal
 import traceback
 from types import TracebackType
 
@@ -19,7 +20,7 @@ class Contained:
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> bool:
-        if not isinstance(error, Exception):
+        if not isinstance(error, Exception) or _is_from_a_signal_handler(trace):
             return False
         *_, (frame, line) = traceback.walk_tb(trace)
         origin = frame.f_code.co_filename, line
@@ -32,6 +33,13 @@ class Contained:
                 *origin,
             )
         return True
+
+
+def _is_from_a_signal_handler(trace: TracebackType | None) -> bool:
+    """Job queues enforce time limits that way, so the exception is the application's own."""
+    handlers = map(signal.getsignal, signal.valid_signals())
+    code = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    return any(frame.f_code in code for frame, _ in traceback.walk_tb(trace))
 
 
 contained = Contained()

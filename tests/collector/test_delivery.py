@@ -240,6 +240,24 @@ def test_a_signal_that_is_handled_is_no_end_and_the_functions_are_put_back(dead,
     assert (os._exit, os.kill, signal.raise_signal) == before
 
 
+def test_a_time_limit_that_interrupts_the_first_call_is_raised(hooked, monkeypatch):
+    def time_is_up(*_):
+        raise TimeoutError
+
+    def interrupted(exporter):
+        monkeypatch.setattr(Exporter, "_load", load)
+        signal.raise_signal(signal.SIGUSR1)
+
+    load, before = Exporter._load, signal.signal(signal.SIGUSR1, time_is_up)
+    monkeypatch.setattr(Exporter, "_load", interrupted)
+    try:
+        with pytest.raises(TimeoutError):
+            options.exporter.submit(Call())
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert len(hooked.exchanges()) == 1
+
+
 @pytest.fixture
 def waits(monkeypatch):
     """The seconds allowed for each wait for the collector, on a host that freezes."""
