@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+from prefixwatch.core.causes import Unattributed
 from prefixwatch.core.dimensions import COARSE
 from prefixwatch.core.server.grafana import HEALTH
 from prefixwatch.dashboards.grafana.board import Board
@@ -10,7 +11,7 @@ from prefixwatch.processors.queries.services import State, services_sql
 
 _OF_SERVICE = f"{IN_RANGE} AND {chosen('service')}"
 _SILENCE = "dateDiff('second', maxOrNull(r.time), now())"
-_UNATTRIBUTED = f"{SELECTED} AND cause IN ('producer_unseen', 'not_comparable', 'unexplained')"
+_UNATTRIBUTED = f"{SELECTED} AND type != 'cache_miss' AND cause IN {get_args(Unattributed)}"
 _COVERAGE = f"""
     SELECT service, environment, version, max(r.time) AS last_seen, sum(r.requests) AS requests,
         1 - sum(without_beta) / requests AS reporting_beta_rate,
@@ -58,5 +59,5 @@ def draw(board: Board) -> None:
     board.chart("Lag", over_time("max(lag_seconds)", "pipeline_health", "processor", IN_RANGE), "s")
     backlog = over_time("max(backlog)", "pipeline_health", "processor", IN_RANGE)
     board.chart("Records waiting in Kafka", backlog)
-    unattributed = over_time("count()", "mismatches", "cause", _UNATTRIBUTED)
-    board.chart("Mismatches without a cause", unattributed, bars=True)
+    unattributed = over_time("count()", "failures", "cause", _UNATTRIBUTED)
+    board.chart("Without a cause, or not compared", unattributed, bars=True)

@@ -15,6 +15,7 @@ class Losses(Struct, kw_only=True):
     """These three are of the whole pipeline, whatever the filters."""
     producer_unseen: int
     not_comparable: int
+    """Requests, whether the API reported a mismatch in them or they only have the warning."""
 
 
 def read_losses(database: Database, query: Query) -> Losses:
@@ -30,8 +31,8 @@ def read_losses(database: Database, query: Query) -> Losses:
             FROM pipeline_health AS h WHERE {query.period}
         ) AS processors, (
             SELECT countIf(cause = 'producer_unseen') AS producer_unseen,
-                countIf(cause = 'not_comparable') AS not_comparable
-            FROM mismatches WHERE {query.where}
+                uniqExactIf(key, cause = 'not_comparable') AS not_comparable
+            FROM failures WHERE {query.where}
         ) AS analysis
         """,
         **query.parameters,

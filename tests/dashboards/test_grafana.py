@@ -84,7 +84,7 @@ def test_a_panel_gets_the_shape_it_needs(site, board, title):
         ("health", "Spans by processor", 10, 10),
         ("health", "Dead letters", 0, 0),
         ("health", "Dropped by hooks", 0, 0),
-        ("health", "Mismatches without a cause", 0, 0),
+        ("health", "Without a cause, or not compared", 0, 0),
     ],
 )
 def test_counts(site, board, title, everything, awkward):

@@ -141,6 +141,15 @@ def test_a_mismatch_as_the_last_release_stored_it_is_shown(site):
     assert (status, "Freeze system" in text) == (200, True)
 
 
+def test_requests_that_could_not_be_compared_are_counted_without_a_mismatch(site):
+    history = History(site.database, datetime.now(UTC), service="two-keys")
+    history.findings(0, "warning", {"kind": "not_comparable"})
+    try:
+        assert "1 request whose fingerprints could not be compared" in visit(site, "/health")[1]
+    finally:
+        site.database.command("DELETE FROM findings WHERE service = 'two-keys'")
+
+
 def test_a_contact_that_refuses_is_on_every_screen(site):
     def report(error):
         now = timestamp(site.database.now())
