@@ -12,6 +12,7 @@ from platformdirs import user_state_path
 
 from prefixwatch.collector.export.destination import Destination
 from prefixwatch.collector.log import log
+from prefixwatch.core import settings
 
 # Bedrock's short-term keys and OAuth tokens change within the life of a conversation.
 _SHORT_LIVED = ("bedrock-api-key-", "sk-ant-oat")
@@ -22,8 +23,8 @@ class Keys:
 
     def __init__(self, destination: Destination | None) -> None:
         """There is no destination if the application's own provider exports the spans."""
-        self.setting = os.environ.get("PREFIXWATCH_KEY", "").strip()
-        self.token = os.environ.get("PREFIXWATCH_TOKEN", "").strip()
+        self.setting = settings.read("KEY") or ""
+        self.token = settings.read("TOKEN") or ""
         if destination and not self.token:
             self.token = destination.authorization.split(" ")[-1]
         # Only this machine can send to a server without a token. But an OpenTelemetry Collector

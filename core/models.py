@@ -1,6 +1,5 @@
 """One name for a model, whichever platform serves it, and the facts about it in models.toml."""
 
-import os
 import re
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
@@ -10,6 +9,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
+from prefixwatch.core import settings
 from prefixwatch.core.errors import SetupError
 
 _NAME = re.compile(r"(claude-[a-z0-9-]+?)(?:-latest|[-@]\d{8})?(?:-v\d+(?::\w+)*)?(?:@\w+)?$")
@@ -65,7 +65,7 @@ def without_account(model_id: str) -> str:
 @cache
 def load_rules() -> list[Rules]:
     """The user's rules, which win, and then ours. Raises SetupError."""
-    path = os.environ.get("PREFIXWATCH_MODELS")
+    path = settings.read("MODELS")
     return [_read(Path(path), Rules), _bundled()] if path else [_bundled()]
 
 

@@ -15,6 +15,7 @@ COMMANDS = {
         "proxy": "Watch clients in any language, through their base URL.",
         "import": "Load capture files into the pipeline.",
         "doctor": "Check each link from hook to alert, and say what to fix.",
+        "settings": "List every variable that can be set.",
     },
     "Read what it found": {
         "problems": "List what there is to fix.",

@@ -20,7 +20,7 @@ _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
     help="How long the test span may take to reach the database.",
 )
 @click.option("--test-alert", is_flag=True, help="Send one to each contact. It may page someone.")
-@setting("--grafana-url", metavar="URL", help="Check Grafana, with PREFIXWATCH_GRAFANA_TOKEN.")
+@setting("--grafana-url", metavar="URL")
 @source_options
 @kafka_options
 @alert_options

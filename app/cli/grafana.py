@@ -31,14 +31,9 @@ def _setup_options(function: Function) -> Function:
     """Passes `setup: Setup` and `alerting: Alerting`."""
 
     @setting("--datasource-uid", metavar="UID", default=DATASOURCE_UID, show_default=True)
-    @setting(
-        "--datasource-url",
-        metavar="URL",
-        help="How Grafana reaches ClickHouse: http(s)://USER@HOST:PORT. "
-        f"The password is {PASSWORD_VARIABLE}.",
-    )
+    @setting("--datasource-url", metavar="URL")
     @database_option
-    @setting("--contact-point", metavar="NAME", help="Notify a contact point of your own.")
+    @setting("--contact-point", metavar="NAME")
     @contact_options
     @functools.wraps(function)
     def wrapper(
@@ -104,14 +99,7 @@ def export(
 
 
 @command.command("push")
-@click.option(
-    "--url",
-    required=True,
-    metavar="URL",
-    envvar="PREFIXWATCH_GRAFANA_URL",
-    show_envvar=True,
-    help=f"Grafana's address. The service account's token is {TOKEN_VARIABLE}.",
-)
+@setting("--url", variable="GRAFANA_URL", required=True, metavar="URL")
 @click.option("--dry-run", is_flag=True, help="List the changes, and make none.")
 @_setup_options
 def push_command(url: str, dry_run: bool, setup: Setup, alerting: Alerting) -> None:

@@ -17,19 +17,10 @@ def _a_date(_: click.Context, __: click.Parameter, text: str | None) -> str | No
 
 
 _OPTIONS = [
-    setting("--add-beta", is_flag=True, help="Have the API report the thinking that it drops."),
-    setting("--recover", is_flag=True, help="Retry a binding 400 once, without stale thinking."),
-    setting(
-        "--recover-until",
-        metavar="DATE",
-        callback=_a_date,
-        help="Recover, but only before this date (UTC).",
-    ),
-    setting(
-        "--capture",
-        type=click.Path(dir_okay=False, resolve_path=True),
-        help="Also append each call, with its full text, to this file, for `audit`.",
-    ),
+    setting("--add-beta", is_flag=True),
+    setting("--recover", is_flag=True),
+    setting("--recover-until", metavar="DATE", callback=_a_date),
+    setting("--capture", type=click.Path(dir_okay=False, resolve_path=True)),
 ]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from prefixwatch.core.settings import PREFIX, SETTINGS
 from prefixwatch.core.times import parse_time
 from prefixwatch.core.tokens import ADMIN, SENDING, read_token
 from prefixwatch.sources.source import Source
@@ -16,10 +17,13 @@ from prefixwatch.sources.storage import Storage
 Function = Callable[..., Any]
 
 
-def setting(name: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:
-    """An option that its PREFIXWATCH_ variable also sets."""
-    variable = "PREFIXWATCH_" + name.removeprefix("--").replace("-", "_").upper()
-    return click.option(name, *names, envvar=variable, show_envvar=True, **attributes)
+def setting(
+    name: str, *names: str, variable: str = "", **attributes: Any
+) -> Callable[[Function], Function]:
+    """An option that its variable also sets. That is named for the option, unless given."""
+    variable = variable or name.removeprefix("--").replace("-", "_").upper()
+    attributes = {"help": SETTINGS[variable], "envvar": PREFIX + variable} | attributes
+    return click.option(name, *names, show_envvar=True, **attributes)
 
 
 def token() -> str | None:
@@ -55,29 +59,15 @@ def filter_option(
 since_option = click.option(
     "--since", metavar="TIME", help="Such as 30m, 7d or 2027-01-02, in UTC.  [default: all stored]"
 )
-database_option = setting(
-    "--database", metavar="NAME", help="The database in ClickHouse.  [default: prefixwatch]"
-)
-retention_option = setting(
-    "--retention-days",
-    type=click.IntRange(1, 3650),
-    metavar="N",
-    help="Days to keep data after it arrives. It is remembered, and starts at 65.",
-)
+database_option = setting("--database", metavar="NAME")
+retention_option = setting("--retention-days", type=click.IntRange(1, 3650), metavar="N")
 
 
 def storage_options(command: Function) -> Function:
     """Passes `storage: Storage`."""
 
-    @setting(
-        "--data",
-        type=click.Path(file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="Folder of the embedded database.  [default: in your user data folder]",
-    )
-    @setting(
-        "--clickhouse", metavar="URL", help="A ClickHouse server: https://USER:PASSWORD@HOST:PORT."
-    )
+    @setting("--data", type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
+    @setting("--clickhouse", metavar="URL")
     @database_option
     @functools.wraps(command)
     def wrapper(
@@ -95,11 +85,7 @@ def storage_options(command: Function) -> Function:
 def source_options(command: Function) -> Function:
     """Passes `source: Source`."""
 
-    @setting(
-        "--server",
-        metavar="URL",
-        help="A running `serve` or `process`.  [default: PREFIXWATCH_ENDPOINT, or this machine's]",
-    )
+    @setting("--server", metavar="URL")
     @storage_options
     @functools.wraps(command)
     def wrapper(server: str | None, storage: Storage, **rest: Any) -> Any:

@@ -11,11 +11,11 @@ from prefixwatch.core.server.listen import Address, is_loopback, listen, local_u
 
 
 @click.command("proxy")
-@setting("--upstream", metavar="URL", required=True, help="Such as https://api.anthropic.com.")
+@setting("--upstream", metavar="URL", required=True)
 @listen_option(4319)
 @hook_options
-@setting("--behind-gateway", is_flag=True, help="The client is a gateway, such as LiteLLM.")
-@setting("--require-token", is_flag=True, help="Ask clients for the token on loopback too.")
+@setting("--behind-gateway", is_flag=True)
+@setting("--require-token", is_flag=True)
 def command(
     upstream: str,
     address: str,

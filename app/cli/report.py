@@ -6,13 +6,14 @@ import msgspec
 
 from prefixwatch.cli.filters import dimension_options
 from prefixwatch.cli.options import filter_option, since_option, source_options
+from prefixwatch.core import settings
 from prefixwatch.core.dimensions import NAMES
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.reports.model import Report
 from prefixwatch.reporting.empty import no_requests
 from prefixwatch.reporting.fetch import fetch_report
 from prefixwatch.reporting.tables import TABLES, as_csv, tables
-from prefixwatch.sources.source import Source, environment
+from prefixwatch.sources.source import Source
 from prefixwatch.text.report import report_text
 
 _FORMATS = ("table", "json", "csv", "html")
@@ -74,7 +75,7 @@ def command(
         click.echo(no_requests(source, report), err=True)
     if report.truncated and shape != "table":
         click.echo(f"Only the first {len(report.groups):,} groups fit --limit.", err=True)
-    if environment("PRICES"):
+    if settings.read("PRICES"):
         click.echo("A report has the prices that `serve` or `process` last put in force.", err=True)
     if not output:
         click.echo(text, nl=False)

@@ -12,17 +12,9 @@ from prefixwatch.core.errors import SetupError
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
-@setting(
-    "--endpoint",
-    metavar="URL",
-    help=f"Where `serve` or `collect` listens.  [default: OpenTelemetry's, or {DEFAULT_ENDPOINT}]",
-)
+@setting("--endpoint", metavar="URL")
 @hook_options
-@setting(
-    "--keep-text",
-    type=click.Path(file_okay=False, resolve_path=True),
-    help="Keep the text of calls that edit history in this folder, for `explain`.",
-)
+@setting("--keep-text", type=click.Path(file_okay=False, resolve_path=True))
 @click.argument("words", metavar="-- COMMAND [ARGS]...", nargs=-1, required=True)
 def command(words: tuple[str, ...], **options: str | bool | None) -> None:
     """Run a command with the hook on in every Python process that it starts.

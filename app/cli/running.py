@@ -15,12 +15,7 @@ log = logging.getLogger(__name__)
 
 def listen_option(port: int) -> Callable[[Function], Function]:
     return setting(
-        "--listen",
-        "address",
-        metavar="HOST:PORT",
-        default=f"127.0.0.1:{port}",
-        show_default=True,
-        help="Anything but loopback needs PREFIXWATCH_TOKEN.",
+        "--listen", "address", metavar="HOST:PORT", default=f"127.0.0.1:{port}", show_default=True
     )
 
 

@@ -4,20 +4,20 @@ It runs in an application's environment, so only Kafka, Grafana and test alerts 
 extra.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.api.remote import Denied
+from prefixwatch.core import settings
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.tokens import ADMIN
 from prefixwatch.doctor import Check
 from prefixwatch.doctor.clients import check_clients
 from prefixwatch.doctor.hook import check_settings, send_probe
 from prefixwatch.doctor.pipeline import await_probe, check_notifier, check_pipeline
-from prefixwatch.sources.source import Source, environment
+from prefixwatch.sources.source import Source
 
 if TYPE_CHECKING:
     from prefixwatch.core.server.kafka import Kafka
@@ -60,7 +60,7 @@ def run_checks(
     if grafana_url:
         from prefixwatch.doctor.grafana import check_grafana
 
-        yield from check_grafana(grafana_url, os.environ.get("PREFIXWATCH_GRAFANA_TOKEN"))
+        yield from check_grafana(grafana_url, settings.read("GRAFANA_TOKEN"))
     if test_alert:
         from prefixwatch.doctor.alerting import send_test_alerts
 
@@ -70,4 +70,4 @@ def run_checks(
 def _or_the_endpoint(source: Source) -> Source:
     """Even when it is down: the default folder says nothing about that endpoint."""
     named = source.server or source.storage.data or source.storage.clickhouse
-    return source if named else replace(source, server=environment("ENDPOINT"))
+    return source if named else replace(source, server=settings.read("ENDPOINT"))

@@ -7,9 +7,10 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prefixwatch.core import settings
 from prefixwatch.reporting.fetch import fetch_report
 from prefixwatch.reporting.tables import tables
-from prefixwatch.sources.source import Source, environment
+from prefixwatch.sources.source import Source
 from prefixwatch.sources.storage import Storage
 
 if TYPE_CHECKING:
@@ -39,8 +40,10 @@ def report_frames(
     from pandas import DataFrame  # or `from prefixwatch import *` would need the server extra
 
     if not (server or data or clickhouse):
-        server, data, clickhouse = map(environment, ("SERVER", "DATA", "CLICKHOUSE"))
-    storage = Storage(Path(data) if data else None, clickhouse, database or environment("DATABASE"))
+        server, data, clickhouse = map(settings.read, ("SERVER", "DATA", "CLICKHOUSE"))
+    storage = Storage(
+        Path(data) if data else None, clickhouse, database or settings.read("DATABASE")
+    )
     report = fetch_report(
         Source(storage, server),
         compare,

@@ -1,12 +1,12 @@
 """Where a command reads: a running `serve`, a data folder or a ClickHouse server."""
 
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from prefixwatch.api.remote import Remote
+from prefixwatch.core import settings
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.tokens import ADMIN, SENDING, read_token
 from prefixwatch.sources.storage import Storage
@@ -38,7 +38,7 @@ class Source:
             return None
         if not (self.storage.data or (self.storage.database and self.storage.has_folder)):
             # The default folder may be left from a trial, so where spans go now comes first.
-            endpoint = self._remote_at(environment("ENDPOINT") or LOCAL_SERVER)
+            endpoint = self._remote_at(settings.read("ENDPOINT") or LOCAL_SERVER)
             if not (endpoint.is_local and self.storage.has_folder) or endpoint.is_serving():
                 return endpoint
         deadline = time.monotonic() + FOLDER_WAIT_SECONDS
@@ -72,8 +72,3 @@ class Source:
                 if time.monotonic() > deadline:
                     raise
         return remote.call(method, path, given)
-
-
-def environment(name: str) -> str | None:
-    """The variable PREFIXWATCH_NAME, without the line end that a secret's file gives it."""
-    return os.environ.get(f"PREFIXWATCH_{name}", "").strip() or None

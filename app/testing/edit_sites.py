@@ -5,7 +5,6 @@ without copying them. A literal is never allocated, so that is looked for in the
 """
 
 import ast
-import os
 import sys
 import time
 import tracemalloc
@@ -17,6 +16,7 @@ from types import FrameType
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.hook import attempt, source_files
 from prefixwatch.collector.hook.source_files import SourceFile
+from prefixwatch.core import settings
 
 TRACED_FRAMES = 4
 """Enough to get from inside `json` or `re` to their caller. Each one slows the test."""
@@ -39,7 +39,7 @@ class EditSites:
 
     def start_tracing(self) -> None:
         """An edit comes after a first call, so imports and fixtures need not be slowed."""
-        if not tracemalloc.is_tracing() and os.environ.get("PREFIXWATCH_TRACE_EDITS") != "0":
+        if not tracemalloc.is_tracing() and settings.switch("TRACE_EDITS") is not False:
             self._began_tracing = True
             tracemalloc.start(TRACED_FRAMES)
 

@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
+from prefixwatch.core import settings
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.tokens import SENDING, read_token
 
@@ -56,7 +57,7 @@ class Connection(Protocol):
 
 class Destination:
     def __init__(self) -> None:
-        own = os.environ.get("PREFIXWATCH_ENDPOINT", "").strip()
+        own = settings.read("ENDPOINT") or ""
         exact = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "").strip()
         base = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip()
         self.is_otel = not own and bool(exact or base)

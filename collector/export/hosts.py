@@ -3,7 +3,7 @@
 import os
 import sys
 
-from prefixwatch.collector.switches import switch
+from prefixwatch.core import settings
 
 # AWS Lambda, with Vercel and Netlify on top of it; then Cloud Run and Cloud Functions.
 _FREEZING = ("AWS_LAMBDA_FUNCTION_NAME", "K_SERVICE")
@@ -11,7 +11,7 @@ _FREEZING = ("AWS_LAMBDA_FUNCTION_NAME", "K_SERVICE")
 
 def ends_without_warning() -> bool:
     """Whether the process may be frozen or killed as soon as a call's work is done."""
-    if (setting := switch("PREFIXWATCH_WAIT")) is not None:
+    if (setting := settings.switch("WAIT")) is not None:
         return setting
     # A daemonic process, such as a worker of a Pool or of Celery, is killed by its parent.
     processes = sys.modules.get("multiprocessing.process")

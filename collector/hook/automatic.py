@@ -1,10 +1,8 @@
 """Turns the hook on from the environment, for `prefixwatch run` and `opentelemetry-instrument`."""
 
-import os
-
 from prefixwatch.collector.hook.instrument import instrument, uninstrument
 from prefixwatch.collector.log import log
-from prefixwatch.collector.switches import switch
+from prefixwatch.core import settings
 
 
 class Instrumentor:
@@ -14,10 +12,10 @@ class Instrumentor:
         """A distribution's tracer provider is not used, since its sampler would lose mismatches."""
         try:
             instrument(
-                add_beta=bool(switch("PREFIXWATCH_ADD_BETA")),
-                recover=bool(switch("PREFIXWATCH_RECOVER")),
-                recover_until=os.environ.get("PREFIXWATCH_RECOVER_UNTIL") or None,
-                capture=os.environ.get("PREFIXWATCH_CAPTURE"),
+                add_beta=bool(settings.switch("ADD_BETA")),
+                recover=bool(settings.switch("RECOVER")),
+                recover_until=settings.read("RECOVER_UNTIL"),
+                capture=settings.read("CAPTURE"),
             )
         except (OSError, ValueError) as error:
             log.warning("prefixwatch only watches, since a setting cannot be used: %s", error)

@@ -1,7 +1,6 @@
 """Tells the application's source files from those of its frameworks and other libraries."""
 
 import csv
-import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Mapping
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from prefixwatch.collector.frameworks import FRAMEWORKS
+from prefixwatch.core import settings
 
 MAX_KNOWN_FILES = 20_000
 
@@ -88,7 +88,7 @@ def _is_launcher(path: Path) -> bool:
 
 
 def _named_packages() -> list[str]:
-    return os.environ.get("PREFIXWATCH_APP_PACKAGES", "").replace(",", " ").split()
+    return (settings.read("APP_PACKAGES") or "").replace(",", " ").split()
 
 
 @cache
