@@ -66,9 +66,9 @@ class Dispatcher:
         # What only the wider window shows is over, and needs no reminder.
         remind_before = now - rule.reminder if rule.reminder and not behind else 0
         owed = self._owed(rule, evaluation, remind_before)
-        shared = not (self._database.embedded or rule in self._evaluator.known_here)
-        if shared and any(self._is_due(rule, each) for each in owed):
-            self.ledger.load(rule.name)  # another processor may have notified meanwhile
+        stored = rule not in self._evaluator.known_here
+        if stored and any(self._is_due(rule, each) for each in owed):
+            self.ledger.load(rule.name)  # another processor, or a restored backup, may have told it
             owed = self._owed(rule, evaluation, remind_before)
         due = [each for each in owed if self._is_due(rule, each)]
         firing, over = [each for each in due if each.news], [e for e in due if not e.news]

@@ -100,8 +100,8 @@ class ProblemDispatcher:
         fresh, self._evaluated = min(since, now - HOUR), evaluation.time
         owed, ended = self._owed(alerts, fresh)
         due = self._due(owed, last)
-        if (due or ended) and not self._database.embedded:
-            self.ledger.load()  # another processor may have notified meanwhile
+        if due or ended:
+            self.ledger.load()  # another processor, or a restored backup, may have it as told
             owed, ended = self._owed(alerts, fresh)
             due = self._due(owed, last)
         settled = [self._announce(*batch) for batch in self._batches(due)]

@@ -1,13 +1,13 @@
 import json
 import re
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import click
 import msgspec
 
 from prefixwatch.cli.options import filter_option, source_options, time_value
-from prefixwatch.processors.queries.problem_model import Verification
+from prefixwatch.processors.queries.problem_model import ANALYSIS_BEHIND, Verification
 from prefixwatch.sources.source import Source
 from prefixwatch.text.problems import id_in, verification_text
 
@@ -49,9 +49,12 @@ def command(
         raise click.UsageError("Give --version, and either a PROBLEM or --service.")
     if problem and asked["environment"]:
         raise click.UsageError("A problem has its own environment: leave out --environment.")
+    # Processors say every ten seconds how far they have got, which is worth waiting for.
+    patience = datetime.now(UTC) + timedelta(seconds=15)
     while True:
         answer = source.get("/api/verify", problem=problem and id_in(problem), **asked)
-        left = (deadline - datetime.now(UTC)).total_seconds()
+        until = max(deadline, patience) if answer["reason"] == ANALYSIS_BEHIND else deadline
+        left = (until - datetime.now(UTC)).total_seconds()
         if answer["verdict"] != "too_early" or left <= 0:
             break
         time.sleep(min(POLL_SECONDS, left))

@@ -110,6 +110,12 @@ def resolution_text(problem: ProblemDetail) -> str:
     text = f"{problem.id} ({problem.title} in {_where(problem)}) is {_state(problem)}."
     if problem.state == "regressed":
         text += f" Version {problem.resolved_in} or a later one has failures of its own."
+    elif problem.resolved_in not in ("", *(each.version for each in problem.versions)):
+        newest = problem.versions[-1].version or "unnamed"
+        text += (
+            f" No request from {problem.resolved_in} has been seen since it began. "
+            f"The newest version is {newest}, whose failures will not reopen it."
+        )
     return one_line(text)
 
 
@@ -119,8 +125,8 @@ def verification_text(result: Verification) -> str:
     lines = [f"{_VERDICTS[result.verdict]}: {subject}: {result.reason}."]
     if result.inherited:
         lines.append(
-            f"{counted(result.inherited, 'failure')} came from conversations that began on another "
-            "deploy."
+            f"It has {counted(result.inherited, 'inherited failure')}, in conversations that began "
+            "on another deploy."
         )
     if result.unexplained:
         lines.append(

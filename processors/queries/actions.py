@@ -35,7 +35,12 @@ def resolve(database: Database, problem: str, version: str = "") -> None:
     """`version` is the deploy that has the fix. It need not have been seen yet."""
     if len(version) > MAX_VERSION:
         raise BadRequest(f"A version has at most {MAX_VERSION} characters.")
-    _decide(database, problem, version=version.strip())
+    if (version := version.strip()) and _has_no_versions(database, problem):
+        raise BadRequest(
+            "This service has never sent a version, so no failure could reopen the problem. "
+            "Set service.version in its resource, or resolve without a version."
+        )
+    _decide(database, problem, version=version)
 
 
 def reopen(database: Database, problem: str) -> None:
@@ -71,6 +76,16 @@ def active_snoozes(database: Database, lapsed_too: bool = False) -> list[Snooze]
         return snoozes
     holding = {row[0] for row in database.tuples("SELECT problem FROM problems WHERE snooze_holds")}
     return [s for s in snoozes if not s.ends_if_worse or s.labels["problem"] in holding]
+
+
+def _has_no_versions(database: Database, problem: str) -> bool:
+    [(found,)] = database.tuples(f"""
+        SELECT count() > 0 AND max(version) = '' AND (any(service), any(environment)) NOT IN (
+            SELECT service, environment FROM deploys WHERE version != ''
+        )
+        FROM failures WHERE problem_key = {problem_key(problem)}
+    """)
+    return bool(found)
 
 
 def _decide(database: Database, problem: str, **decision: object) -> None:

@@ -11,6 +11,7 @@ Severity = Literal["critical", "warning", "info"]
 Sort = Literal["priority", "last_seen", "first_seen", "requests", "incidents", "wasted_usd"]
 
 LATENT = "latent_mismatch"
+ANALYSIS_BEHIND = "enough requests are stored, but not all of them have been analysed"
 
 
 class BadRequest(ValueError):

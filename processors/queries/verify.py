@@ -7,14 +7,20 @@ from statistics import median_low
 from typing import Any, NamedTuple, get_args
 
 from prefixwatch.core.causes import NOT_COMPARABLE, Unattributed
-from prefixwatch.processors.queries.problem_model import BadRequest, Problem, Verification
+from prefixwatch.core.findings import PREFIX_MISMATCH
+from prefixwatch.processors.queries.problem_model import (
+    ANALYSIS_BEHIND,
+    BadRequest,
+    Problem,
+    Verification,
+)
 from prefixwatch.processors.queries.problems import (
     complete,
     no_such_problem,
     problem_key,
     problem_rows,
 )
-from prefixwatch.processors.queries.scope import CONVERSATION, Scope
+from prefixwatch.processors.queries.scope import CONVERSATION, Scope, microseconds
 from prefixwatch.processors.store.database import Database, integers
 
 LEAST_CONVERSATIONS = 20
@@ -24,7 +30,8 @@ LEAST_TURNS = 2
 """A first turn has no history, so it cannot fail."""
 SAMPLE = 20_000
 """The old rate is taken from this many requests on each side of the last failure."""
-LAGGING_SECONDS = 5
+
+_UNATTRIBUTED = get_args(Unattributed)
 
 
 class _Bar(NamedTuple):
@@ -39,11 +46,11 @@ class _Bar(NamedTuple):
 
 
 class _Evidence(NamedTuple):
-    """It is counted before failures, so that no request counts as clean ahead of its findings."""
-
     requests: int
     conversations: int
     unexplained: int
+    soon: int
+    """`conversations`, once all that is stored has been analysed."""
 
 
 def verify_problem(database: Database, problem: str, version: str) -> Verification:
@@ -58,10 +65,11 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
     # A problem with no environment is judged in all, as the service may have named one since.
     scope = _deploy(known["service"], known["environment"] or None, version)
     edit = {name: known[name] for name in ("kind", "cause", "place")}
+    unanalysed = _unanalysed(database)
     with ThreadPoolExecutor(1) as beside:
         others = beside.submit(_new_problems, database, scope)
         bar = _bar(database, known, version)
-        evidence = _evidence(database, scope, bar)
+        evidence = _evidence(database, scope, bar, unanalysed)
         failing = Scope(filters={**scope.filters, **edit})
         [(own, inherited)] = database.tuples(
             "SELECT uniqExactIf(key, own), uniqExactIf(key, NOT own) FROM failures "
@@ -70,9 +78,11 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
         )
     same = tuple(edit.values())
     new = [each for each in others.result() if (each.kind, each.cause, each.place) != same]
-    verdict, reason = _verdict(database, scope, bar, evidence)
+    verdict, reason = _verdict(scope, bar, evidence)
     if own:
         verdict, reason = "failing", f"{own:,} of its own requests failed"
+    elif any(map(_is_own_edit, new)):
+        verdict, reason = "failing", "this edit has gone, but it has a new one of its own"
     elif verdict == "clean":
         reason += f", where {evidence.conversations * bar.rate:,.0f} would have failed before"
     found = {"problem": problem, "own": own, "inherited": inherited, "new_problems": new}
@@ -87,15 +97,22 @@ def verify_service(
     if (services := [row[0] for row in database.tuples(sql)]) and service not in services:
         raise BadRequest(f"No service {service!r} was seen, only {', '.join(services[:10])}.")
     scope, bar = _deploy(service, environment, version), _Bar()
-    evidence = _evidence(database, scope, bar)
+    evidence = _evidence(database, scope, bar, _unanalysed(database))
     new = _new_problems(database, scope)
-    verdict, reason = _verdict(database, scope, bar, evidence)
+    verdict, reason = _verdict(scope, bar, evidence)
     if new:
         verdict, reason = "failing", f"problems that are new in it: {len(new)}"
     own = sum(sum(figures.own.values()) for each in new for figures in each.versions)
-    inherited = sum(each.requests for each in new) - own
+    [(inherited,)] = database.tuples(
+        f"SELECT uniqExact(key) FROM mismatches WHERE {scope.where} AND NOT own", **scope.filters
+    )
     found = {"problem": "", "own": own, "inherited": inherited, "new_problems": new}
     return _result(scope, bar, evidence, verdict=verdict, reason=reason, **found)
+
+
+def _is_own_edit(problem: Problem) -> bool:
+    named = problem.kind == PREFIX_MISMATCH and problem.cause not in _UNATTRIBUTED
+    return named and any(figures.own for figures in problem.versions)
 
 
 def _deploy(service: str, environment: str | None, version: str) -> Scope:
@@ -103,22 +120,25 @@ def _deploy(service: str, environment: str | None, version: str) -> Scope:
     return Scope(filters={"service": service, "version": version} | where)
 
 
-def _verdict(database: Database, scope: Scope, bar: _Bar, evidence: _Evidence) -> tuple[str, str]:
+def _verdict(scope: Scope, bar: _Bar, evidence: _Evidence) -> tuple[str, str]:
     """For a deploy in which nothing was found, with the reason."""
-    requests, conversations, unexplained = evidence
+    requests, conversations, unexplained, soon = evidence
     seen = f"{conversations:,} conversations have reached turn {bar.turns}"
     if not requests:
         where = f" in {name}" if (name := scope.filters.get("environment")) else ""
         return "too_early", f"no request from this version has been answered{where}"
+    if conversations < bar.needed <= soon:
+        return "too_early", ANALYSIS_BEHIND
     if conversations < bar.needed:
         return "too_early", f"{seen}, and {bar.needed:,} are needed"
     if 2 * unexplained >= conversations * bar.rate:
         return "too_early", f"{unexplained:,} conversations could not be judged"
-    return ("too_early", "the analysis is behind") if _lagging(database) else ("clean", seen)
+    return "clean", seen
 
 
 def _result(scope: Scope, bar: _Bar, evidence: _Evidence, **found: Any) -> Verification:
     found |= evidence._asdict() | {name: scope.filters[name] for name in ("service", "version")}
+    del found["soon"]
     return Verification(needed=bar.needed, turns=bar.turns, **found)
 
 
@@ -170,26 +190,41 @@ def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
     return _Bar(far, len(failing) / (len(failing) + spared))
 
 
-def _evidence(database: Database, scope: Scope, bar: _Bar) -> _Evidence:
+def _unanalysed(database: Database) -> str:
+    """A condition on `exchanges` for the requests whose findings may be yet to come.
+
+    It is worked out before anything else is read, so that every other request has its findings.
+    """
+    conditions = [f"received > fromUnixTimestamp64Micro({database.now()})"]
+    # An idle processor's mark stands still, but its lag says that nothing older is waiting.
+    for writer, settled in database.tuples("""
+        SELECT writer, argMax(greatest(toUnixTimestamp64Micro(settled_until),
+            toUnixTimestamp64Micro(time) - toInt64((lag_seconds + 60) * 1e6)), time)
+        FROM heartbeats GROUP BY writer HAVING NOT argMax(closed, time)
+    """):
+        conditions.append(f"writer = {writer} AND received > fromUnixTimestamp64Micro({settled})")
+    return " OR ".join(conditions)
+
+
+def _evidence(database: Database, scope: Scope, bar: _Bar, unanalysed: str) -> _Evidence:
     """It looks at the latest requests, many times more than are needed."""
     [row] = database.tuples(
         f"""
-        WITH (
-            SELECT (min(hour), max(last_success)) FROM service_hours WHERE {scope.matching()}
-        ) AS span
-        SELECT sum(answered),
-            sumIf(alike, answered >= alike * {bar.turns} AND NOT unknown), countIf(unknown)
+        SELECT sum(stored), sumIf(alike, answered >= alike * {bar.turns} AND NOT unknown),
+            countIf(unknown), sumIf(alike, stored >= alike * {bar.turns} AND NOT unknown)
         FROM (
-            SELECT greatest(uniqExactIf(key, first_turn AND succeeded), 1) AS alike,
-                uniqExactIf(key, succeeded) AS answered, max(key IN (
-                SELECT key FROM failures WHERE {scope.matching()} AND own AND (
-                    type = 'mismatch' AND cause IN {get_args(Unattributed)}
-                    OR kind = '{NOT_COMPARABLE}'
-                )
-            )) AS unknown
+            SELECT greatest(uniqExactIf(key, first_turn), 1) AS alike, uniqExact(key) AS stored,
+                uniqExactIf(key, key NOT IN (SELECT key FROM exchanges WHERE {unanalysed}))
+                    AS answered,
+                max(key IN (
+                    SELECT key FROM failures WHERE {scope.matching()} AND own AND (
+                        type = 'mismatch' AND cause IN {_UNATTRIBUTED} OR kind = '{NOT_COMPARABLE}'
+                    )
+                )) AS unknown
             FROM (
-                SELECT {CONVERSATION} AS talk, key, succeeded, first_turn FROM usage
-                WHERE {scope.matching()} AND time >= span.1 AND time <= span.2
+                SELECT {CONVERSATION} AS talk, key, first_turn FROM usage
+                WHERE {scope.matching()} AND succeeded
+                    AND time >= (SELECT min(hour) FROM service_hours WHERE {scope.matching()})
                 ORDER BY time DESC LIMIT {max(SAMPLE, 20 * bar.needed * bar.turns)}
             )
             GROUP BY talk
@@ -201,11 +236,15 @@ def _evidence(database: Database, scope: Scope, bar: _Bar) -> _Evidence:
 
 
 def _new_problems(database: Database, scope: Scope) -> list[Problem]:
-    """Those that no earlier deploy has had since they were last resolved."""
-    if not (live := [row for row in problem_rows(database, scope) if row["state"] != "resolved"]):
+    """Those that no earlier deploy has had, or none since they were resolved and came back.
+
+    Resolving a problem does not clear the deploy that brought it.
+    """
+    if not (live := problem_rows(database, scope)):
         return []
     closed = [
-        int(row["resolved_at"].timestamp() * 1e6) if row["resolved_at"] else 0 for row in live
+        microseconds(row["resolved_at"]) if row["resolved_at"] and row["state"] != "resolved" else 0
+        for row in live
     ]
     keys = [row["problem_key"] for row in live]
     old = database.tuples(
@@ -225,13 +264,3 @@ def _new_problems(database: Database, scope: Scope) -> list[Problem]:
     )
     known = {key for (key,) in old}
     return complete(database, scope, [row for row in live if row["problem_key"] not in known])
-
-
-def _lagging(database: Database) -> bool:
-    [(lag,)] = database.tuples("""
-        SELECT max(lag) FROM (
-            SELECT argMax(lag_seconds, time) AS lag FROM pipeline_health
-            WHERE time > now() - 30 GROUP BY processor
-        )
-    """)
-    return bool(lag > LAGGING_SECONDS)

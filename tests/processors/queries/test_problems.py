@@ -13,6 +13,7 @@ from prefixwatch.processors.queries.problems import ProblemQuery, find_problems
 from prefixwatch.processors.queries.verify import verify_problem, verify_service
 from prefixwatch.sources.storage import Storage
 from tests.support.deploys import Service, drop_oldest_turn, edit_message, edit_system
+from tests.support.spans import otlp
 
 HOUR = 3600
 REJECTING = {"thinking": {"type": "adaptive"}}
@@ -243,6 +244,8 @@ def test_a_canary_fails_only_on_what_is_new_in_it(service, database):
     assert verdict("2").verdict == "clean"
     service.converse("2", turns=4, bug=edit_message)
     assert [problem.cause for problem in verdict("2").new_problems] == ["message_edited"]
+    actions.resolve(database, service.problem(cause="message_edited").id, "3")
+    assert verdict("2").verdict == "failing"
     actions.resolve(database, service.problem(cause="system_rerendered").id)
     service.converse("3", bug=edit_system)
     assert verdict("3").verdict == "failing"
@@ -262,3 +265,21 @@ def test_naming_an_environment_does_not_fix_a_problem(service, database):
     service.converse("1", bug=edit_system, environment="")
     service.converse("2", bug=edit_system)
     assert verify_problem(database, service.problem(environment="").id, "2").verdict == "failing"
+
+
+def test_requests_that_are_not_analysed_yet_prove_nothing(service, database, pipeline):
+    service.converse("1", bug=edit_system)
+    problem = service.problem().id
+    service.converse("2", 20, turns=4, bug=edit_message)
+    with pipeline._analysing:
+        pipeline.store([otlp(service.unsent)])
+        result = verify_problem(database, problem, "2")
+    assert (result.verdict, result.requests, result.conversations) == ("too_early", 80, 0)
+    pipeline.settle()
+    assert "a new one of its own" in verify_problem(database, problem, "2").reason
+
+
+def test_a_version_cannot_mute_a_service_that_sends_none(service, database):
+    service.converse("", bug=edit_system)
+    with pytest.raises(BadRequest, match="never sent a version"):
+        actions.resolve(database, service.problem().id, "2")
