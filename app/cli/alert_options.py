@@ -1,7 +1,6 @@
 """Options of the commands that notify, or that set Grafana up to."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +8,10 @@ import click
 
 from prefixwatch.alerts.settings import PAGERDUTY_URL, WASTE_PER_HOUR, Alerting
 from prefixwatch.cli.options import Function, setting
+from prefixwatch.core import settings
 
 
-def _contact(name: str, help: str) -> Callable[[Function], Function]:
+def _contact(name: str) -> Callable[[Function], Function]:
     """Refuses a second URL, which would otherwise quietly replace the first."""
 
     def only(_: click.Context, __: click.Parameter, urls: tuple[str, ...]) -> str | None:
@@ -19,19 +19,18 @@ def _contact(name: str, help: str) -> Callable[[Function], Function]:
             raise click.BadParameter("it takes one URL.")
         return urls[0] if urls else None
 
-    return setting(name, metavar="URL", help=help, multiple=True, callback=only)
+    return setting(name, metavar="URL", multiple=True, callback=only)
 
 
 def contact_options(command: Function) -> Function:
     """Passes `alerting: Alerting`."""
 
-    @_contact("--webhook", "Post every incident here, as Grafana would.")
-    @_contact("--slack", "A Slack incoming webhook to tell of problems.")
+    @_contact("--webhook")
+    @_contact("--slack")
     @setting(
         "--pagerduty-url",
         metavar="URL",
         default=PAGERDUTY_URL,
-        help="PagerDuty's Events API, if not the US one. To page, set PREFIXWATCH_PAGERDUTY_KEY.",
     )
     @setting(
         "--waste-per-hour",
@@ -39,13 +38,12 @@ def contact_options(command: Function) -> Function:
         metavar="USD",
         default=WASTE_PER_HOUR,
         show_default=True,
-        help="Warn when one service's cache misses cost more than this in an hour.",
     )
     @functools.wraps(command)
     def wrapper(**options: Any) -> Any:
         names = ("webhook", "slack", "pagerduty_url", "waste_per_hour", "public_url")
         given = {name: options.pop(name, None) for name in names}
-        key = os.environ.get("PREFIXWATCH_PAGERDUTY_KEY", "").strip()
+        key = settings.read("PAGERDUTY_KEY")
         return command(alerting=Alerting(pagerduty_key=key, **given), **options)
 
     return wrapper
@@ -53,7 +51,5 @@ def contact_options(command: Function) -> Function:
 
 def alert_options(command: Function) -> Function:
     """The same, for a command that runs the notifier."""
-    public_url = setting(
-        "--public-url", metavar="URL", help="Where people reach `serve`, for links in alerts."
-    )
+    public_url = setting("--public-url", metavar="URL")
     return public_url(contact_options(command))

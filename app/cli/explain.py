@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from prefixwatch.api import MAX_PAGE
-from prefixwatch.cli.options import source_options
+from prefixwatch.cli.options import setting, source_options
 from prefixwatch.core.errors import SetupError
 from prefixwatch.processors.queries.markdown import problem_markdown
 from prefixwatch.processors.queries.problem_model import ProblemDetail
@@ -21,13 +21,8 @@ from prefixwatch.text.problems import id_in, is_problem_id, problem_text
 @click.argument("name", metavar="ID")
 @click.option("--json", "as_json", is_flag=True, help="Print what the API gives.")
 @click.option("--markdown", is_flag=True, help="Print the problem for a ticket or an assistant.")
-@click.option(
-    "--kept",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    envvar="PREFIXWATCH_KEEP_TEXT",
-    show_envvar=True,
-    help="Show the changed text, from the folder in which the hook kept it.",
+@setting(
+    "--kept", variable="KEEP_TEXT", type=click.Path(file_okay=False, path_type=Path), metavar="DIR"
 )
 @source_options
 def command(name: str, as_json: bool, markdown: bool, kept: Path | None, source: Source) -> None:
