@@ -19,7 +19,7 @@ _TROUBLES = {
         "The endpoint was away or too slow. The application's log says which.",
     ),
     "not_comparable": (
-        "mismatches compared spans with different keys",
+        "requests could not be compared, since their spans have different keys",
         "Give every replica the same PREFIXWATCH_TOKEN or PREFIXWATCH_KEY.",
     ),
     "producer_unseen": (

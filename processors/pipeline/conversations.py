@@ -12,7 +12,7 @@ from prefixwatch.processors.store.database import Database
 
 QUIET_SECONDS = 60
 MOST_REQUESTS = 250_000
-"""Of one step. A bucket with more is left out, as its row could outgrow a processor's memory."""
+"""The most that one step sums. A bucket with more is left out, as its row could outgrow memory."""
 
 _BY_CONVERSATION = 2
 _LABELS = [*LABELS, "conversation", "conversation_id"]
@@ -24,7 +24,7 @@ _BUCKETS = f"""
 
 
 def sum_conversations(database: Database, quiet_seconds: float = QUIET_SECONDS) -> bool:
-    """Takes one step, from the oldest bucket on. False if there was nothing to do."""
+    """Sums the oldest buckets that are due. Returns False if there were none."""
     due = database.tuples(f"""
         SELECT toUInt32(time), toUnixTimestamp64Micro(as_of), arraySum(groups.requests) AS requests
         FROM usage_buckets FINAL

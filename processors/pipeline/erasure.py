@@ -5,6 +5,7 @@ A table is covered by its columns, so a new one needs no change here. Rows go by
 the table has, plain or nested.
 """
 
+import time
 from collections import defaultdict
 from typing import Literal
 
@@ -19,6 +20,7 @@ Kind = Literal["tenant", "conversation"]
 Columns = dict[str, str]
 """The type of each column."""
 
+_REMOVAL_SECONDS = 360
 _PASSES = 2
 """The second removes what an analysis that was under way wrote after the first."""
 
@@ -91,8 +93,35 @@ class _Erasure:
     def finish(self) -> int:
         [(requests,)] = self._database.tuples(f"SELECT uniqExact(key) FROM {self._listed}")
         self._delete("erasing", [f"erasure = {self._id}"])
+        self._await_removal_of_old_parts()
         self._database.catch_up()
         return int(requests)
+
+    def _await_removal_of_old_parts(self) -> None:
+        """They still hold the rows, and would stay in a folder that is closed now.
+
+        Replicas remove theirs on their own schedule, within minutes.
+        """
+        query = """
+            SELECT table, name, _state FROM system.parts
+            WHERE database = currentDatabase() AND NOT active AND _state != 'Temporary'
+                AND NOT match(engine, '^(Replicated|Shared)')
+        """
+
+        def old_parts() -> set[tuple[str, str]]:
+            return {(table, name) for table, name, _ in self._database.system_tuples(query)}
+
+        left, deadline = old_parts(), time.monotonic() + _REMOVAL_SECONDS
+        while left := left & old_parts():
+            if time.monotonic() > deadline:
+                raise SetupError(
+                    "The rows are deleted, but a running query or backup still holds files that "
+                    "have them. Run this again when it has ended."
+                )
+            # This wakes the thread that removes them, which may otherwise sleep for five minutes.
+            for table in {table for table, _ in left}:
+                self._database.system_tuples(f"SYSTEM START CLEANUP {table}")
+            time.sleep(0.2)
 
     def _conditions(self, table: str, columns: Columns) -> list[str]:
         """The values are spelled out, because a deletion cannot rely on reading another table."""

@@ -52,7 +52,9 @@ class Intake:
         self._changed, self._flushing = threading.Condition(), threading.Lock()
         self._bytes, self._stopping = 0, False
         self._due = time.monotonic() if self._journal.seal() else inf
-        self._earned_until = self._failure_at = -inf
+        self._failure_at = -inf
+        # This is when the next prompt insert is earned. It lies in the past while some are left.
+        self._earned_until = -inf
 
     def take(self, requests: Sequence[bytes]) -> bool:
         """True once they are durable. If False, the caller must insert them itself."""
@@ -101,7 +103,7 @@ class Intake:
                 self._bytes -= size
 
     def run(self, report: Callable[[Exception], None]) -> None:
-        """Until `stop`."""
+        """Inserts the journal whenever it is due, until `stop` is called."""
         while self._wait_until_due():
             began = time.monotonic()
             try:
@@ -145,7 +147,7 @@ class Intake:
 
 
 def _is_small_and_sound(request: bytes) -> bool:
-    """Whether the insert is sure to accept it. A request this small can pass no other limit."""
+    """Whether the insert is sure to accept it. One this small cannot exceed any other limit."""
     try:
         parse(ExportTraceServiceRequest, request, MAX_RESOURCE_BYTES)
     except BadRequest:

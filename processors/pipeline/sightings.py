@@ -51,7 +51,7 @@ def supersede_extra_sightings(database: Database, window: Window) -> set[int]:
 
 
 def _relabelled(database: Database, labels: dict[tuple[int, int, int], Row]) -> list[Row]:
-    """`labels` is by time, key and sighting."""
+    """Gives `usage` rows their new labels, which are keyed by time, key and sighting."""
     rows = database.rows(f"""
         SELECT * EXCEPT (time, day), toUInt32(time) AS second FROM usage FINAL
         WHERE time IN {integers({time for time, _, _ in labels})}

@@ -93,7 +93,7 @@ class Stage:
                 self._changed.notify_all()
 
     def run(self, failures: Failures) -> None:
-        """Until `stop`."""
+        """Works until `stop` is called."""
         rest = 0.0
         while self._wait(rest):
             began = time.monotonic()

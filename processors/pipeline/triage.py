@@ -38,7 +38,7 @@ def triage(database: Database, window: Window) -> Triage:
 
 
 def suspect_orphans(database: Database, window: Window, orphans: Collection[int]) -> set[int]:
-    """Those that are not routine either once every stored request is searched."""
+    """Searches all stored requests for their predecessors, and returns those still not routine."""
     return {
         key
         for chunk in chunks(orphans, 4000)
@@ -47,7 +47,10 @@ def suspect_orphans(database: Database, window: Window, orphans: Collection[int]
 
 
 def _not_routine(database: Database, fresh: str, earlier: str) -> list[tuple[int, bool]]:
-    """Each key, and whether all that is known against it is that its predecessor wasn't found."""
+    """Gives each key, and whether it is picked only because its predecessor was not found.
+
+    This is the SQL twin of analysis/routine.py, and test_triage.py has a case for each clause.
+    """
     rows = database.tuples(f"""
         SELECT key, NOT reported AND p.sightings = 0
         FROM (
@@ -79,7 +82,7 @@ def _not_routine(database: Database, fresh: str, earlier: str) -> list[tuple[int
 
 
 def _woken(database: Database, window: Window) -> set[int]:
-    """Earlier requests that wait for one of these, and those of these that continue a stale one."""
+    """The earlier requests that await a new one, and the new ones that continue a stale request."""
     matches = database.tuples(f"""
         SELECT DISTINCT key, if(key = 0, value, 0) FROM awaits
         WHERE (value, kind) IN (

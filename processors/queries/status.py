@@ -20,7 +20,7 @@ def read_status(database: Database, probe: int = 0) -> dict[str, Any]:
             (SELECT sum(requests) FROM usage_rollup WHERE {_HOUR}) AS requests,
             (SELECT sum(without_beta) FROM usage_rollup WHERE {_HOUR}) AS without_beta,
             (SELECT sum(dropped) FROM dropped_spans WHERE {_HOUR}) AS dropped_spans,
-            (SELECT count() FROM mismatches WHERE {_HOUR} AND cause = 'not_comparable')
+            (SELECT uniqExact(key) FROM failures WHERE {_HOUR} AND cause = 'not_comparable')
                 AS not_comparable,
             (SELECT count() FROM mismatches WHERE {_HOUR} AND cause = 'producer_unseen')
                 AS producer_unseen

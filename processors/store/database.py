@@ -93,7 +93,7 @@ class Database:
             return client.query(sql, parameters).result_rows
 
     def system_tuples(self, sql: str) -> Sequence[Sequence[Any]]:
-        """For a system table, which gives nothing to a user who may not read it."""
+        """For a system table or command. It gives nothing to a user who lacks the right."""
         try:
             return self.tuples(sql)
         except DatabaseError as error:

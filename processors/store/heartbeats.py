@@ -42,7 +42,7 @@ class Heartbeat:
         """How long the oldest of them has waited, in seconds."""
         self.disk = Disk()
         self.damaged_parts = 0
-        """How many lie set aside."""
+        """How many damaged parts lie set aside."""
         for name, text, value in (
             ("backlog", "Records waiting in Kafka.", lambda: self.backlog),
             ("disk_free_bytes", "Of the database's disk; 0 if unknown.", lambda: self.disk.free),
@@ -96,7 +96,7 @@ def abandoned(database: Database, writer: int, silent_seconds: float) -> list[Wi
 
 
 def mark_adopted(database: Database, window: Window) -> None:
-    """Dated at the window's end, so a processor that was only slow overrules it when it wakes."""
+    """The record is dated at the window's end, so a processor that was only slow overrules it."""
     until = timestamp(window.until)
     row = {"time": until, "writer": window.writer, "settled_until": until}
     database.insert("heartbeats", [row | {"closed": True, "adopted": True}])

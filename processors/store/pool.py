@@ -15,7 +15,7 @@ _TUPLES = {field.name for field in _FIELDS if get_origin(field.type) is tuple}
 _READ_AS = {
     name: f"if(empty({name}), '', lower(hex({name})))" for name in ("trace_id", "span_id")
 } | {
-    # Each turn of an incident repeats these, and Python need make each distinct one only once.
+    # Each turn of an incident repeats these, so Python should make each distinct one once.
     name: f"CAST({name} AS Array(LowCardinality(String)))"
     for name in ("transformation_types", "transformation_reasons", "transformation_paths")
 }
@@ -38,7 +38,7 @@ class Memory:
         self.outlines: dict[Location, Exchange] = {}
         self.sightings: dict[tuple[int, str], int] = {}
         self.size = 0
-        """Roughly, in bytes."""
+        """About how many bytes they take."""
 
     def add(self, location: Location, exchange: Exchange, outline: bool) -> None:
         self.sightings[exchange.key, exchange.span_id] = location.sighting

@@ -16,6 +16,8 @@ SYNCED = (
     "fsync_part_directory = 1",
     "min_rows_to_fsync_after_merge = 1",
     "min_compressed_bytes_to_fsync_after_fetch = 1",
+    # Replaced parts then need not be kept as a fallback, and erased rows must not linger in them.
+    "old_parts_lifetime = 0",
     # A change of retention then reads only the dates, and rewrites no data.
     "materialize_ttl_recalculate_only = 1",
 )

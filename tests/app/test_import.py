@@ -12,6 +12,7 @@ from tests.support.findings import audit_files, write_captures
 from tests.support.incidents import edited_system, healthy
 from tests.support.saved import bare, broken_traffic, har
 from tests.support.server import feed
+from tests.support.simulated import Chat
 from tests.support.spans import exchanges_of
 
 
@@ -22,9 +23,9 @@ def run(*arguments):
     )
 
 
-def stored(*place):
-    mismatches = json.loads(run("mismatches", "--json", *place).stdout)["mismatches"]
-    return mismatches, json.loads(run("report", "--json", "--since", "520w", *place).stdout)[
+def stored(*there):
+    mismatches = json.loads(run("mismatches", "--json", *there).stdout)["mismatches"]
+    return mismatches, json.loads(run("report", "--json", "--since", "520w", *there).stdout)[
         "totals"
     ]
 
@@ -41,12 +42,12 @@ def old_traffic():
 def test_into_a_new_folder_twice_counts_once_and_agrees_with_audit(tmp_path, old_traffic):
     for capture in old_traffic:
         del capture["response"]["headers"]["request-id"]
-    path, place = write_captures(tmp_path / "a.jsonl", old_traffic), ["--data", tmp_path / "data"]
+    path, there = write_captures(tmp_path / "a.jsonl", old_traffic), ["--data", tmp_path / "data"]
     (tmp_path / "b.har").write_bytes(har(old_traffic[::-1]))
     for file in (path, tmp_path / "b.har"):
-        result = run("import", file, "--service", "shop", *place)
+        result = run("import", file, "--service", "shop", *there)
         assert (result.exit_code, result.stdout[:19]) == (0, "Imported 6 requests")
-    (mismatches, totals), audited = stored(*place), audit_files(path)
+    (mismatches, totals), audited = stored(*there), audit_files(path)
     assert summary(mismatches) == summary(audited.mismatches) != []
     assert {(m["service"], m["time"][:4]) for m in mismatches} == {("shop", "2026")}
     assert {name: totals[name] for name in audited.totals} == pytest.approx(audited.totals)
@@ -54,8 +55,8 @@ def test_into_a_new_folder_twice_counts_once_and_agrees_with_audit(tmp_path, old
 
 def test_bare_bodies_into_a_running_server_despite_a_bad_line(server, storage, tmp_path):
     path = write_captures(tmp_path / "a.jsonl", [*bare(broken_traffic()), "oops"])
-    for place in (["--server", server.url], ["--data", storage.folder]):
-        result = run("import", path, *place)
+    for there in (["--server", server.url], ["--data", storage.folder]):
+        result = run("import", path, *there)
         assert (result.exit_code, f"{path}:7" in result.stderr) == (2, True)
         assert result.stdout.splitlines() == [
             f"Imported 6 requests into {server.url}.",
@@ -162,3 +163,18 @@ def test_a_clock_that_is_ahead_hides_no_waste(server, old_traffic, hours):
     assert (report["totals"]["requests"], report["totals"]["cache_misses"]) == (6, 1)
     assert report["totals"]["wasted_usd"] > 0
     assert server.database.tuples("SELECT count() FROM findings WHERE time > now64(6)") == [(0,)]
+
+
+def test_a_window_that_slides_over_bare_bodies_keeps_its_causes(server, tmp_path, simulator):
+    """The oldest request of each import stands in for the same producers, until there are many."""
+    chat = Chat(simulator).turns(20)
+    chat.body["system"] += " Be brief."
+    chat.turn()
+    bodies = bare(simulator.captures)
+    for gone in range(1, 20):
+        run("import", write_captures(tmp_path / "a.jsonl", bodies[gone:]), "--server", server.url)
+    server.pipeline.settle()
+    assert server.database.tuples(
+        "SELECT 1 FROM links WHERE kind = 1 GROUP BY value HAVING uniqExact(sighting) > 16 LIMIT 1"
+    ) == [(1,)]
+    assert server.database.tuples("SELECT cause FROM mismatches") == [("system_rerendered",)]

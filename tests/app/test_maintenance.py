@@ -1,7 +1,6 @@
 """`backup`, `restore` and `erase`, on a folder and through a running `serve`."""
 
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -10,6 +9,7 @@ import pytest
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.processors.pipeline import erasure
 from prefixwatch.processors.pipeline.conversations import sum_conversations
+from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.schema import retention_days, tables
 from prefixwatch.serving.server import run_server
 from prefixwatch.sources.storage import Storage
@@ -87,7 +87,7 @@ def test_a_backup_of_a_running_server_restores_whole(tmp_path, storage, webhook,
     assert "not a whole backup" in cli("restore", file, *other, code=2)
 
 
-def test_erasing_leaves_no_trace_in_any_table_and_spares_the_rest(server, storage, simulator):
+def test_erasing_leaves_no_trace_in_any_table_and_spares_the_rest(server, simulator):
     database, there = server.database, ["--yes", "--server", server.url]
     spared = conversation(simulator, "Hello", tenant="stays", conversation_id="kept")
     feed(server.pipeline, spared)
@@ -114,22 +114,25 @@ def test_erasing_leaves_no_trace_in_any_table_and_spares_the_rest(server, storag
     assert [trace for trace in erased if trace in stored] == []
     assert contents(database) == before
 
-    def no_file_has_the_name():
-        with suppress(FileNotFoundError):  # ClickHouse is still removing the old parts.
-            files = filter(Path.is_file, storage.folder.rglob("*"))
-            return not any(b"s-acme" in file.read_bytes() for file in files)
 
-    eventually(no_file_has_the_name)
+def test_an_interrupted_erasure_is_finished_and_leaves_no_file(storage, simulator, monkeypatch):
+    exchanges = conversation(simulator, tenant="xq7-acme")
 
+    def files_with_the_name():
+        files = filter(Path.is_file, storage.folder.rglob("*"))
+        return [file for file in files if b"xq7-acme" in file.read_bytes()]
 
-def test_an_interrupted_erasure_is_finished_by_the_next(database, pipeline, simulator, monkeypatch):
-    exchanges = conversation(simulator, tenant="acme")
-    feed(pipeline, exchanges)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-        patch.setattr(erasure, "sum_buckets", lambda *_: 1 / 0)
-        erasure.erase(database, "tenant", "acme")
-    assert erasure.erase(database, "tenant", "acme") == 3
-    stored = everything(database)
+    with storage.open_for_processing() as database:
+        with Pipeline(database) as pipeline:
+            feed(pipeline, exchanges + conversation(simulator))
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+            patch.setattr(erasure, "sum_buckets", lambda *_: 1 / 0)
+            erasure.erase(database, "tenant", "xq7-acme")
+    assert files_with_the_name()
+    assert "3 requests" in cli("erase", "--tenant", "xq7-acme", "--yes", "--data", storage.folder)
+    assert files_with_the_name() == []
+    with storage.open() as database:
+        stored = everything(database)
     assert [trace for trace in traces_of(exchanges) if trace in stored] == []
 
 
