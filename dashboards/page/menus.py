@@ -10,11 +10,8 @@ MOST_OPTIONS = 200
 
 
 def read_menus(database: Database, filters: Mapping[str, str]) -> dict[str, list[str]]:
-    return menus_of(dimension_values(database), filters)
-
-
-def menus_of(stored: list[dict[str, str]], filters: Mapping[str, str]) -> dict[str, list[str]]:
     """For each dimension, the latest values that go with the other filters. Any can be typed."""
+    stored = dimension_values(database)
     menus: dict[str, list[str]] = {name: [] for name in NAMES}
     for name in COARSE:
         others = {key: filters[key] for key in COARSE if key in filters and key != name}

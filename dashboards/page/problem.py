@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from prefixwatch.core.dimensions import NAMES
 from prefixwatch.dashboards.links import problem_url, search_url
-from prefixwatch.dashboards.page.menus import menus_of
 from prefixwatch.dashboards.page.paging import Page, page_number
 from prefixwatch.dashboards.page.visit import NotFound, Visit
 from prefixwatch.dashboards.strips import Gap, strip_columns
@@ -16,7 +16,6 @@ from prefixwatch.processors.queries.problem import describe_problem
 from prefixwatch.processors.queries.problem_model import ProblemDetail
 from prefixwatch.processors.queries.problems import find_problems
 from prefixwatch.processors.queries.scope import Scope
-from prefixwatch.processors.queries.services import dimension_values
 from prefixwatch.processors.queries.trends import latest_failures
 from prefixwatch.processors.queries.verify import verify_problem
 from prefixwatch.processors.store.database import Database
@@ -35,11 +34,14 @@ class _Requests(NamedTuple):
 def show(visit: Visit) -> web.Response:
     selection, number = visit.selection, page_number(visit.selection)
     requests = visit.start(_requests, visit.id, Scope.parse(selection.parameters), number)
-    stored = visit.start(dimension_values)
     problem, in_range = _describe(visit)
     version = selection.given.get("verify")
-    own = {"service": problem.service, "environment": problem.environment}
-    menus = menus_of(stored.result(), selection.query.filters | own)
+    offered = {
+        "version": [row.version for row in reversed(problem.versions) if row.version],
+        "tenant": [row.tenant for row in problem.by_tenant],
+    }
+    # A problem has one service and one environment, so those are shown only if they are set.
+    names = (n for n in NAMES if n in selection.given or n not in ("service", "environment"))
     rows, mismatch, columns = requests.result()
     return visit.render(
         "problem.html",
@@ -50,7 +52,7 @@ def show(visit: Visit) -> web.Response:
         columns=columns,
         page=Page(rows, problem.requests, number, _REQUESTS_SHOWN),
         markdown=problem_markdown(problem, _url(visit)),
-        menus={name: menus[name] for name in menus if name not in own or name in selection.given},
+        menus={name: offered.get(name, []) for name in names},
     )
 
 
