@@ -32,6 +32,8 @@ _PATTERNS: dict[ErrorKind, str] = {
     f"|object at {_PATH} is (blank|empty)",
     "field_missing": rf"{_PATH}{_FIELDS}: Field required",
     "prompt_too_long": "prompt is too long|Input is too long",
+    # An image or a document that is refused is the end user's upload, and no fault of the history.
+    "other": rf"{_PATH}{_FIELDS}\.source\b",
     "history_invalid": rf"(?<![\w./])messages(\.\d{_FIELDS})?: |\bat {_PATH}"
     "|conversation must (start|end|alternate)",
 }
@@ -78,7 +80,7 @@ def record_error(exchange: Exchange, reply: Object, aws_error_type: str) -> None
     is_rejection = kind in get_args(Rejection)
     if is_rejection and exchange.status != 400:
         kind = None  # A rate limit or an outage may quote anything.
-    if kind is None:
+    if kind is None or kind == "other":
         exchange.error_kind = "other" if exchange.status == 400 else ""
         return
     exchange.error_kind = kind

@@ -10,11 +10,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange, order
-from prefixwatch.core.fingerprints.columns import Blocks
 from prefixwatch.core.fingerprints.records import (
-    ASSISTANT,
-    ROLE,
-    STARTS_MESSAGE,
     bound_content,
     digest63,
     message_links,
@@ -22,6 +18,7 @@ from prefixwatch.core.fingerprints.records import (
 )
 from prefixwatch.processors.analysis.lookup.history import History, comparable
 from prefixwatch.processors.analysis.lookup.pool import MAX_MATCHES, By
+from prefixwatch.processors.analysis.lookup.text_links import is_same_chat, last_text_link
 
 
 class Lookup(NamedTuple):
@@ -80,8 +77,10 @@ class Links:
             return None
         matches = yield from self._replies(link)
         # Plain chat links by all the messages so far, so an edit leaves only the reply's own text.
-        if not matches and (link := _last_text_link(exchange)):
+        if not matches and (link := last_text_link(exchange)):
             matches = yield from self._replies(link)
+            if not all(is_same_chat(match, exchange) for match in self._requests(matches)):
+                return None
         requests = self._requests(matches)
         if len(requests) > 1:
             requests = [
@@ -186,17 +185,6 @@ class Links:
             and producer.behind_gateway == self.exchange.behind_gateway
             and comparable(producer, self.exchange)
         )
-
-
-def _last_text_link(exchange: Exchange) -> int:
-    """The `text_link` of the last assistant message, if that has no link of a surer kind."""
-    if exchange.continues_thread or not exchange.intact:
-        return 0
-    blocks = Blocks.of(exchange.messages)
-    stop = blocks.flagged(ROLE, ASSISTANT).rfind(1) + 1
-    start = blocks.flagged(STARTS_MESSAGE, STARTS_MESSAGE).rfind(1, 0, stop)
-    reply = list(blocks.between(max(start, 0), stop))
-    return 0 if any(message_links(reply)) else text_link(reply)
 
 
 def _by_reply_link(exchanges: Iterable[Exchange]) -> dict[int, Exchange]:

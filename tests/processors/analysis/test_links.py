@@ -38,3 +38,27 @@ def test_a_reply_that_two_conversations_got_is_no_link(simulator):
     sliding_window(simulator, LONG)
     sliding_window(simulator, LONG, "Hi")
     assert predecessors(simulator) == [None, 0, None, None, None, 4, None, None]
+
+
+def seeded(simulator, question, **body):
+    """Another request, whose history the application wrote itself around a reply that it had."""
+    chat = Chat(simulator, **body)
+    chat.messages += [
+        {"role": "user", "content": question},
+        {"role": "assistant", "content": LONG.format(9)},
+    ]
+    chat.turn("Go on.")
+
+
+def test_a_greeting_put_into_other_users_histories_is_no_link(simulator):
+    Chat(simulator).turn("I am Ann.", [text(LONG.format(9))])
+    seeded(simulator, "I am Bo.")
+    assert predecessors(simulator) == [None, None]
+
+
+def test_an_answer_shown_to_a_grader_is_no_link(simulator):
+    chat = Chat(simulator).turns(1)
+    chat.turn("When is the ferry?", [text(LONG.format(9))])
+    seeded(simulator, "When is the ferry?", system="Grade the last answer.")
+    seeded(simulator, "When is the ferry?")
+    assert predecessors(simulator)[-2:] == [None, len(simulator.captures) - 3]

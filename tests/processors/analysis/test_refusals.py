@@ -91,6 +91,7 @@ def test_each_kind_of_rejection(simulator, cause, path, message):
         (400, "max_tokens: too large"),
         (400, "Your credit balance is too low."),
         (400, "No route for POST /v1/messages: try again"),
+        (400, "messages.0.content.1.image.source.base64: image exceeds 5 MB maximum"),
         (429, "Too many tokens at messages.1"),
     ],
 )
