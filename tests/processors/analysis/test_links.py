@@ -43,7 +43,7 @@ def test_a_reply_that_two_conversations_got_is_no_link(simulator):
 def seeded(simulator, question, **body):
     """Another request, whose history the application wrote itself around a reply that it had."""
     chat = Chat(simulator, **body)
-    chat.messages += [
+    chat.messages[:] = [
         {"role": "user", "content": question},
         {"role": "assistant", "content": LONG.format(9)},
     ]
