@@ -75,7 +75,7 @@ def command(
         click.echo(no_requests(source, report), err=True)
     if report.truncated and shape != "table":
         click.echo(f"Only the first {len(report.groups):,} groups fit --limit.", err=True)
-    if settings.read("PRICES"):
+    if settings.read("PRICES") and source.remote():
         click.echo("A report has the prices that `serve` or `process` last put in force.", err=True)
     if not output:
         click.echo(text, nl=False)
