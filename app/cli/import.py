@@ -4,7 +4,7 @@ from prefixwatch.cli.options import source_options
 from prefixwatch.cli.reading import files_argument, input_problems, progress, report_input
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
-from prefixwatch.collector.keys import shared_key
+from prefixwatch.collector.export.keys import shared_key
 from prefixwatch.sources.importing import load
 from prefixwatch.sources.source import Source
 from prefixwatch.text.findings import counted

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from prefixwatch.alerts.settings import Alerting
-from prefixwatch.api.remote import Denied
 from prefixwatch.core import settings
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.tokens import ADMIN
@@ -17,6 +16,7 @@ from prefixwatch.doctor import Check
 from prefixwatch.doctor.clients import check_clients
 from prefixwatch.doctor.hook import check_settings, send_probe
 from prefixwatch.doctor.pipeline import await_probe, check_notifier, check_pipeline
+from prefixwatch.sources.remote import Denied
 from prefixwatch.sources.source import Source
 
 if TYPE_CHECKING:

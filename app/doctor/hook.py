@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from prefixwatch.collector.export.destination import Destination
+from prefixwatch.collector.export.keys import Keys
 from prefixwatch.collector.export.resource import ProcessResource
 from prefixwatch.collector.export.spans import finished_spans
-from prefixwatch.collector.keys import Keys
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.doctor import Check
 

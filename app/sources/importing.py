@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from prefixwatch.api.remote import Remote
 from prefixwatch.collector.export.spans import otlp_requests
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.otlp import Unavailable
 from prefixwatch.processors.analysis.lookup.links import imported_trace_id
+from prefixwatch.sources.remote import Remote
 from prefixwatch.sources.source import Source
 from prefixwatch.sources.storage import Storage
 

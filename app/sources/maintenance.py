@@ -14,9 +14,9 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from prefixwatch.api.remote import CONNECT_SECONDS, Remote
 from prefixwatch.core.backup_file import read_manifest
 from prefixwatch.core.errors import SetupError
+from prefixwatch.sources.remote import CONNECT_SECONDS, Remote
 from prefixwatch.sources.source import Source
 from prefixwatch.sources.storage import finish_leftovers
 

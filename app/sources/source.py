@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from prefixwatch.api.remote import Remote
 from prefixwatch.core import settings
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.tokens import ADMIN, SENDING, read_token
+from prefixwatch.sources.remote import Remote
 from prefixwatch.sources.storage import Storage
 
 LOCAL_SERVER = "http://127.0.0.1:4318"
@@ -63,8 +63,8 @@ class Source:
                     f"{self.storage.name} is not a data folder of `prefixwatch serve`."
                 )
             # These take half a second to import, which asking a server does without.
-            from prefixwatch.api import direct
             from prefixwatch.processors.store.database import FolderInUse
+            from prefixwatch.sources import direct
 
             try:
                 return direct.call(self.storage, method, path, given)

@@ -18,8 +18,8 @@ from prefixwatch.collector.export import threads
 from prefixwatch.collector.export.backlog import Backlog
 from prefixwatch.collector.export.destination import Destination
 from prefixwatch.collector.export.hosts import ends_without_warning
+from prefixwatch.collector.export.keys import Keys
 from prefixwatch.collector.export.resource import ProcessResource
-from prefixwatch.collector.keys import Keys
 from prefixwatch.collector.log import contained, log
 from prefixwatch.core.exchange import SCOPE, Exchange
 

@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from opentelemetry import trace
 
 from prefixwatch.collector.call import Call
+from prefixwatch.collector.export.keys import client_key
 from prefixwatch.collector.hook.patch import Method, Patches
-from prefixwatch.collector.keys import client_key
 from prefixwatch.collector.log import contained
 from prefixwatch.collector.wire.routes import BEDROCK, CLAUDE_ON_AWS, CLAUDE_ON_GOOGLE, FOUNDRY
 from prefixwatch.collector.wire.values import as_text

@@ -11,12 +11,12 @@ from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 from prefixwatch.collector.call import Call
+from prefixwatch.collector.export.keys import client_key
 from prefixwatch.collector.hook import anthropic_sdk, call_sites
 from prefixwatch.collector.hook.attempt import Attempt, begin_observers, observers
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.hook.patch import Method
 from prefixwatch.collector.hook.waiting import wait_for_spans, wait_for_spans_async
-from prefixwatch.collector.keys import client_key
 from prefixwatch.collector.log import contained, log
 from prefixwatch.collector.rewrite import beta
 from prefixwatch.collector.rewrite.recovery import Amended, Recoverable

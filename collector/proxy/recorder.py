@@ -12,8 +12,8 @@ from contextlib import suppress
 import urllib3
 
 from prefixwatch.collector.call import Call
+from prefixwatch.collector.export.keys import client_key
 from prefixwatch.collector.hook.tags import MAX_CHARACTERS
-from prefixwatch.collector.keys import client_key
 from prefixwatch.collector.log import contained, log
 
 MAX_BODY_BYTES = 256 * 1024 * 1024

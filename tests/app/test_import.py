@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from prefixwatch.api.remote import Remote
 from prefixwatch.cli import main
+from prefixwatch.sources.remote import Remote
 from tests.support.cli import cli
 from tests.support.findings import audit_files, write_captures
 from tests.support.incidents import edited_system, healthy

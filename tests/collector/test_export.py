@@ -16,9 +16,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 import prefixwatch
-from prefixwatch.collector import keys
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.export import backlog
+from prefixwatch.collector.export import backlog, keys
 from prefixwatch.collector.export.destination import Destination
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.export.spans import otlp_requests

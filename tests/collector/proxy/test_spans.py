@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from prefixwatch.cli import main
 from prefixwatch.collector.builder import Builder
-from prefixwatch.collector.keys import shared_key
+from prefixwatch.collector.export.keys import shared_key
 from prefixwatch.core.exchange import REPORTING_BETA
 from prefixwatch.simulator import Reply
 from tests.support.findings import audit_files
