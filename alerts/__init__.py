@@ -1,1 +1,1 @@
-"""Alert rules, their Grafana provisioning and the one-machine notifier."""
+"""Alert rules, their Grafana provisioning and the one-machine notifier. Start at rules.py."""

@@ -1,1 +1,1 @@
-"""An HTTP exchange becomes a span and reaches the pipeline."""
+"""An HTTP exchange becomes a span and reaches the pipeline. Start at builder.py."""

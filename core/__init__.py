@@ -1,1 +1,1 @@
-"""What the collector, processors, dashboards and alerts share."""
+"""What the collector, processors, dashboards and alerts share. Start at exchange.py."""

@@ -1,1 +1,1 @@
-"""Grafana dashboards, the web page and the HTML report."""
+"""Grafana dashboards, the web page and the HTML report. Start at page/ or grafana/."""

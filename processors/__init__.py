@@ -1,1 +1,1 @@
-"""Spans become findings."""
+"""Spans become findings, problems and reports. Start at pipeline/processor.py."""

@@ -1,4 +1,4 @@
-"""The JSON API: its answers, its routes, and the two ways in which a command calls it."""
+"""The JSON API. Start at endpoints.py, which routes.py serves over HTTP."""
 
 from prefixwatch.core.errors import SetupError
 

@@ -1,1 +1,1 @@
-"""Findings from calls at hand, with no server: `audit` and the pytest plugin."""
+"""Findings from calls at hand, with no server: `audit` and the pytest plugin. Start at audit.py."""

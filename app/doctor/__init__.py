@@ -1,4 +1,4 @@
-"""Checks each link from hook to alert. Each module checks one stretch, and yields `Check`s."""
+"""Checks each link from hook to alert. Start at checks.py, which runs the others in order."""
 
 from typing import Literal, NamedTuple
 

@@ -1,1 +1,1 @@
-"""Checks that a gateway keeps thinking blocks valid, with a few real requests."""
+"""Checks that a gateway keeps thinking valid, with a few real requests. Start at checks.py."""

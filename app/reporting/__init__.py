@@ -1,1 +1,1 @@
-"""A report as text, CSV and DataFrames."""
+"""A report as CSV and DataFrames. Start at fetch.py."""

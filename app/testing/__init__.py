@@ -1,1 +1,1 @@
-"""Fails a test whose calls to Claude edit history."""
+"""Fails a test whose calls to Claude edit history. Start at watch.py."""

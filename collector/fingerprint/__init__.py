@@ -1,1 +1,1 @@
-"""Turns prompts and replies into the records and digests of `core.fingerprints`."""
+"""Turns prompts and replies into the records of `core.fingerprints`. Start at prompt.py."""

@@ -1,1 +1,1 @@
-"""Puts spans on Kafka."""
+"""Puts spans on Kafka. Start at sink.py."""

@@ -1,1 +1,1 @@
-"""Receives OTLP over HTTP."""
+"""Receives OTLP over HTTP. Start at endpoint.py."""

@@ -1,1 +1,1 @@
-"""Reads each platform's requests and replies into the shape of the Messages API."""
+"""Reads each platform's requests and replies in the Messages API's shape. Start at routes.py."""

@@ -1,4 +1,4 @@
-"""Grafana dashboards as code. `make grafana` writes their JSON to deploy/grafana."""
+"""Grafana dashboards as code, which `make grafana` writes to deploy/grafana. Start at board.py."""
 
 import json
 from typing import Any

@@ -1,1 +1,1 @@
-"""Takes spans from Kafka."""
+"""Takes spans from Kafka. Start at consumer.py."""

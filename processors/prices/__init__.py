@@ -1,1 +1,1 @@
-"""What tokens cost. The rules are in docs/costs.md."""
+"""What tokens cost. Start at rates.py; docs/costs.md has the rules."""

@@ -1,1 +1,1 @@
-"""What was spent and wasted, why, and what to fix first. ClickHouse does the sums."""
+"""What was spent and wasted, why, and what to fix first. Start at build.py."""
