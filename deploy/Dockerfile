@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t prefixwatch:0.2.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t prefixwatch:0.3.0 .
 FROM python:3.11.14-slim-bookworm AS base
 
 FROM base AS build

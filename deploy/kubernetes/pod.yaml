@@ -17,7 +17,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: prefixwatch
-          image: prefixwatch:0.2.0
+          image: prefixwatch:0.3.0
           envFrom:
             - configMapRef: {name: prefixwatch}
             - secretRef: {name: prefixwatch}
