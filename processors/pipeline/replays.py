@@ -2,12 +2,13 @@
 
 A day is replayed whole whenever its usage or its misses have changed, so doing it twice changes
 nothing, and requests that came late, were priced again or were stored by 0.2.0 need no other path.
+A replay that had to look at other services' requests is also repeated when their usage changes.
 """
 
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -23,14 +24,15 @@ from prefixwatch.processors.analysis.cache.opportunities import (
     earlier_turns,
     replay_deploy,
 )
+from prefixwatch.processors.analysis.cache.outside import Later
 from prefixwatch.processors.analysis.gateway import caller_of, counted
 from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
-from prefixwatch.processors.store.database import Database, chunks, integers
+from prefixwatch.processors.store.database import DATABASE_ERRORS, Database, chunks, integers
 from prefixwatch.processors.store.findings import timestamp
 from prefixwatch.processors.store.pool import StoredPool
 
-REVISION = 1
+REVISION = 2
 """Raise it when the replay's results change, so that stored days are replayed again."""
 
 # A day that is still growing is replayed less often the larger it is.
@@ -51,15 +53,36 @@ class _Due(NamedTuple):
     day: date
     service: str
     inputs: str
+    wider_inputs: str
+    """These also change with the other services' usage on that day."""
     requests: int
     deploys: int
     """Of all services, on that day."""
     age: float
     """Seconds since it was last replayed."""
+    watched_requests: int
+    """Its own or, if only other services have changed, those of all."""
 
     @property
     def has_rested(self) -> bool:
-        return self.age >= min(self.requests * _REST_SECONDS_A_REQUEST, _LONGEST_REST_SECONDS)
+        rest = self.watched_requests * _REST_SECONDS_A_REQUEST
+        return self.age >= min(rest, _LONGEST_REST_SECONDS)
+
+
+class _Lookout:
+    """Finds the requests that continue one service's replies of one day."""
+
+    def __init__(self, database: Database, day: date) -> None:
+        self._database, self._day = database, day
+        self.was_asked = False
+
+    def __call__(self, replies: Collection[int]) -> Later:
+        self.was_asked = True
+        [(end,)] = self._database.tuples(
+            f"SELECT toUInt32(max(time)) FROM usage_rollup WHERE {_during(self._day)}"
+        )
+        found = StoredPool(self._database).fetch(By.PREVIOUS, replies, outline=True)
+        return Later([each for sightings in found.values() for each in sightings], end)
 
 
 class Replays:
@@ -124,21 +147,27 @@ class Replays:
             GROUP BY day, service
         """)
         deploys: dict[date, int] = defaultdict(int)
-        for day, _, _, count, *_ in rows:
+        requests: dict[date, int] = defaultdict(int)
+        for day, _, n, count, *_ in rows:
             deploys[day] += count
+            requests[day] += n
         now, never = self._database.now(), 2 * _LONGEST_REST_SECONDS
-        # Days never replayed count as having waited a while, so they neither starve nor block.
-        return [
-            _Due(day, service, inputs, n, deploys[day], (now - at) / 1e6 if at else never)
-            for day, service, n, _, inputs, stored, at in rows
-            if inputs != stored
-        ]
+        outdated = []
+        for day, service, n, _, inputs, stored, at in rows:
+            if stored not in (inputs, wider := f"{inputs} of {requests[day]}"):
+                # A day never replayed counts as having waited a while, so it neither starves nor
+                # blocks the others.
+                age = (now - at) / 1e6 if at else never
+                watched = requests[day] if stored.startswith(inputs) else n
+                outdated.append(_Due(day, service, inputs, wider, n, deploys[day], age, watched))
+        return outdated
 
     def _replay(self, batch: list[_Due]) -> None:
         """They are all of one day."""
         as_of = timestamp(self._database.now())
         cells: dict[str, list[tuple[Cell, Row]]] = defaultdict(list)
-        for sample, usage in self._samples(batch):
+        lookouts = {due.service: _Lookout(self._database, due.day) for due in batch}
+        for sample, usage in self._samples(batch, lookouts):
             is_whole = not sample.moments
             for cell in _replayed(sample):
                 row = usage[cell.key]
@@ -148,13 +177,16 @@ class Replays:
             "replays",
             [
                 {"by_label": level, "day": due.day, "service": due.service, "as_of": as_of}
-                | {"inputs": due.inputs, **_columns(cells[due.service], labels)}
+                | {"inputs": due.wider_inputs if lookouts[due.service].was_asked else due.inputs}
+                | {**_columns(cells[due.service], labels)}
                 for due in batch
                 for level, labels in enumerate((COARSE, [*COARSE, *_FINE]))
             ],
         )
 
-    def _samples(self, batch: list[_Due]) -> Iterator[tuple[Sample, dict[int, Row]]]:
+    def _samples(
+        self, batch: list[_Due], lookouts: Mapping[str, _Lookout]
+    ) -> Iterator[tuple[Sample, dict[int, Row]]]:
         """Of each deploy, with its requests' rows of `usage` by key."""
         database, during = self._database, _during(batch[0].day)
         services = [due.service for due in batch]
@@ -200,7 +232,8 @@ class Replays:
             producers = pool.fetch(By.REPLY, elsewhere, outline=True).values()
             earlier = earlier_turns(e for matches in producers for e in matches) | earlier
             moments = self._moments(batch[0].day, name) if len(rows) < requests else {}
-            yield Sample(exchanges, misses, earlier, tokens, moments), rows
+            lookout = lookouts[name[COARSE.index("service")]]
+            yield Sample(exchanges, misses, earlier, tokens, moments, lookout), rows
 
     def _moments(self, day: date, deploy: Sequence[str]) -> dict[int, int]:
         same = " AND ".join(f"{name} = {{{name}:String}}" for name in COARSE)
@@ -219,6 +252,8 @@ def _replayed(sample: Sample) -> list[Cell]:
     """A deploy whose spans make no sense must not hold up the others. Reports show it as unread."""
     try:
         return replay_deploy(sample)
+    except DATABASE_ERRORS:
+        raise
     except Exception:
         log.exception("Cannot replay the cache of the service %r", sample.exchanges[0].service)
         return []

@@ -1,7 +1,7 @@
 """Replays requests that are at hand, as `audit` has them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.cache.cells import Cell
@@ -12,6 +12,7 @@ from prefixwatch.processors.analysis.cache.opportunities import (
     earlier_turns,
     replay_deploy,
 )
+from prefixwatch.processors.analysis.cache.outside import Later
 from prefixwatch.processors.analysis.cache.sampling import MOMENT_SECONDS, choose, requests_for_each
 from prefixwatch.processors.analysis.gateway import counted
 
@@ -23,8 +24,14 @@ def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> l
             seen = requests.get(exchange.key)
             requests[exchange.key] = counted([seen, exchange]) if seen else exchange
     deploys: dict[object, list[Exchange]] = defaultdict(list)
+    successors: dict[int, list[Exchange]] = defaultdict(list)
     for exchange in requests.values():
         deploys[deploy_of(exchange)].append(exchange)
+        successors[exchange.previous_link].append(exchange)
+    end = max((exchange.time_ns for exchange in requests.values()), default=0) / 1e9
+
+    def find_later(replies: Collection[int]) -> Later:
+        return Later([each for link in replies for each in successors.get(link, ())], end)
 
     samples = []
     for members in deploys.values():
@@ -36,7 +43,7 @@ def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> l
     cells = []
     for members, sample in zip(deploys.values(), samples, strict=True):
         whole = _tokens(members), _moments(members)
-        cells += replay_deploy(Sample(sample, misses, earlier, *whole))
+        cells += replay_deploy(Sample(sample, misses, earlier, *whole, find_later))
     return cells
 
 

@@ -18,6 +18,7 @@ from prefixwatch.processors.analysis.cache.cells import Cell, Sums
 from prefixwatch.processors.analysis.cache.lengths import Lengths
 from prefixwatch.processors.analysis.cache.lots import lots
 from prefixwatch.processors.analysis.cache.misses import over_read_price
+from prefixwatch.processors.analysis.cache.outside import FindLater
 from prefixwatch.processors.analysis.cache.plans import Plan
 from prefixwatch.processors.analysis.cache.replay import Paid, Replay
 from prefixwatch.processors.analysis.cache.sampling import Unsampled, variance
@@ -67,6 +68,7 @@ class Sample(NamedTuple):
     """The top-level prompt tokens of the deploy, in and out of the sample."""
     moments: Mapping[int, int]
     """When those requests began, as sampling.Unsampled takes it. Not needed if all are here."""
+    find_later: FindLater
 
 
 def replay_deploy(sample: Sample) -> list[Cell]:
@@ -121,7 +123,7 @@ def _replay_lot(
 
     spent = fsum(paid.usd for paid in actual)
     unseen = [e for e in exchanges if not figures[e.key] and e.cache_read_tokens]
-    plan = best_plan(replay, spent, fsum(map(_saved_by_reads, unseen)))
+    plan = best_plan(replay, spent, fsum(map(_saved_by_reads, unseen)), sample.find_later)
     better = replay.run(plan) or actual
     savings = [was.usd - now.usd for was, now in zip(actual, better, strict=True)]
     if fsum(savings) <= LEAST_GAIN * spent:

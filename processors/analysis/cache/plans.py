@@ -36,6 +36,11 @@ class Plan(NamedTuple):
         return self.ending not in ("", "last_block") or self.opening == STABLE_SYSTEM
 
     @property
+    def removes(self) -> bool:
+        """It takes breakpoints away and puts none in their place."""
+        return self.ending in ("unmark_messages", "unmark_all")
+
+    @property
     def shortens(self) -> bool:
         return self.ttl in ("5m", "1h_opening")
 

@@ -6,6 +6,7 @@ from math import ceil, fsum, inf
 from typing import Any
 
 from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
+from prefixwatch.processors.analysis.cache.outside import FindLater, Outside
 from prefixwatch.processors.analysis.cache.plans import PADDING_MARGIN, STABLE_SYSTEM, Plan
 from prefixwatch.processors.analysis.cache.replay import Replay
 from prefixwatch.processors.analysis.cache.shared import shared_openings
@@ -20,19 +21,35 @@ _Options = dict[str, list[Any]]
 """The values worth trying for each field of Plan, the most promising first."""
 
 
-def best_plan(replay: Replay, spent: float, unseen_reads_usd: float) -> Plan:
+def best_plan(replay: Replay, spent: float, unseen_reads_usd: float, find_later: FindLater) -> Plan:
     """`spent` is what the prompts cost.
 
     `unseen_reads_usd` is what caching saved the call site's requests that cannot be replayed. A
     plan that takes caching away may lose all of it.
     """
     options = _options(replay)
+    plan = _search(replay, options, spent, unseen_reads_usd, None)
+    if not (plan.unmarks or plan.shortens):
+        return plan
+    # Only such a plan can harm requests outside the lot, so only now are they looked up.
+    return _search(replay, options, spent, unseen_reads_usd, Outside(replay.requests, find_later))
 
+
+def _search(
+    replay: Replay,
+    options: _Options,
+    spent: float,
+    unseen_reads_usd: float,
+    outside: Outside | None,
+) -> Plan:
     @cache
     def score(plan: Plan) -> float:
-        paid = replay.run(plan)
-        risk = unseen_reads_usd if plan.unmarks or plan.shortens else 0
-        return fsum(p.usd for p in paid) + risk + plan.steps * LEAST_GAIN * spent if paid else inf
+        if not (paid := replay.run(plan)):
+            return inf
+        risk = 0.0
+        if plan.unmarks or plan.shortens:
+            risk = unseen_reads_usd + (outside.loss(plan, paid) if outside else 0)
+        return fsum(p.usd for p in paid) + risk + plan.steps * LEAST_GAIN * spent
 
     def improved(plan: Plan) -> Plan:
         while True:

@@ -394,3 +394,38 @@ def test_stored_requests_follow_the_price_file(storage, own_prices):
     found = totals()
     assert (found["unpriced_requests"], found["cost_usd"]) == (0, pytest.approx(cost(captures)))
     assert found["wasted_usd"] == pytest.approx(found["missed_tokens"] * (5 - 0.2) / 1e6)
+
+
+def documents(start, pause, turns):
+    """Eight conversations, each about a long document, whose turns follow `pause` seconds apart."""
+    traffic = Traffic()
+    traffic.clock.now += start
+    chats = [traffic.session(system=None, tools=None, pause=pause) for _ in range(8)]
+    for turn in range(turns):
+        for number, chat in enumerate(chats):
+            chat.turn("Go on" if turn else f"Document {number}. {HANDBOOK}")
+    return traffic.captures
+
+
+def kinds(database):
+    return [line.kind for line in build_report(database, Query()).savings]
+
+
+def test_writes_that_are_read_after_midnight_are_kept(database, pipeline):
+    exchanges = exchanges_of(documents(14 * 3600 - 45, 5, 3))
+    for part in (exchanges[:8], exchanges[8:]):
+        feed(pipeline, part)
+        assert kinds(database) == []
+
+
+@pytest.mark.parametrize("other", [{"service": "chat"}, {"version": "2"}])
+def test_writes_that_another_deploy_reads_are_kept(database, pipeline, other):
+    captures = documents(0, 5, 2)
+    feed(pipeline, exchanges_of(captures[:8]))
+    assert kinds(database) == []
+    # Later traffic shows that the entries have expired, and no reader is known yet.
+    later = billed("claude-opus-5-5", usage(10, 10), time="2027-01-01T12:00:00Z")
+    feed(pipeline, exchanges_of([later], service="unrelated"))
+    assert kinds(database) == ["writes_never_read"]
+    feed(pipeline, exchanges_of(captures[8:], **other))
+    assert kinds(database) == []
