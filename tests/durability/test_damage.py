@@ -39,13 +39,14 @@ def test_a_flipped_bit_stops_nothing(tmp_path, simulator, table, file):
     flip_a_bit(data, table, file)
 
     with serving(tmp_path, data) as (_, url):
+        if table == "exchanges":
+            # A backup reads every row, and must break off so as not to pass for a whole one.
+            with pytest.raises(Exception, match=r"(?i)connection|protocol"):
+                get(f"{url}/api/backup")
         # These make the analysis and the sums read the damaged rows.
         assert post(url, traffic.batch(100)).status == 200
         assert post(url, stored).status == 200
         assert post(url, otlp(edited_system(simulator))).status == 200
-        if table == "exchanges":
-            with pytest.raises(Exception, match=r"(?i)connection|protocol"):
-                get(f"{url}/api/backup")
         eventually(lambda: health(url).get("damaged_parts") == 1, 60)
         eventually(lambda: get(f"{url}/api/mismatches").json().get("mismatches"))
         eventually(lambda: requests_of(url) == 2103 and health(url)["status"] == "ok")
