@@ -84,6 +84,7 @@ class Audit:
             "savings": msgspec.to_builtins(self.money.savings),
             "dropped_thinking": msgspec.to_builtins(self.money.dropped_thinking),
             "sampled_share": self.money.sampled_share,
+            "replayed_share": self.money.replayed_share,
             "totals": msgspec.to_builtins(self.money.totals),
             "unanswered_requests": self.captured.unanswered,
         }

@@ -17,7 +17,7 @@ from prefixwatch.processors.analysis.cache.savings import (
     Saving,
 )
 from prefixwatch.processors.analysis.result import Findings
-from prefixwatch.processors.prices.totals import Totals, dollars, share, totals_of
+from prefixwatch.processors.prices.totals import Totals, covered, dollars, share, totals_of
 
 
 class Money:
@@ -25,7 +25,7 @@ class Money:
         self._exchanges = exchanges
         self._misses = [(f.exchange, f.cache_miss) for f in findings if f.cache_miss]
         missed = {e.key: Missed(m.cause, m.missed_tokens, m.wasted_usd) for e, m in self._misses}
-        self._cells = replay_all(exchanges, missed)
+        self._cells, self._prompt_tokens = replay_all(exchanges, missed)
 
     @cached_property
     def totals(self) -> Totals:
@@ -53,6 +53,10 @@ class Money:
     def sampled_share(self) -> float:
         sampled = sum(cell.sums.sampled_requests for cell in self._cells)
         return round(share(sampled, sum(cell.sums.all_requests for cell in self._cells)), 6) or 1.0
+
+    @property
+    def replayed_share(self) -> float:
+        return covered(sum(cell.sums.replayed_tokens for cell in self._cells), self._prompt_tokens)
 
     @cached_property
     def _calendar(self) -> Calendar:

@@ -7,6 +7,7 @@ from prefixwatch.auditing.text_diff import Edit, Reread, text_diffs
 from prefixwatch.text.findings import labelled, mismatch_lines, printable, warning_lines
 from prefixwatch.text.money import (
     cache_miss_lines,
+    coverage_lines,
     dropped_thinking_lines,
     opportunity_lines,
     totals_lines,
@@ -29,6 +30,7 @@ def text_report(audit: Audit, reread: Reread) -> str:
         *opportunity_lines(audit.opportunities()),
         *dropped_thinking_lines(audit.money.dropped_thinking),
         *totals_lines(audit.money.totals),
+        *coverage_lines(audit.money.replayed_share),
     ]
     return printable("\n".join([*lines, counts]))
 

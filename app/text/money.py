@@ -10,6 +10,8 @@ from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.prices.totals import Totals
 from prefixwatch.text.findings import counted, labelled, one_line
 
+_NEARLY_ALL = 0.95
+
 
 def cache_miss_lines(misses: Iterable[tuple[str, CacheMiss]]) -> Iterator[str]:
     """Takes each miss with where it is. Those with one fix are shown once, the dearest first."""
@@ -102,6 +104,16 @@ def totals_lines(totals: Totals) -> Iterator[str]:
         yield (
             f"unpriced requests: {totals.unpriced_requests}, left out of the cost. "
             f"Name their models in the file at {VARIABLE}."
+        )
+
+
+def coverage_lines(replayed_share: float, may_wait: bool = False) -> Iterator[str]:
+    """`may_wait` says that the pipeline may not have reached some requests yet."""
+    if replayed_share < _NEARLY_ALL:
+        yield (
+            f"Opportunities cover {replayed_share:.0%} of the prompt tokens, so more may be "
+            f"avoidable. The rest {'wait for the replay, or ' * may_wait}cannot be\nreplayed: "
+            "threads, batches, server tools, context editing, and breakpoints that a gateway sets."
         )
 
 

@@ -9,11 +9,10 @@ from prefixwatch.processors.analysis.cache.savings import Saving
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.reports.model import Comparison, Measures, Report
 from prefixwatch.text.findings import counted, labelled, one_line, printable
-from prefixwatch.text.money import dollar_cells, dropped_thinking_lines, saved
+from prefixwatch.text.money import coverage_lines, dollar_cells, dropped_thinking_lines, saved
 from prefixwatch.text.table import table
 
 _MOST_GROUPS, _MOST_ITEMS = 50, 10
-_NEARLY_ALL = 0.95
 _MEASURES = ["requests", "spend", "wasted", "avoidable", "hit rate", "reachable"]
 
 
@@ -120,12 +119,8 @@ def _limits_of_the_list(report: Report) -> Iterator[str]:
             f"\nExpired entries caused {misses:,} of the misses. They are listed only where the 1h "
             "TTL would save more than its dearer writes cost."
         )
-    if report.replayed_share < _NEARLY_ALL:
-        yield (
-            f"\nOpportunities cover {report.replayed_share:.0%} of the prompt tokens. The rest "
-            "wait for the replay, or cannot be\nreplayed: threads, batches, server tools, and "
-            "breakpoints that a gateway sets."
-        )
+    for line in coverage_lines(report.replayed_share, may_wait=True):
+        yield f"\n{line}"
 
 
 def _dropped_thinking(report: Report) -> Iterator[str]:

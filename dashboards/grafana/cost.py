@@ -23,6 +23,9 @@ _REACHABLE = (
 _AVOIDABLE = (
     f"SELECT ({total(WASTE, 'cache_misses')}) + ({total('sum(further_usd)', 'replayed')}) AS value"
 )
+_REPLAYED = (
+    f"least(({total('sum(replayed_tokens)', 'replayed')}) / nullIf(sum{PROMPT_TOKENS}, 0), 1)"
+)
 # As in a report, a month is reckoned at the pace since the first deploy that had it began.
 _SAVINGS = f"""
     SELECT if(began = 0, NULL, saved * {MONTH_SECONDS} / greatest(ended - began, 3600))
@@ -60,10 +63,11 @@ _DEPLOYS = f"""
 def draw(board: Board) -> None:
     board.begin(COST, "Cache and cost", "now-7d")
     board.stat("Avoidable", _AVOIDABLE, DOLLARS)
-    board.stat("Spend", total(SPEND, "usage_rollup"), DOLLARS)
-    board.stat("Wasted", total(WASTE, "cache_misses"), DOLLARS)
-    board.stat("Cache hit rate", total(HIT_RATE, "usage_rollup"), SHARE)
-    board.stat("Reachable hit rate", total(_REACHABLE, "usage_rollup"), SHARE)
+    board.stat("Prompts searched for savings", total(_REPLAYED, "usage_rollup"), SHARE)
+    board.stat("Spend", total(SPEND, "usage_rollup"), DOLLARS, width=3)
+    board.stat("Wasted", total(WASTE, "cache_misses"), DOLLARS, width=3)
+    board.stat("Cache hit rate", total(HIT_RATE, "usage_rollup"), SHARE, width=3)
+    board.stat("Reachable hit rate", total(_REACHABLE, "usage_rollup"), SHARE, width=3)
     board.stat("Requests with no price", total("sum(unpriced_requests)", "usage_rollup"), bad=True)
     board.table("What to change", _SAVINGS, height=12)
     board.chart("Waste by cause", over_time(WASTE, "cache_misses", "cause"), DOLLARS, bars=True)

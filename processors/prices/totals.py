@@ -46,6 +46,11 @@ def share(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
+def covered(part: float, whole: float) -> float:
+    """The share that an estimate covers. With nothing to cover, it is whole."""
+    return round(min(part / whole, 1), 6) if whole else 1.0
+
+
 def totals_of(
     exchanges: Iterable[Exchange],
     misses: Sequence[CacheMiss],

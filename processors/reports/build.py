@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from prefixwatch.processors.analysis.cache import savings
 from prefixwatch.processors.analysis.cache.cells import total
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
-from prefixwatch.processors.prices.totals import share
+from prefixwatch.processors.prices.totals import covered
 from prefixwatch.processors.reports import replayed, spend, waste
 from prefixwatch.processors.reports.compare import comparison
 from prefixwatch.processors.reports.deploys import deploys
@@ -50,13 +50,9 @@ def build_report(database: Database, query: Query) -> Report:
         fixes=fixes.result(),
         opportunities=opportunities,
         ttl=ttl_advice(cells),
-        sampled_share=_rounded(sums.sampled_requests, sums.all_requests),
-        replayed_share=_rounded(sums.replayed_tokens, totals.prompt_tokens),
+        sampled_share=covered(sums.sampled_requests, sums.all_requests),
+        replayed_share=covered(sums.replayed_tokens, totals.prompt_tokens),
         dropped_thinking=savings.dropped_thinking(cells),
         comparison=compared.result(),
         unpriced_models=unpriced_models,
     )
-
-
-def _rounded(part: float, whole: float) -> float:
-    return round(min(share(part, whole), 1), 6) if whole else 1.0

@@ -119,6 +119,8 @@ def test_the_cost_tables(site):
     for row, line in zip(rows(site, "cost", "What to change"), expected, strict=True):
         assert [row[name] for name in fields] == pytest.approx([getattr(line, n) for n in fields])
     assert value(site, "cost", "Avoidable") == pytest.approx(report.totals.avoidable_usd)
+    searched = value(site, "cost", "Prompts searched for savings")
+    assert searched == pytest.approx(report.replayed_share, abs=1e-5)
     deploys = rows(site, "cost", "Deploys")
     assert sum(row["spend_usd"] or 0 for row in deploys) == pytest.approx(site.totals["cost_usd"])
     assert [row["model"] for row in deploys if row["spend_usd"] is None] == ["claude-new-9"]

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.cache.cells import Cell
@@ -17,7 +18,13 @@ from prefixwatch.processors.analysis.cache.sampling import MOMENT_SECONDS, choos
 from prefixwatch.processors.analysis.gateway import counted
 
 
-def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> list[Cell]:
+class Replayed(NamedTuple):
+    cells: list[Cell]
+    prompt_tokens: int
+    """Of all the requests, whether or not they could be replayed."""
+
+
+def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> Replayed:
     requests: dict[int, Exchange] = {}
     for exchange in exchanges:
         if exchange.operation == "generate":
@@ -44,7 +51,7 @@ def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> l
     for members, sample in zip(deploys.values(), samples, strict=True):
         whole = _tokens(members), _moments(members)
         cells += replay_deploy(Sample(sample, misses, earlier, *whole, find_later))
-    return cells
+    return Replayed(cells, sum(map(_tokens, deploys.values())))
 
 
 def _tokens(exchanges: list[Exchange]) -> int:

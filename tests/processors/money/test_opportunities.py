@@ -196,3 +196,14 @@ def test_real_recordings_are_promised_only_what_their_usage_allows(recordings):
 def usages(path):
     responses = (json.loads(line)["response"]["body"] for line in path.read_text().splitlines())
     return [(json.loads(body) if isinstance(body, str) else body)["usage"] for body in responses]
+
+
+def test_audit_says_how_much_it_could_not_replay(traffic, tmp_path):
+    ask_once_each(traffic, 4, system=HANDBOOK)
+    path = write_captures(tmp_path / "c.jsonl", traffic.captures)
+    assert "Opportunities cover" not in run_audit(path).stdout
+    for capture in traffic.captures[1:]:
+        capture["response"]["body"]["usage"]["server_tool_use"] = {"web_search_requests": 1}
+    write_captures(path, traffic.captures)
+    assert audit_files(path).replayed_share == pytest.approx(0.25)
+    assert "Opportunities cover 25% of the prompt tokens" in run_audit(path).stdout
