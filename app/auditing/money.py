@@ -7,11 +7,11 @@ from functools import cached_property
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import CacheMiss
 from prefixwatch.processors.analysis.cache import savings
+from prefixwatch.processors.analysis.cache.calendar import Calendar, Run
 from prefixwatch.processors.analysis.cache.cells import Cell
 from prefixwatch.processors.analysis.cache.in_memory import replay_all
 from prefixwatch.processors.analysis.cache.opportunities import Missed
 from prefixwatch.processors.analysis.cache.savings import (
-    Calendar,
     DroppedThinking,
     Opportunity,
     Saving,
@@ -60,13 +60,14 @@ class Money:
 
     @cached_property
     def _calendar(self) -> Calendar:
-        starts: dict[tuple[str, str], int] = {}
-        end = 0
-        for exchange in self._exchanges:
-            if time := exchange.time_ns // 10**9:
-                deploy = exchange.service, exchange.version
-                starts[deploy], end = min(time, starts.get(deploy, time)), max(time, end)
-        return Calendar(starts, end)
+        times: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+        for e in self._exchanges:
+            if time := e.time_ns // 10**9:
+                times[e.service, e.environment, e.version].append(time)
+        runs: dict[tuple[str, str], dict[str, Run]] = defaultdict(dict)
+        for (service, environment, version), each in times.items():
+            runs[service, environment][version] = Run(min(each), max(each))
+        return Calendar(runs, max(map(max, times.values()), default=0))
 
     def _measured(self) -> Iterator[Saving]:
         groups: dict[object, list[tuple[Exchange, CacheMiss]]] = defaultdict(list)

@@ -51,13 +51,21 @@ def opportunity_lines(found: Iterable[tuple[object, Opportunity]]) -> Iterator[s
         yield from labelled(
             [
                 ("saves", saved(each)),
-                ("at this pace", f"{usd(each.monthly_usd)} a month" if each.monthly_usd else ""),
+                ("a month", f"{usd(each.monthly_usd)}, {pace(each)}" if each.monthly_usd else ""),
                 ("of it waste", usd(each.includes_waste_usd) if each.includes_waste_usd else ""),
                 ("seen", each.detail),
                 ("fix", each.fix),
             ]
         )
         yield ""
+
+
+def pace(line: Opportunity | Saving) -> str:
+    """What its dollars a month rest on."""
+    if not (line.monthly_usd and line.pace_days):
+        return ""
+    days = "day" if line.pace_days < 1.05 else f"{line.pace_days:.1f} days"
+    return f"if this much traffic comes every {days}"
 
 
 def saved(line: Opportunity | Saving) -> str:

@@ -9,7 +9,7 @@ from prefixwatch.processors.analysis.cache.savings import Saving
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.reports.model import Comparison, Measures, Report
 from prefixwatch.text.findings import counted, labelled, one_line, printable
-from prefixwatch.text.money import coverage_lines, dollar_cells, dropped_thinking_lines, saved
+from prefixwatch.text.money import coverage_lines, dollar_cells, dropped_thinking_lines, pace, saved
 from prefixwatch.text.table import table
 
 _MOST_GROUPS, _MOST_ITEMS = 50, 10
@@ -96,6 +96,7 @@ def _savings(report: Report) -> Iterator[str]:
         yield from labelled(
             [
                 ("wasted" if line.measured else "would save", saved(line)),
+                ("a month", pace(line)),
                 ("deploy", _deploys(line)),
                 ("model", line.model),
                 ("call site", line.call_site),

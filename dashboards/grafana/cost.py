@@ -5,6 +5,7 @@ from prefixwatch.core.server.grafana import COST
 from prefixwatch.dashboards.grafana.board import DOLLARS, SHARE, Board
 from prefixwatch.dashboards.grafana.sql import (
     HIT_RATE,
+    IN_RANGE,
     PROMPT_TOKENS,
     SELECTED,
     SPEND,
@@ -12,7 +13,7 @@ from prefixwatch.dashboards.grafana.sql import (
     over_time,
     total,
 )
-from prefixwatch.processors.analysis.cache.savings import MONTH_SECONDS
+from prefixwatch.processors.analysis.cache.calendar import DAY_SECONDS, MONTH_DAYS
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 
 _MISSED = f"({total('sum(missed_tokens)', 'cache_misses')})"
@@ -27,9 +28,10 @@ _REPLAYED = (
     f"least(({total('sum(replayed_tokens)', 'replayed')}) / nullIf(sum{PROMPT_TOKENS}, 0), 1)"
 )
 # As in a report, a month is reckoned at the pace since the first deploy that had it began.
+# That time ignores the filters, and counts as at least a day.
 _SAVINGS = f"""
-    SELECT if(began = 0, NULL, saved * {MONTH_SECONDS} / greatest(ended - began, 3600))
-            AS monthly_usd,
+    SELECT if(began = 0, NULL, saved * {MONTH_DAYS} / pace_days) AS monthly_usd,
+        greatest((ended - began) / {DAY_SECONDS}, 1) AS pace_days,
         saved AS saving_usd, service, environment, s.kind AS kind, s.fix AS change, call_site,
         first_version AS since_version, seen AS detail, affected AS requests, example AS request_id
     FROM (
@@ -39,10 +41,10 @@ _SAVINGS = f"""
         FROM db.savings AS r WHERE {SELECTED}
         GROUP BY service, environment, call_site, kind, fix HAVING saved > 0 OR saved IS NULL
     ) AS s LEFT JOIN (
-        SELECT service, version AS first_version, toUInt32(min(r.time)) AS began,
+        SELECT service, environment, version AS first_version, toUInt32(min(r.time)) AS began,
             max(toUInt32(max(r.time))) OVER () + {BUCKET_SECONDS} AS ended
-        FROM db.usage_rollup AS r WHERE {SELECTED} GROUP BY service, version
-    ) AS d USING (service, first_version)
+        FROM db.usage_rollup AS r WHERE {IN_RANGE} GROUP BY service, environment, version
+    ) AS d USING (service, environment, first_version)
     ORDER BY monthly_usd DESC
 """
 _DEPLOY = ", ".join(COARSE)

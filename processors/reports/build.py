@@ -27,8 +27,7 @@ def build_report(database: Database, query: Query) -> Report:
         fixes = pool.submit(waste.fixes, database, query)
         replay = pool.submit(replayed.cells, database, query)
 
-        calendar, unpriced_models = deploys(database, query)
-        seconds = calendar.end - min(calendar.starts.values(), default=0)
+        calendar, seconds, unpriced_models = deploys(database, query)
         step = next((step for step in _STEPS if seconds <= step * _MOST_PERIODS), _STEPS[-1])
         timeline, totals = spend.timeline(database, query, step)
 

@@ -1,8 +1,9 @@
 """When each deploy ran within a report's range, and which models have no price."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
-from prefixwatch.processors.analysis.cache.savings import Calendar
+from prefixwatch.processors.analysis.cache.calendar import Calendar, Run
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.reports.spend import usage_view
@@ -11,20 +12,33 @@ from prefixwatch.processors.store.database import Database
 
 class Deploys(NamedTuple):
     calendar: Calendar
+    seconds: int
+    """From the first request that the report shows to the last."""
     unpriced_models: list[str]
 
 
 def deploys(database: Database, query: Query) -> Deploys:
-    rows = database.tuples(
+    shown = database.tuples(
         f"""
-        SELECT service, version, toUInt32(min(time)), toUInt32(max(time)),
+        SELECT service, environment, version, toUInt32(min(time)), toUInt32(max(time)),
             groupUniqArrayIf(model, unpriced_requests > 0)
-        FROM {usage_view(database, query)} WHERE {query.where} GROUP BY service, version
+        FROM {usage_view(database, query)} WHERE {query.where}
+        GROUP BY service, environment, version
         """,
         **query.parameters,
     )
-    starts = {(service, version): first for service, version, first, _, _ in rows}
-    end = max((last + BUCKET_SECONDS for _, _, _, last, _ in rows), default=0)
+    # The calendar ignores the filters, or they would move the dollars a month.
+    everything = database.tuples(f"""
+        SELECT service, environment, version, toUInt32(min(time)), toUInt32(max(time))
+        FROM usage_rollup WHERE {query.period} GROUP BY service, environment, version
+    """)
+    runs: dict[tuple[str, str], dict[str, Run]] = defaultdict(dict)
+    for service, environment, version, first, last in everything:
+        runs[service, environment][version] = Run(first, last)
+    end = max((last + BUCKET_SECONDS for *_, last in everything), default=0)
+    times = [time for *_, first, last, _ in shown for time in (first, last + BUCKET_SECONDS)]
     return Deploys(
-        Calendar(starts, end), sorted({model for *_, models in rows for model in models})
+        Calendar(runs, end),
+        max(times, default=0) - min(times, default=0),
+        sorted({model for *_, models in shown for model in models}),
     )

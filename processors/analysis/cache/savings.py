@@ -1,20 +1,19 @@
 """What could be saved, as `audit` and reports give it. Field names are the JSON that users get."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from math import hypot, sqrt
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from prefixwatch.core.money import usd
-from prefixwatch.processors.analysis.cache.causes import HOUR
+from prefixwatch.processors.analysis.cache.calendar import Calendar
 from prefixwatch.processors.analysis.cache.cells import Cell, Sums, total
 from prefixwatch.processors.analysis.cache.opportunities import TTL_CAUSES
 from prefixwatch.processors.prices.totals import dollars
 
-MONTH_SECONDS = 30 * 86400
 # The 95% point of Student's t, for the fewest conversations that a sample has.
 _STANDARD_ERRORS = 2.05
 
@@ -33,6 +32,8 @@ class Opportunity(Struct, kw_only=True):
     detail: str
     fix: str
     monthly_usd: float | None
+    pace_days: float | None
+    """The days over which `saving_usd` is spread to give `monthly_usd`."""
     error_usd: float
     """The 95% sampling error of `saving_usd`. It is 0 where every request was read."""
     includes_waste_usd: float
@@ -55,6 +56,8 @@ class Saving(Struct, kw_only=True):
     """True for misses, which were paid for. An opportunity comes from the replay."""
     monthly_usd: float | None = None
     """None where the model has no price, or the requests have no time."""
+    pace_days: float | None = None
+    """The days over which `saving_usd` is spread to give `monthly_usd`."""
     saving_usd: float | None
     error_usd: float = 0.0
     requests: int
@@ -84,21 +87,6 @@ class DroppedThinking(Struct, kw_only=True):
     healthy_seconds: float | None
 
 
-class Calendar(NamedTuple):
-    """When the traffic ran, in seconds, from which a saving's pace follows."""
-
-    starts: Mapping[tuple[str, str], int]
-    """By service and version."""
-    end: int
-
-    def monthly(self, saving: float | None, service: str, version: str) -> float | None:
-        """At the pace since that deploy began. A shorter time counts as an hour."""
-        start = self.starts.get((service, version)) or min(self.starts.values(), default=0)
-        if saving is None or not start:
-            return None
-        return dollars(saving * MONTH_SECONDS / max(self.end - start, HOUR))
-
-
 def opportunities(cells: Iterable[Cell], calendar: Calendar) -> list[tuple[Opportunity, Cell]]:
     """Each with its example. The largest saving comes first."""
     found = []
@@ -113,6 +101,7 @@ def opportunities(cells: Iterable[Cell], calendar: Calendar) -> list[tuple[Oppor
         example = max(members, key=lambda cell: (cell.sums.saving_usd, cell.sums.tokens))
         saving = None if sums.unpriced >= sums.requests else dollars(sums.saving_usd)
         cost = f"; writing them again cost {usd(sums.cost_usd)}" if sums.cost_usd else ""
+        pace = calendar.pace(saving, example.service, example.environment, example.version)
         opportunity = Opportunity(
             kind=example.kind,
             service=example.service,
@@ -122,7 +111,8 @@ def opportunities(cells: Iterable[Cell], calendar: Calendar) -> list[tuple[Oppor
             saving_usd=saving,
             detail=example.detail + cost,
             fix=example.fix,
-            monthly_usd=calendar.monthly(saving, example.service, example.version),
+            monthly_usd=pace.monthly_usd,
+            pace_days=pace.pace_days,
             error_usd=dollars(_STANDARD_ERRORS * sqrt(sums.variance)),
             includes_waste_usd=dollars(max(sums.saving_usd - max(sums.further_usd, 0), 0)),
             cost_usd=dollars(sums.cost_usd) or None,
@@ -143,7 +133,7 @@ def ranked(
     for deploys in _grouped(
         found, lambda o: (o.service, o.environment, o.model, o.call_site, o.kind, o.fix)
     ):
-        deploys.sort(key=lambda o: (calendar.starts.get((o.service, o.version), 0), o.version))
+        deploys.sort(key=lambda o: (calendar.start(o.service, o.environment, o.version), o.version))
         last, priced = deploys[-1], [o.saving_usd for o in deploys if o.saving_usd is not None]
         shared = ("kind", "service", "environment", "version", "model", "call_site", "request_id")
         lines.append(
@@ -157,13 +147,15 @@ def ranked(
                 **{name: getattr(last, name) for name in (*shared, "detail", "fix")},
             )
         )
-    paced = [
-        replace(s, monthly_usd=calendar.monthly(s.saving_usd, s.service, s.since_version))
-        for s in lines
-    ]
+    paced = [_paced(line, calendar) for line in lines]
     return sorted(
         paced, key=lambda s: (s.saving_usd == 0, -(s.monthly_usd or s.saving_usd or 0), -s.tokens)
     )
+
+
+def _paced(line: Saving, calendar: Calendar) -> Saving:
+    pace = calendar.pace(line.saving_usd, line.service, line.environment, line.since_version)
+    return replace(line, **pace._asdict())
 
 
 def miss_detail(edit: str | None, first_changed: str | None, detail: str) -> str:

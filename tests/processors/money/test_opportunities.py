@@ -35,14 +35,15 @@ def test_a_line_has_its_pace_its_example_and_the_exact_change(traffic, tmp_path)
     found = audit_files(path)
     [line], [opportunity] = found.savings, found.opportunities
     assert line["fix"].startswith("Put `cache_control` on `system.0` (send that string as a list")
-    assert line["monthly_usd"] == pytest.approx(line["saving_usd"] * 30 * 86400 / (24 * 200))
+    assert line["monthly_usd"] == pytest.approx(line["saving_usd"] * 30)
+    assert line["pace_days"] == 1
     example = traffic.captures[opportunity["line"] - 1]
     assert example["response"]["headers"]["request-id"] == line["request_id"]
     assert found.totals["avoidable_usd"] == line["saving_usd"]
     assert found.totals["reachable_hit_rate"] == pytest.approx(24 / 25, abs=0.01)
     output = run_audit(path).stdout
     assert f"avoidable: ${line['saving_usd']:.2f}" in output
-    assert "a month" in output
+    assert "if this much traffic comes every day" in output
 
 
 def test_expired_turns_count_once_and_promise_only_what_an_hour_saves(traffic):

@@ -429,3 +429,15 @@ def test_writes_that_another_deploy_reads_are_kept(database, pipeline, other):
     assert kinds(database) == ["writes_never_read"]
     feed(pipeline, exchanges_of(captures[8:], **other))
     assert kinds(database) == []
+
+
+def test_a_month_rests_on_at_least_a_day_and_no_filter_moves_it(database, pipeline):
+    feed(pipeline, exchanges_of(conversations(day=-3, cache_control=None), service="job"))
+    [line] = build_report(database, Query()).savings
+    assert line.monthly_usd == pytest.approx(30 * line.saving_usd)
+    later = billed("claude-opus-5-5", usage(10, 10), time="2027-01-01T09:55:00Z")
+    feed(pipeline, exchanges_of([later], service="other"))
+    for filters in ({}, {"service": "job"}):
+        report = build_report(database, Query(filters=filters))
+        assert report.savings[0].monthly_usd == pytest.approx(10 * line.saving_usd)
+        assert "if this much traffic comes every 3.0 days" in report_text(report)
