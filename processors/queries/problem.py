@@ -13,7 +13,7 @@ from prefixwatch.processors.queries.problem_model import (
     Stuck,
     TenantFigures,
 )
-from prefixwatch.processors.queries.problems import complete, problem_key, problem_rows
+from prefixwatch.processors.queries.problems import among, complete, problem_key, problem_rows
 from prefixwatch.processors.queries.scope import Scope, microseconds
 from prefixwatch.processors.store.database import Database, integers
 
@@ -28,12 +28,12 @@ def describe_problem(
     database: Database, problem: str, scope: Scope | None = None
 ) -> ProblemDetail | None:
     """None if it has no failure within the range and filters. `problem` is a whole id."""
-    scope, only = scope or Scope(), f"problem_key = {problem_key(problem)}"
-    where = f"{scope.where} AND {only}"
+    scope, keys = scope or Scope(), [problem_key(problem)]
+    where = f"{scope.where} AND {among(keys)}"
     with ThreadPoolExecutor(2) as beside:
         tenants = beside.submit(_tenants, database, scope, where)
         stuck = beside.submit(_stuck, database, scope, where)
-        rows = problem_rows(database, scope, only)
+        rows = problem_rows(database, scope, keys)
         latent_shares(database, scope, rows)
         if not (found := complete(database, scope, rows)):
             return None

@@ -108,9 +108,27 @@ def problem_key(problem: str) -> int:
     return int(problem[1:], 16) if re.fullmatch("p[0-9a-f]{12}", problem) else -1
 
 
+def among(keys: Iterable[int], implied: Sequence[str] = ("type",)) -> str:
+    """A condition on `failures` or `problems` for the problems with these keys.
+
+    No table is sorted by key. So it also names the columns `implied`, which a key decides and which
+    tables are sorted by. Looking them up is quick, since it need not merge a finding's revisions.
+    """
+    wanted = f"problem_key IN {integers(keys)}"
+    hints = (f"{name} IN (SELECT {name} FROM findings WHERE {wanted})" for name in implied)
+    return " AND ".join([wanted, *hints])
+
+
+def problem_states(database: Database, keys: Iterable[int] | None) -> dict[int, Row]:
+    """Rows of the view `problems` by key. None asks for all."""
+    only = "true" if keys is None else among(keys, ("type", "service"))
+    rows = database.rows(f"SELECT *, problem AS id FROM problems WHERE {only}")
+    return {row["problem_key"]: row for row in rows}
+
+
 def problem_state(database: Database, problem: str) -> Row:
     """Its row in the view `problems`. Raises BadRequest if there is none."""
-    for row in database.rows(f"SELECT * FROM problems WHERE problem_key = {problem_key(problem)}"):
+    for row in problem_states(database, [problem_key(problem)]).values():
         return row
     raise no_such_problem(problem)
 
@@ -119,29 +137,24 @@ def no_such_problem(name: str) -> BadRequest:
     return BadRequest(f"No problem {name!r}. `prefixwatch problems` lists them.")
 
 
-def problem_rows(database: Database, scope: Scope, only: str = "true") -> list[Row]:
-    """Each problem's state and figures. `only` is a condition on `problem_key`."""
-
-    def states(condition: str) -> dict[int, Row]:
-        rows = database.rows(f"SELECT *, problem AS id FROM problems WHERE {condition}")
-        return {row["problem_key"]: row for row in rows}
-
-    if only == "true" and "service" in scope.filters:
+def problem_rows(database: Database, scope: Scope, keys: Sequence[int] | None = None) -> list[Row]:
+    """The state and figures of each problem, or of those with these keys."""
+    if keys is None and "service" in scope.filters:
         sql = f"SELECT DISTINCT problem_key FROM failures WHERE {scope.where} LIMIT {FEW + 1}"
-        if len(keys := [key for (key,) in database.tuples(sql, **scope.filters)]) <= FEW:
-            only = f"problem_key IN {integers(keys)}"
-        if not keys:
+        if not (found := [key for (key,) in database.tuples(sql, **scope.filters)]):
             return []
+        keys = found if len(found) <= FEW else None
     with ThreadPoolExecutor(1) as beside:
-        reading = beside.submit(states, only)
-        figures, known = _figures(database, scope, only), reading.result()
+        reading = beside.submit(problem_states, database, keys)
+        figures, known = _figures(database, scope, keys), reading.result()
     # Findings may have come or gone between the two queries.
     if late := [row["problem_key"] for row in figures if row["problem_key"] not in known]:
-        known |= states(f"problem_key IN {integers(late)}")
+        known |= problem_states(database, late)
     return [known[row["problem_key"]] | row for row in figures if row["problem_key"] in known]
 
 
-def _figures(database: Database, scope: Scope, only: str) -> list[Row]:
+def _figures(database: Database, scope: Scope, keys: Sequence[int] | None) -> list[Row]:
+    only = "true" if keys is None else among(keys)
     return database.rows(
         f"""
         SELECT problem_key, sum(failed) AS requests, sumIf(failed, result = 'rejected') AS rejected,

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from prefixwatch.processors.queries.problem_model import Problem
-from prefixwatch.processors.queries.problems import problem_key
+from prefixwatch.processors.queries.problems import among, problem_key
 from prefixwatch.processors.queries.scope import Scope
-from prefixwatch.processors.store.database import Database, integers
+from prefixwatch.processors.store.database import Database
 
 SLOTS = 24
 
@@ -28,7 +28,7 @@ def failure_trends(
             least(greatest(intDiv((toInt64(time) - {start}) * {SLOTS}, {seconds}), 0), {SLOTS - 1})
                 AS slot,
             count()
-        FROM failures WHERE {scope.where} AND problem_key IN {integers(keys)}
+        FROM failures WHERE {scope.where} AND {among(keys)}
         GROUP BY problem_key, slot
         """,
         **scope.filters,
@@ -44,7 +44,7 @@ def latest_failures(
         f"""
         SELECT time, request_id, trace_id, incident, conversation, tenant, version, own, outcome,
             wasted_usd
-        FROM failures WHERE {scope.where} AND problem_key = {problem_key(problem)}
+        FROM failures WHERE {scope.where} AND {among([problem_key(problem)])}
         ORDER BY time DESC, key DESC LIMIT 1 BY key LIMIT {limit} OFFSET {offset}
         """,
         **scope.filters,

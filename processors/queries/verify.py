@@ -15,6 +15,7 @@ from prefixwatch.processors.queries.problem_model import (
     Verification,
 )
 from prefixwatch.processors.queries.problems import (
+    among,
     complete,
     no_such_problem,
     problem_key,
@@ -57,7 +58,7 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
     rows = database.rows(f"""
         SELECT problem_key, service, environment, kind, cause, place,
             max(time) AS last_seen, groupUniqArrayIf(toString(version), own) AS versions
-        FROM failures WHERE problem_key = {problem_key(problem)} GROUP BY ALL
+        FROM failures WHERE {among([problem_key(problem)])} GROUP BY ALL
     """)
     if not rows:
         raise no_such_problem(problem)
@@ -149,7 +150,7 @@ def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
     also counts as failing if it produced a failing block. One with no good turn is such a remnant.
     Conversations that open with the same words cannot be told apart, and count as `alike`.
     """
-    failures = f"FROM failures WHERE problem_key = {problem['problem_key']}"
+    failures = f"FROM failures WHERE {among([problem['problem_key']])}"
     last = f"toDateTime({int(problem['last_seen'].timestamp())})"
     requests = f"""
         SELECT {CONVERSATION} AS talk, key, time, first_turn AND succeeded AS opens FROM usage

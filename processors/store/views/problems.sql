@@ -15,7 +15,7 @@ WITH
 
 -- 5. The state.
 SELECT
-    problem, problem_key, service, environment, kind, cause, place,
+    problem, problem_key, type, service, environment, kind, cause, place,
     multiIf(
         closed, 'resolved',
         asleep_until > never, 'snoozed',
@@ -75,10 +75,11 @@ FROM (
                             arrayFilter(at -> at > pause.1 AND at < pause.2, traffic), toUInt32(pause.1)))
                     )), pauses), 6, 'UTC') AS quiet_at
                 FROM (
-                    -- 2. One row a problem.
+                    -- 2. One row a problem. Its key decides its type, service and environment. They are
+                    -- grouped by so that a reader's condition on them reaches the tables.
                     SELECT
                         {{ problem_id('problem_key') }} AS problem, problem_key,
-                        any(g.service) AS service, any(g.environment) AS environment,
+                        type, g.service AS service, g.environment AS environment,
                         any(g.kind) AS kind, any(g.cause) AS cause, any(g.place) AS place,
                         sum(g.requests) AS requests,
                         sumIf(g.requests, outcome = 'rejected') AS rejected,
@@ -138,11 +139,11 @@ FROM (
                             version, own, outcome, named_{{ other_labels | join(', named_') }}
                     ) AS g
                     LEFT JOIN (SELECT * FROM resolutions FINAL) AS r USING (problem_key)
-                    LEFT JOIN deploys AS ran ON (ran.service, ran.environment, ran.version)
-                        = (g.service, g.environment, g.version)
-                    LEFT JOIN deploys AS fixed ON (fixed.service, fixed.environment, fixed.version)
-                        = (g.service, g.environment, r.version)
-                    GROUP BY problem_key
+                    LEFT JOIN deploys AS ran ON ran.service = g.service
+                        AND ran.environment = g.environment AND ran.version = g.version
+                    LEFT JOIN deploys AS fixed ON fixed.service = g.service
+                        AND fixed.environment = g.environment AND fixed.version = r.version
+                    GROUP BY problem_key, type, g.service, g.environment
                 ) AS p
                 LEFT JOIN (
                     -- A problem with no environment may date from before the service named one.
