@@ -146,14 +146,15 @@ def problem_rows(database: Database, scope: Scope, keys: Sequence[int] | None = 
         keys = found if len(found) <= FEW else None
     with ThreadPoolExecutor(1) as beside:
         reading = beside.submit(problem_states, database, keys)
-        figures, known = _figures(database, scope, keys), reading.result()
+        figures, known = problem_figures(database, scope, keys), reading.result()
     # Findings may have come or gone between the two queries.
     if late := [row["problem_key"] for row in figures if row["problem_key"] not in known]:
         known |= problem_states(database, late)
     return [known[row["problem_key"]] | row for row in figures if row["problem_key"] in known]
 
 
-def _figures(database: Database, scope: Scope, keys: Sequence[int] | None) -> list[Row]:
+def problem_figures(database: Database, scope: Scope, keys: Sequence[int] | None) -> list[Row]:
+    """For each problem that failed within the range and filters. None asks for all."""
     only = "true" if keys is None else among(keys)
     return database.rows(
         f"""

@@ -18,11 +18,12 @@ from prefixwatch.processors.queries.problems import (
     among,
     complete,
     no_such_problem,
+    problem_figures,
     problem_key,
-    problem_rows,
+    problem_states,
 )
 from prefixwatch.processors.queries.scope import CONVERSATION, Scope, microseconds
-from prefixwatch.processors.store.database import Database, integers
+from prefixwatch.processors.store.database import Database
 
 LEAST_CONVERSATIONS = 20
 EXPECTED_FAILURES = 3
@@ -56,7 +57,7 @@ class _Evidence(NamedTuple):
 
 def verify_problem(database: Database, problem: str, version: str) -> Verification:
     rows = database.rows(f"""
-        SELECT problem_key, service, environment, kind, cause, place,
+        SELECT problem_key, type, service, environment, kind, cause, place,
             max(time) AS last_seen, groupUniqArrayIf(toString(version), own) AS versions
         FROM failures WHERE {among([problem_key(problem)])} GROUP BY ALL
     """)
@@ -66,17 +67,14 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
     # A problem with no environment is judged in all, as the service may have named one since.
     scope = _deploy(known["service"], known["environment"] or None, version)
     edit = {name: known[name] for name in ("kind", "cause", "place")}
+    failing = Scope(filters={**scope.filters, **edit, "type": known["type"]})
     unanalysed = _unanalysed(database)
     with ThreadPoolExecutor(1) as beside:
         others = beside.submit(_new_problems, database, scope)
+        failures = beside.submit(_failures, database, failing)
         bar = _bar(database, known, version)
         evidence = _evidence(database, scope, bar, unanalysed)
-        failing = Scope(filters={**scope.filters, **edit})
-        [(own, inherited)] = database.tuples(
-            "SELECT uniqExactIf(key, own), uniqExactIf(key, NOT own) FROM failures "
-            f"WHERE {failing.where}",
-            **failing.filters,
-        )
+    own, inherited = failures.result()
     same = tuple(edit.values())
     new = [each for each in others.result() if (each.kind, each.cause, each.place) != same]
     verdict, reason = _verdict(scope, bar, evidence)
@@ -98,17 +96,29 @@ def verify_service(
     if (services := [row[0] for row in database.tuples(sql)]) and service not in services:
         raise BadRequest(f"No service {service!r} was seen, only {', '.join(services[:10])}.")
     scope, bar = _deploy(service, environment, version), _Bar()
-    evidence = _evidence(database, scope, bar, _unanalysed(database))
-    new = _new_problems(database, scope)
+    unanalysed = _unanalysed(database)
+    with ThreadPoolExecutor(1) as beside:
+        others = beside.submit(_new_problems, database, scope)
+        evidence = _evidence(database, scope, bar, unanalysed)
+        _, inherited = _failures(database, Scope(filters={**scope.filters, "type": "mismatch"}))
+    new = others.result()
     verdict, reason = _verdict(scope, bar, evidence)
     if new:
         verdict, reason = "failing", f"problems that are new in it: {len(new)}"
     own = sum(sum(figures.own.values()) for each in new for figures in each.versions)
-    [(inherited,)] = database.tuples(
-        f"SELECT uniqExact(key) FROM mismatches WHERE {scope.where} AND NOT own", **scope.filters
-    )
     found = {"problem": "", "own": own, "inherited": inherited, "new_problems": new}
     return _result(scope, bar, evidence, verdict=verdict, reason=reason, **found)
+
+
+def _failures(database: Database, scope: Scope) -> tuple[int, int]:
+    """How many requests had a failure of their own, and how many inherited one."""
+    [(own, inherited)] = database.tuples(
+        f"""
+        SELECT uniqExactIf(key, own), uniqExactIf(key, NOT own) FROM failures WHERE {scope.where}
+        """,
+        **scope.filters,
+    )
+    return own, inherited
 
 
 def _is_own_edit(problem: Problem) -> bool:
@@ -219,7 +229,8 @@ def _evidence(database: Database, scope: Scope, bar: _Bar, unanalysed: str) -> _
                     AS answered,
                 max(key IN (
                     SELECT key FROM failures WHERE {scope.matching()} AND own AND (
-                        type = 'mismatch' AND cause IN {_UNATTRIBUTED} OR kind = '{NOT_COMPARABLE}'
+                        type = 'mismatch' AND cause IN {_UNATTRIBUTED}
+                        OR type = 'warning' AND kind = '{NOT_COMPARABLE}'
                     )
                 )) AS unknown
             FROM (
@@ -241,27 +252,32 @@ def _new_problems(database: Database, scope: Scope) -> list[Problem]:
 
     Resolving a problem does not clear the deploy that brought it.
     """
-    if not (live := problem_rows(database, scope)):
-        return []
-    closed = [
-        microseconds(row["resolved_at"]) if row["resolved_at"] and row["state"] != "resolved" else 0
-        for row in live
-    ]
-    keys = [row["problem_key"] for row in live]
-    old = database.tuples(
+    # For each problem of this deploy, this finds its latest failure that an earlier deploy had.
+    elsewhere = database.tuples(
         f"""
         WITH (SELECT min(deployed) FROM deploys WHERE {scope.matching()}) AS released
-        SELECT DISTINCT problem_key FROM (
-            SELECT problem_key, service, environment, version, own, min(time) AS began
-            FROM failures
-            WHERE problem_key IN {integers(keys)} AND version != {{version:String}}
-                AND toUnixTimestamp64Micro(time) > {closed}[indexOf({keys}, problem_key)]
-            GROUP BY ALL
-        ) AS others
+        SELECT problem_key, toUnixTimestamp64Micro(maxIf(
+            if(own AND deployed < released, latest, latest_before), version != {{version:String}}))
+        FROM (
+            SELECT problem_key, service, environment, version, own, max(time) AS latest,
+                maxIf(time, time < released) AS latest_before
+            FROM failures WHERE {scope.matching(("service", "environment"))}
+            GROUP BY problem_key, service, environment, version, own
+        ) AS seen
         LEFT JOIN deploys USING (service, environment, version)
-        WHERE began < released OR own AND deployed < released
+        GROUP BY problem_key HAVING max(version = {{version:String}})
         """,
         **scope.filters,
     )
-    known = {key for (key,) in old}
-    return complete(database, scope, [row for row in live if row["problem_key"] not in known])
+    if not elsewhere:
+        return []
+    states = problem_states(database, [key for key, _ in elsewhere])
+    new = [key for key, last in elsewhere if key in states and last <= _closed_before(states[key])]
+    figures = problem_figures(database, scope, new) if new else []
+    return complete(database, scope, [states[row["problem_key"]] | row for row in figures])
+
+
+def _closed_before(state: Mapping[str, Any]) -> int:
+    """For a problem that came back, when it had been resolved, in microseconds. Otherwise 0."""
+    regressed = state["resolved_at"] and state["state"] != "resolved"
+    return microseconds(state["resolved_at"]) if regressed else 0
