@@ -66,7 +66,7 @@ class Money:
                 times[e.service, e.environment, e.version].append(time)
         runs: dict[tuple[str, str], dict[str, Run]] = defaultdict(dict)
         for (service, environment, version), each in times.items():
-            runs[service, environment][version] = Run(min(each), max(each))
+            runs[service, environment][version] = Run(min(each), max(each), len(each))
         return Calendar(runs, max(map(max, times.values()), default=0))
 
     def _measured(self) -> Iterator[Saving]:

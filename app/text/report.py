@@ -90,9 +90,8 @@ def _rows(pair: Comparison) -> list[list[str]]:
 def _savings(report: Report) -> Iterator[str]:
     yield "Fix first" if report.savings else "Nothing to save was found."
     for rank, line in enumerate(report.savings[:_MOST_ITEMS], 1):
-        worth = f"{usd(line.monthly_usd)} a month" if line.saving_usd != 0 else "no saving"
         where = one_line(" ".join(filter(None, (line.service, line.environment))))
-        yield f"\n{rank}. {usd(None) if line.saving_usd is None else worth}  {where}  {line.kind}"
+        yield f"\n{rank}. {_worth(line)}  {where}  {line.kind}"
         yield from labelled(
             [
                 ("wasted" if line.measured else "would save", saved(line)),
@@ -107,6 +106,14 @@ def _savings(report: Report) -> Iterator[str]:
         )
     yield from _more(report.savings)
     yield from _limits_of_the_list(report)
+
+
+def _worth(line: Saving) -> str:
+    if line.fixed_in:
+        return f"already fixed in {one_line(line.fixed_in)}"
+    if line.saving_usd is None:
+        return usd(None)
+    return f"{usd(line.monthly_usd)} a month" if line.saving_usd else "no saving"
 
 
 def _deploys(line: Saving) -> str:

@@ -10,10 +10,16 @@ from prefixwatch.dashboards.grafana.sql import (
     SELECTED,
     SPEND,
     WASTE,
+    chosen,
     over_time,
     total,
 )
-from prefixwatch.processors.analysis.cache.calendar import DAY_SECONDS, MONTH_DAYS
+from prefixwatch.processors.analysis.cache.calendar import (
+    DAY_SECONDS,
+    EXPECTED_FAULTS,
+    MONTH_DAYS,
+    STOPPED_SECONDS,
+)
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 
 _MISSED = f"({total('sum(missed_tokens)', 'cache_misses')})"
@@ -27,25 +33,39 @@ _AVOIDABLE = (
 _REPLAYED = (
     f"least(({total('sum(replayed_tokens)', 'replayed')}) / nullIf(sum{PROMPT_TOKENS}, 0), 1)"
 )
-# As in a report, a month is reckoned at the pace since the first deploy that had it began.
-# That time ignores the filters, and counts as at least a day.
+# Each service's versions, as (first request, last request, requests shown, version).
+_RUNS = f"""
+    SELECT service, environment, groupArray((opened, closed, shown, version)) AS runs,
+        max(max(closed)) OVER () + {BUCKET_SECONDS} AS ended
+    FROM (
+        SELECT service, environment, version, toUInt32(min(r.time)) AS opened,
+            toUInt32(max(r.time)) AS closed, sumIf(r.requests, {chosen(*COARSE)}) AS shown
+        FROM db.usage_rollup AS r WHERE {IN_RANGE} GROUP BY service, environment, version
+    ) GROUP BY service, environment
+"""
+# This follows processors/analysis/cache/calendar.py, so that the figures are those of a report.
 _SAVINGS = f"""
-    SELECT if(began = 0, NULL, saved * {MONTH_DAYS} / pace_days) AS monthly_usd,
+    WITH arrayFirst(run -> run.4 = first_version, runs).1 AS began,
+        arrayFirst(run -> run.4 = last_version, runs) AS latest,
+        arrayFilter(run -> run.1 > latest.1 AND run.3 > 0, runs) AS later,
+        arraySum(run -> run.3 * (run.1 BETWEEN began AND latest.1), runs) AS earlier_requests,
+        latest.1 > 0 AND arrayExists(run -> run.2 >= latest.2 + {STOPPED_SECONDS}, later)
+            AND affected * arraySum(run -> run.3, later) >= {EXPECTED_FAULTS} * earlier_requests
+            AS is_fixed
+    SELECT multiIf(is_fixed, 0, began = 0, NULL, saved * {MONTH_DAYS} / pace_days) AS monthly_usd,
         greatest((ended - began) / {DAY_SECONDS}, 1) AS pace_days,
+        if(is_fixed, arraySort(later)[1].4, '') AS fixed_in,
         saved AS saving_usd, service, environment, s.kind AS kind, s.fix AS change, call_site,
         first_version AS since_version, seen AS detail, affected AS requests, example AS request_id
     FROM (
         SELECT service, environment, call_site, kind, fix, sum(r.saving_usd) AS saved,
             round(sum(r.requests)) AS affected, argMin(version, r.time) AS first_version,
+            argMax(version, r.time) AS last_version,
             argMax(r.detail, r.time) AS seen, argMax(r.request_id, r.time) AS example
         FROM db.savings AS r WHERE {SELECTED}
         GROUP BY service, environment, call_site, kind, fix HAVING saved > 0 OR saved IS NULL
-    ) AS s LEFT JOIN (
-        SELECT service, environment, version AS first_version, toUInt32(min(r.time)) AS began,
-            max(toUInt32(max(r.time))) OVER () + {BUCKET_SECONDS} AS ended
-        FROM db.usage_rollup AS r WHERE {IN_RANGE} GROUP BY service, environment, version
-    ) AS d USING (service, environment, first_version)
-    ORDER BY monthly_usd DESC
+    ) AS s LEFT JOIN ({_RUNS}) AS d USING (service, environment)
+    ORDER BY is_fixed, monthly_usd DESC, saving_usd DESC
 """
 _DEPLOY = ", ".join(COARSE)
 _DEPLOYS = f"""

@@ -21,7 +21,7 @@ def deploys(database: Database, query: Query) -> Deploys:
     shown = database.tuples(
         f"""
         SELECT service, environment, version, toUInt32(min(time)), toUInt32(max(time)),
-            groupUniqArrayIf(model, unpriced_requests > 0)
+            sum(requests), groupUniqArrayIf(model, unpriced_requests > 0)
         FROM {usage_view(database, query)} WHERE {query.where}
         GROUP BY service, environment, version
         """,
@@ -32,11 +32,14 @@ def deploys(database: Database, query: Query) -> Deploys:
         SELECT service, environment, version, toUInt32(min(time)), toUInt32(max(time))
         FROM usage_rollup WHERE {query.period} GROUP BY service, environment, version
     """)
+    requests = {tuple(deploy): count for *deploy, _, _, count, _ in shown}
     runs: dict[tuple[str, str], dict[str, Run]] = defaultdict(dict)
     for service, environment, version, first, last in everything:
-        runs[service, environment][version] = Run(first, last)
+        runs[service, environment][version] = Run(
+            first, last, requests.get((service, environment, version), 0)
+        )
     end = max((last + BUCKET_SECONDS for *_, last in everything), default=0)
-    times = [time for *_, first, last, _ in shown for time in (first, last + BUCKET_SECONDS)]
+    times = [time for *_, first, last, _, _ in shown for time in (first, last + BUCKET_SECONDS)]
     return Deploys(
         Calendar(runs, end),
         max(times, default=0) - min(times, default=0),

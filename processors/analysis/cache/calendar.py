@@ -6,6 +6,10 @@ from typing import NamedTuple
 from prefixwatch.processors.prices.totals import dollars
 
 DAY_SECONDS, MONTH_DAYS = 86400, 30
+STOPPED_SECONDS = 3600
+"""A version has stopped once a later one has run for this long after its last request."""
+EXPECTED_FAULTS = 3
+"""A fault is gone once it should have come this often. Luck alone does that one time in twenty."""
 
 
 class Run(NamedTuple):
@@ -13,6 +17,8 @@ class Run(NamedTuple):
 
     first: int
     last: int
+    requests: int
+    """Only those that the report shows, since it knows nothing of the others' faults."""
 
 
 class Pace(NamedTuple):
@@ -32,6 +38,23 @@ class Calendar(NamedTuple):
         if version in runs:
             return runs[version].first
         return min((run.first for run in runs.values()), default=0)
+
+    def fixed_in(self, service: str, environment: str, since: str, latest: str, faulty: int) -> str:
+        """The version that ended a fault, if one has.
+
+        The fault was in `faulty` requests, from the version `since` to the version `latest`.
+        """
+        runs = self.runs.get((service, environment), {})
+        if not (last := runs.get(latest)):
+            return ""
+        start = self.start(service, environment, since)
+        before = sum(run.requests for run in runs.values() if start <= run.first <= last.first)
+        later = {name: run for name, run in runs.items() if run.first > last.first and run.requests}
+        if not any(run.last - last.last >= STOPPED_SECONDS for run in later.values()):
+            return ""
+        if faulty * sum(run.requests for run in later.values()) < EXPECTED_FAULTS * before:
+            return ""
+        return min(later, key=later.__getitem__)
 
     def pace(self, saving: float | None, service: str, environment: str, version: str) -> Pace:
         """Since that version began. Less than a day counts as one, as a job may run only daily."""

@@ -32,6 +32,7 @@ class Opportunity(Struct, kw_only=True):
     detail: str
     fix: str
     monthly_usd: float | None
+    """None also once a later version has replaced this one."""
     pace_days: float | None
     """The days over which `saving_usd` is spread to give `monthly_usd`."""
     error_usd: float
@@ -55,7 +56,7 @@ class Saving(Struct, kw_only=True):
     measured: bool
     """True for misses, which were paid for. An opportunity comes from the replay."""
     monthly_usd: float | None = None
-    """None where the model has no price, or the requests have no time."""
+    """None where the model has no price, the requests have no time, or it is already fixed."""
     pace_days: float | None = None
     """The days over which `saving_usd` is spread to give `monthly_usd`."""
     saving_usd: float | None
@@ -73,6 +74,8 @@ class Saving(Struct, kw_only=True):
     """An example."""
     detail: str
     fix: str
+    fixed_in: str = ""
+    """A later version that runs without it, now that `version` has stopped."""
 
 
 class DroppedThinking(Struct, kw_only=True):
@@ -101,7 +104,9 @@ def opportunities(cells: Iterable[Cell], calendar: Calendar) -> list[tuple[Oppor
         example = max(members, key=lambda cell: (cell.sums.saving_usd, cell.sums.tokens))
         saving = None if sums.unpriced >= sums.requests else dollars(sums.saving_usd)
         cost = f"; writing them again cost {usd(sums.cost_usd)}" if sums.cost_usd else ""
-        pace = calendar.pace(saving, example.service, example.environment, example.version)
+        deploy = example.service, example.environment, example.version
+        is_replaced = calendar.fixed_in(*deploy, example.version, round(sums.requests))
+        pace = calendar.pace(None if is_replaced else saving, *deploy)
         opportunity = Opportunity(
             kind=example.kind,
             service=example.service,
@@ -149,12 +154,21 @@ def ranked(
         )
     paced = [_paced(line, calendar) for line in lines]
     return sorted(
-        paced, key=lambda s: (s.saving_usd == 0, -(s.monthly_usd or s.saving_usd or 0), -s.tokens)
+        paced,
+        key=lambda s: (
+            bool(s.fixed_in),
+            s.saving_usd == 0,
+            -(s.monthly_usd or s.saving_usd or 0),
+            -s.tokens,
+        ),
     )
 
 
 def _paced(line: Saving, calendar: Calendar) -> Saving:
-    pace = calendar.pace(line.saving_usd, line.service, line.environment, line.since_version)
+    began = line.service, line.environment, line.since_version
+    if fixed_in := calendar.fixed_in(*began, line.version, line.requests):
+        return replace(line, fixed_in=fixed_in)
+    pace = calendar.pace(line.saving_usd, *began)
     return replace(line, **pace._asdict())
 
 

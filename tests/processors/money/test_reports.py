@@ -441,3 +441,28 @@ def test_a_month_rests_on_at_least_a_day_and_no_filter_moves_it(database, pipeli
         report = build_report(database, Query(filters=filters))
         assert report.savings[0].monthly_usd == pytest.approx(10 * line.saving_usd)
         assert "if this much traffic comes every 3.0 days" in report_text(report)
+
+
+def test_a_fault_that_a_later_version_fixed_comes_last(database, pipeline):
+    def first_line(**filters):
+        return build_report(database, Query(filters=filters)).savings[0]
+
+    feed(pipeline, exchanges_of(conversations(day=-2, cache_control=None), version="1"))
+    feed(pipeline, exchanges_of(questions(lambda _: HANDBOOK, count=2), service="small"))
+    # Neither another environment nor a single request shows that it is fixed.
+    feed(
+        pipeline,
+        exchanges_of(
+            conversations(day=-1.5, system=marked(HANDBOOK)), version="2", environment="staging"
+        ),
+    )
+    feed(pipeline, exchanges_of(conversations(1, 1, day=-1.2), version="2"))
+    assert first_line().version == "1"
+    feed(pipeline, exchanges_of(conversations(day=-1, system=marked(HANDBOOK)), version="2"))
+    report = build_report(database, Query())
+    small, fixed = [line for line in report.savings if line.saving_usd]
+    assert report.savings[-1] == fixed
+    assert (small.service, fixed.fixed_in, fixed.monthly_usd) == ("small", "2", None)
+    assert ". already fixed in 2" in report_text(report)
+    # This report cannot see whether version 2 has the fault.
+    assert first_line(version="1").fixed_in == ""
