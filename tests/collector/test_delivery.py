@@ -232,8 +232,11 @@ def test_a_signal_that_is_handled_is_no_end_and_the_functions_are_put_back(dead,
     before = os._exit, os.kill, signal.raise_signal
     prefixwatch.instrument()
     call()
+    # A shell ignores SIGINT in its background jobs, so the usual handler may not be there.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, inherited)
     os.kill(os.getpid(), 0)
     assert "lost" not in caplog.text
     prefixwatch.uninstrument()

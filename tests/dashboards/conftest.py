@@ -26,7 +26,10 @@ def site(tmp_path_factory):
     """
     simulator = Simulator(record=True, clock=Clock(time.time() - 3600))
     cached = {"system": "Be careful. " * 2000, "cache_control": {"type": "ephemeral"}}
-    Chat(simulator, system="Never cached. " * 2000).turns(3)
+    uncached = Chat(simulator, system="Never cached. " * 2000)
+    for _ in range(3):
+        simulator.clock.now += 10
+        uncached.turn()
     stripped = Chat(simulator, model="claude-new-9")
     stripped.turn("An opening of its own")
     del stripped.messages[1]["content"][0]
