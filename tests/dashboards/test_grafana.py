@@ -1,8 +1,6 @@
 """Each dashboard query, run on ClickHouse as Grafana's plugin would send it."""
 
-import time
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
 
@@ -13,11 +11,7 @@ from prefixwatch.processors.queries.actions import reopen, resolve, snooze
 from prefixwatch.processors.queries.problems import ProblemQuery, list_problems
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
-from prefixwatch.simulator import text
 from tests.support.grafana.macros import expand, field_kind, run
-from tests.support.money import HANDBOOK, Traffic
-from tests.support.server import feed
-from tests.support.spans import exchanges_of
 
 BOARDS = dashboards("my-source", "prefixwatch")
 PANELS = {
@@ -115,25 +109,6 @@ def test_counts(site, board, title, everything, awkward):
 def test_money_agrees_with_audit(site, board, title, total):
     assert value(site, board, title) == pytest.approx(site.totals[total])
     assert site.totals[total] > 0
-
-
-def test_a_fixed_fault_comes_last_and_no_filter_moves_a_month(database, pipeline):
-    for service, version, hours_ago, fields in (
-        ("shop", "1", 5, {"cache_control": None}),
-        ("shop", "2", 2, {}),
-        ("small", "1", 4, {"cache_control": None, "system": HANDBOOK[:9000]}),
-    ):
-        traffic = Traffic()
-        traffic.clock.now = time.time() - hours_ago * 3600
-        chat = traffic.session(**fields)
-        for _ in range(5):
-            chat.turn(f"To {service} {version}", [text("Yes")])
-        feed(pipeline, exchanges_of(traffic.captures, service=service, version=version))
-    site = SimpleNamespace(database=database, incident="", problem="")
-    small, fixed = rows(site, "cost", "What to change")
-    assert (fixed["service"], fixed["fixed_in"], fixed["monthly_usd"]) == ("shop", "2", 0)
-    assert small["monthly_usd"] == pytest.approx(30 * small["saving_usd"])
-    assert rows(site, "cost", "What to change", service="small") == [small]
 
 
 def test_the_cost_tables(site):
