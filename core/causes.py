@@ -69,6 +69,7 @@ MissCause = Literal[
     "ttl_expired",
     "ttl_downgraded",
     "model_switched",
+    "cheaper_model",
     "workspace_switched",
     "prefix_edited",
     "tools_reordered",

@@ -17,6 +17,7 @@ from prefixwatch.processors.analysis.cache.savings import (
     Saving,
 )
 from prefixwatch.processors.analysis.result import Findings
+from prefixwatch.processors.prices.avoidable import is_avoidable
 from prefixwatch.processors.prices.totals import Totals, covered, dollars, share, totals_of
 
 
@@ -72,6 +73,8 @@ class Money:
     def _measured(self) -> Iterator[Saving]:
         groups: dict[object, list[tuple[Exchange, CacheMiss]]] = defaultdict(list)
         for e, miss in self._misses:
+            if not is_avoidable(miss.cause, miss.edit):
+                continue
             place = e.service, e.environment, e.call_site
             groups[place, miss.cause, miss.edit, miss.parameter].append((e, miss))
         for group in groups.values():

@@ -21,7 +21,7 @@ TABLES = (
     *("dropped_thinking", "comparison"),
 )
 # These came after 0.2.0. They go last, so that a program which counts columns keeps working.
-_ADDED = ("avoidable_usd", "unpriced_misses")
+_ADDED = ("avoidable_usd", "unpriced_misses", "unavoidable_tokens")
 _FORMULA_MARKS = ("=", "+", "-", "@")
 
 

@@ -21,14 +21,17 @@ from prefixwatch.processors.analysis.cache.calendar import (
     STOPPED_SECONDS,
 )
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
+from prefixwatch.processors.prices.avoidable import AVOIDABLE
 
-_MISSED = f"({total('sum(missed_tokens)', 'cache_misses')})"
+_FIXABLE = f"{SELECTED} AND {AVOIDABLE}"
+_MISSED = f"({total('sum(missed_tokens)', 'cache_misses', _FIXABLE)})"
 _FURTHER = f"({total('sum(further_tokens)', 'replayed')})"
 _REACHABLE = (
     f"least((sum(cache_read_tokens) + {_MISSED} + {_FURTHER}) / nullIf(sum{PROMPT_TOKENS}, 0), 1)"
 )
 _AVOIDABLE = (
-    f"SELECT ({total(WASTE, 'cache_misses')}) + ({total('sum(further_usd)', 'replayed')}) AS value"
+    f"SELECT ({total(WASTE, 'cache_misses', _FIXABLE)})"
+    f" + ({total('sum(further_usd)', 'replayed')}) AS value"
 )
 _REPLAYED = (
     f"least(({total('sum(replayed_tokens)', 'replayed')}) / nullIf(sum{PROMPT_TOKENS}, 0), 1)"

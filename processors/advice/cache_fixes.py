@@ -13,6 +13,10 @@ MISS_FIXES: dict[MissCause, str] = {
         "five minutes."
     ),
     "model_switched": "Pin the model per conversation: each model has a cache of its own.",
+    "cheaper_model": (
+        "None is needed if the switch is meant: the new model is cheaper, and has a cache of its "
+        "own. Switch early, and do not switch back."
+    ),
     "workspace_switched": (
         "Send all turns of a conversation through one workspace: each has a cache of its own."
     ),
@@ -46,6 +50,10 @@ MISS_FIXES: dict[MissCause, str] = {
 # The fix of a mismatch keeps thinking valid. For these edits, that would not save the cache.
 _IN_LARGE_STEPS = "Every cut rewrites all that is kept after it."
 _SAVES_THE_CACHE: dict[Edit, str] = {
+    "agent_switched": (
+        "None is needed if the handoff is meant: an agent with other tools and another `system` "
+        "cannot read the last one's cache."
+    ),
     "rolling_truncation": (
         "Let the history grow, and at its limit cut half of it at once, or use server compaction. "
         f"{_IN_LARGE_STEPS}"

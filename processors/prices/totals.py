@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import CacheMiss
+from prefixwatch.processors.prices.avoidable import is_avoidable
 from prefixwatch.processors.prices.passes import passes, price_day
 from prefixwatch.processors.prices.rates import rates_for
 
@@ -18,13 +19,13 @@ class Totals(Struct, kw_only=True):
     """Leaves out the tokens of models with no price."""
     wasted_usd: float = 0.0
     avoidable_usd: float = 0.0
-    """Waste and opportunities, with no token counted twice."""
+    """Waste that a fix would save, and opportunities, with no token counted twice."""
     unpriced_requests: int = 0
     unpriced_misses: int = 0
     """Their waste is not known, and is left out of `wasted_usd`."""
     cache_hit_rate: float = 0.0
     reachable_hit_rate: float = 0.0
-    """The hit rate with every miss ended and every opportunity taken."""
+    """The hit rate with every avoidable miss ended and every opportunity taken."""
 
     @property
     def unpriced(self) -> bool:
@@ -69,12 +70,13 @@ def totals_of(
     requests = counted.values()
     read, prompt = sum(r.read for r in requests), sum(r.prompt for r in requests)
     wasted = fsum(miss.wasted_usd or 0 for miss in misses)
-    reachable = read + sum(miss.missed_tokens for miss in misses) + round(further_tokens)
+    avoidable = [miss for miss in misses if is_avoidable(miss.cause, miss.edit, miss.also)]
+    reachable = read + sum(miss.missed_tokens for miss in avoidable) + round(further_tokens)
     return Totals(
         requests=len(requests),
         cost_usd=dollars(fsum(request.cost for request in requests)),
         wasted_usd=dollars(wasted),
-        avoidable_usd=dollars(wasted + further_usd),
+        avoidable_usd=dollars(fsum(miss.wasted_usd or 0 for miss in avoidable) + further_usd),
         unpriced_requests=sum(request.unpriced for request in requests),
         unpriced_misses=sum(miss.wasted_usd is None for miss in misses),
         cache_hit_rate=share(read, prompt),

@@ -44,7 +44,7 @@ def build_report(database: Database, query: Query) -> Report:
         truncated=len(groups.result()) > query.limit,
         step_seconds=step,
         timeline=timeline,
-        savings=savings.ranked(map(waste.as_saving, fixes.result()), opportunities, calendar),
+        savings=savings.ranked(waste.as_savings(fixes.result()), opportunities, calendar),
         causes=causes.result(),
         fixes=fixes.result(),
         opportunities=opportunities,

@@ -16,11 +16,13 @@ class Measures(Totals, kw_only=True):
     cache_read_tokens: int = 0
     opportunity_tokens: int = 0
     """What opportunities would turn into reads, beyond `missed_tokens`."""
+    unavoidable_tokens: int = 0
+    """The part of `missed_tokens` that no fix would save."""
 
     def __post_init__(self) -> None:
         read, prompt = self.cache_read_tokens, self.prompt_tokens
         self.cache_hit_rate = share(read, prompt)
-        reachable = read + self.missed_tokens + self.opportunity_tokens
+        reachable = read + self.missed_tokens - self.unavoidable_tokens + self.opportunity_tokens
         self.reachable_hit_rate = share(min(reachable, prompt), prompt)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from prefixwatch.processors.pipeline.conversations import usage_by_conversation
+from prefixwatch.processors.prices.avoidable import AVOIDABLE
 from prefixwatch.processors.prices.totals import dollars
 from prefixwatch.processors.reports.model import Group, Measures, Period
 from prefixwatch.processors.reports.query import Query
@@ -25,11 +26,13 @@ _WASTED = {
     "unpriced_misses": "wasted_usd IS NULL",
     "missed_tokens": "missed_tokens",
     "wasted_usd": "ifNull(wasted_usd, 0)",
+    "unavoidable_tokens": f"if({AVOIDABLE}, 0, missed_tokens)",
+    "avoidable_usd": f"if({AVOIDABLE}, ifNull(wasted_usd, 0), 0)",
 }
 # What the replay found beyond the misses. A part of a range may have less than nothing.
 _FURTHER = ("further_usd", "further_tokens")
 _NAMES = [*_SPENT, *_WASTED, *_FURTHER]
-_FRACTIONAL = ("cost_usd", "wasted_usd", *_FURTHER)
+_FRACTIONAL = ("cost_usd", "wasted_usd", "avoidable_usd", *_FURTHER)
 
 
 def usage_view(database: Database, query: Query, dimensions: Collection[str] = ()) -> str:
@@ -79,7 +82,7 @@ def _fields(sums: dict[str, Any]) -> dict[str, Any]:
     return fields | {
         "cost_usd": dollars(float(fields["cost_usd"])),
         "wasted_usd": dollars(float(fields["wasted_usd"])),
-        "avoidable_usd": dollars(float(fields["wasted_usd"] + further_usd)),
+        "avoidable_usd": dollars(float(fields["avoidable_usd"] + further_usd)),
         "opportunity_tokens": round(further_tokens),
     }
 

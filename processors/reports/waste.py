@@ -2,6 +2,7 @@
 
 from prefixwatch.processors.advice.cache_fixes import fix_for
 from prefixwatch.processors.analysis.cache.savings import Saving, miss_detail
+from prefixwatch.processors.prices.avoidable import is_avoidable
 from prefixwatch.processors.reports.model import Cause, Fix
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store.database import Database
@@ -55,7 +56,11 @@ def fixes(database: Database, query: Query) -> list[Fix]:
     return [Fix(**row, fix=fix_for(row["cause"], row["edit"])) for row in rows]
 
 
-def as_saving(fix: Fix) -> Saving:
+def as_savings(found: list[Fix]) -> list[Saving]:
+    return [_as_saving(fix) for fix in found if is_avoidable(fix.cause, fix.edit)]
+
+
+def _as_saving(fix: Fix) -> Saving:
     return Saving(
         kind=fix.cause,
         measured=True,

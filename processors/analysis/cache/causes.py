@@ -10,7 +10,8 @@ from prefixwatch.core.fingerprints.records import ROLE, THINKING_KINDS, URL_SOUR
 from prefixwatch.core.models import forgets_thinking
 from prefixwatch.processors.analysis.cache.prompts import Pair
 from prefixwatch.processors.analysis.lookup.history import comparable
-from prefixwatch.processors.prices.passes import top_level
+from prefixwatch.processors.prices.passes import price_class, price_day, top_level
+from prefixwatch.processors.prices.rates import rates_for
 
 FIVE_MINUTES, HOUR = 300, 3600
 LOOKBACK = 20
@@ -51,7 +52,8 @@ def explain(new: Exchange, old: Exchange, pair: Pair | None) -> Why:
 
 def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
     if new.model != old.model:
-        yield Why("model_switched", f"from {old.model} to {new.model}")
+        cause: MissCause = "cheaper_model" if _is_cheaper(new, old) else "model_switched"
+        yield Why(cause, f"from {old.model} to {new.model}")
     for name in ("provider", "organization", "workspace"):
         before, after = getattr(old, name), getattr(new, name)
         if before and after and before != after:
@@ -76,6 +78,13 @@ def _causes(new: Exchange, old: Exchange, pair: Pair | None) -> Iterator[Why]:
     if gap is not None and gap < took and new.cache_read_tokens == old.cache_read_tokens:
         yield Why("concurrent_write", "it began before the last turn's write could be read")
     yield Why(UNEXPLAINED, _suspects(new, old, pair))
+
+
+def _is_cheaper(new: Exchange, old: Exchange) -> bool:
+    """Whether the new model's tokens cost less than the old one's would for the same request."""
+    used, day = top_level(new), price_day(new)
+    now, before = (rates_for(price_class(new, e.model, used), day) for e in (new, old))
+    return bool(now and before and now.cost(used) < before.cost(used))
 
 
 def _ttl(new: Exchange, old: Exchange, pair: Pair | None) -> str:

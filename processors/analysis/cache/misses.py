@@ -28,6 +28,7 @@ _CLOCK_SKEW_SECONDS = 60
 _REASONS: dict[MissCause, str] = {
     "prefix_edited": PREFIX_MISMATCH,
     "model_switched": "model_binding_mismatch",
+    "cheaper_model": "model_binding_mismatch",
     "workspace_switched": "organization_binding_mismatch",
 }
 _SEVERAL_PASSES = {Kind.SERVER_TOOL_USE, Kind.SERVER_TOOL_RESULT, Kind.COMPACTION}

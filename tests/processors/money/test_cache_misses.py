@@ -43,6 +43,10 @@ def model_switched(chat):
     chat.body["model"] = "claude-mythos-5-2"
 
 
+def cheaper_model(chat):
+    chat.body["model"] = "claude-haiku-5-5"
+
+
 def workspace_switched(chat):
     chat.api_key = "other"
 
@@ -103,6 +107,7 @@ CAUSES = [
     ttl_expired,
     ttl_downgraded,
     model_switched,
+    cheaper_model,
     workspace_switched,
     prefix_edited,
     tools_reordered,

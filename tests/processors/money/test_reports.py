@@ -6,7 +6,7 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 import prefixwatch
 from prefixwatch.cli import main
@@ -24,6 +24,7 @@ from prefixwatch.text.report import report_text
 from tests.support.findings import audit_files, write_captures
 from tests.support.money import CACHE, HANDBOOK, Traffic, billed, usage
 from tests.support.server import eventually, feed, get
+from tests.support.simulated import tool
 from tests.support.spans import exchanges_of, otlp
 
 HOSTILE = "=cmd|' /C calc'!A0 \\ \"; {x} %s $y\n\x1b[31m<b>é"
@@ -466,3 +467,25 @@ def test_a_fault_that_a_later_version_fixed_comes_last(database, pipeline):
     assert ". already fixed in 2" in report_text(report)
     # This report cannot see whether version 2 has the fault.
     assert first_line(version="1").fixed_in == ""
+
+
+def hand_off(chat):
+    del chat.messages[1]["content"][0]  # its thinking
+    chat.body |= {"system": "You handle refunds.\n" * 900, "tools": [tool("refund")]}
+
+
+def route_to_haiku(chat):
+    chat.body["model"] = "claude-haiku-5-5"
+
+
+@pytest.mark.parametrize("switch", [hand_off, route_to_haiku])
+def test_a_miss_that_no_fix_saves_is_waste_but_no_saving(database, pipeline, tmp_path, switch):
+    captures = conversations(1, 2, edit=switch)
+    feed(pipeline, exchanges_of(captures))
+    report = build_report(database, Query())
+    audit = audit_files(write_captures(tmp_path / "c.jsonl", captures))
+    assert report.savings == audit.savings == []
+    assert database.tuples("SELECT * FROM savings") == []
+    for totals in (asdict(report.totals), audit.totals):
+        assert totals["wasted_usd"] > 0 == totals["avoidable_usd"]
+        assert totals["reachable_hit_rate"] == totals["cache_hit_rate"]
