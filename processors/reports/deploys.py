@@ -1,7 +1,8 @@
 """When each deploy ran within a report's range, and which models have no price."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from prefixwatch.processors.analysis.cache.calendar import Calendar, Run
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
@@ -27,11 +28,13 @@ def deploys(database: Database, query: Query) -> Deploys:
         """,
         **query.parameters,
     )
+    everything: Sequence[Sequence[Any]] = [row[:5] for row in shown]
     # The calendar ignores the filters, or they would move the dollars a month.
-    everything = database.tuples(f"""
-        SELECT service, environment, version, toUInt32(min(time)), toUInt32(max(time))
-        FROM usage_rollup WHERE {query.period} GROUP BY service, environment, version
-    """)
+    if query.filters or query.compare:
+        everything = database.tuples(f"""
+            SELECT service, environment, version, toUInt32(min(time)), toUInt32(max(time))
+            FROM usage_rollup WHERE {query.period} GROUP BY service, environment, version
+        """)
     requests = {tuple(deploy): count for *deploy, _, _, count, _ in shown}
     runs: dict[tuple[str, str], dict[str, Run]] = defaultdict(dict)
     for service, environment, version, first, last in everything:

@@ -54,9 +54,17 @@ def groups(database: Database, query: Query) -> list[Group]:
     day = [f"key{query.by.index('day')}"] if "day" in query.by else []
     order = [*day, "total_cost_usd DESC", *(f"key{at}" for at in range(len(keys)))]
     ending = f"ORDER BY {', '.join(order)} LIMIT {query.limit + 1}"
+    only = "true"
+    if query.by == ("conversation",) and not query.filters:
+        # There may be millions, so it is quicker to rank them by cost before summing all the rest.
+        only = f"""key0 IN (
+            SELECT {keys[0]} AS name FROM {usage_view(database, query, query.by)}
+            WHERE {query.where} GROUP BY name
+            ORDER BY round(sum(cost_usd), 9) DESC, name LIMIT {query.limit + 1}
+        )"""
     return [
         Group(group=dict(zip(query.by, key, strict=True)), **_fields(sums))
-        for key, sums in _measure(database, query, keys, query.by, ending)
+        for key, sums in _measure(database, query, keys, query.by, ending, only)
     ]
 
 
@@ -88,7 +96,12 @@ def _fields(sums: dict[str, Any]) -> dict[str, Any]:
 
 
 def _measure(
-    database: Database, query: Query, keys: list[str], dimensions: Collection[str], ending: str
+    database: Database,
+    query: Query,
+    keys: list[str],
+    dimensions: Collection[str],
+    ending: str,
+    only: str = "true",
 ) -> list[tuple[Sequence[Any], dict[str, Any]]]:
     def part(source: str, cause: str, terms: dict[str, str]) -> str:
         columns = [f"{cause if key == 'cause' else key} AS key{at}" for at, key in enumerate(keys)]
@@ -112,7 +125,7 @@ def _measure(
     columns += [f"round(sum(part_{name}), 9) AS total_{name}" for name in _NAMES]
     rows = database.tuples(
         f"""SELECT {", ".join(columns)} FROM ({" UNION ALL ".join(parts)})
-        GROUP BY ALL HAVING total_requests > 0 {ending}""",
+        WHERE {only} GROUP BY ALL HAVING total_requests > 0 {ending}""",
         **query.parameters,
     )
     return [(row[: len(keys)], dict(zip(_NAMES, row[len(keys) :], strict=True))) for row in rows]
