@@ -8,12 +8,11 @@ from msgspec.structs import asdict
 from prefixwatch.processors.queries.latent import latent_shares
 from prefixwatch.processors.queries.problem_model import (
     Point,
-    Problem,
     ProblemDetail,
     Stuck,
     TenantFigures,
 )
-from prefixwatch.processors.queries.problems import among, complete, problem_key, problem_rows
+from prefixwatch.processors.queries.problems import Row, among, complete, problem_key, problem_rows
 from prefixwatch.processors.queries.scope import Scope, microseconds
 from prefixwatch.processors.store.database import Database, integers
 
@@ -30,14 +29,16 @@ def describe_problem(
     """None if it has no failure within the range and filters. `problem` is a whole id."""
     scope, keys = scope or Scope(), [problem_key(problem)]
     where = f"{scope.where} AND {among(keys)}"
-    with ThreadPoolExecutor(2) as beside:
+    with ThreadPoolExecutor(3) as beside:
         tenants = beside.submit(_tenants, database, scope, where)
         stuck = beside.submit(_stuck, database, scope, where)
-        rows = problem_rows(database, scope, keys)
+        if not (rows := problem_rows(database, scope, keys)):
+            return None
+        drawing = beside.submit(_timeline, database, scope, where, rows[0])
         latent_shares(database, scope, rows)
         if not (found := complete(database, scope, rows)):
             return None
-        timeline, step = _timeline(database, scope, where, found[0])
+    timeline, step = drawing.result()
     return ProblemDetail(
         **asdict(found[0]),
         by_tenant=tenants.result(),
@@ -96,12 +97,12 @@ def _stuck(database: Database, scope: Scope, where: str) -> tuple[list[Stuck], i
 
 
 def _timeline(
-    database: Database, scope: Scope, where: str, problem: Problem
+    database: Database, scope: Scope, where: str, problem: Row
 ) -> tuple[list[Point], int]:
     """With the step in seconds. It runs up to now, so that a fix shows."""
-    end = int(max(datetime.now(UTC), problem.last_seen).timestamp())
+    end = int(max(datetime.now(UTC), problem["last_seen"]).timestamp())
     end = min(end, int(scope.until.timestamp() - 1e-6)) if scope.until else end
-    start = max(int((scope.since or problem.first_seen).timestamp()), 0)
+    start = max(int((scope.since or problem["first_seen"]).timestamp()), 0)
     step = next(
         (step for step in _STEPS if (end - start) / step < MOST_POINTS),
         (end - start) // MOST_POINTS + 1,
