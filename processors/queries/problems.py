@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Self, get_args
@@ -108,18 +108,20 @@ def problem_key(problem: str) -> int:
     return int(problem[1:], 16) if re.fullmatch("p[0-9a-f]{12}", problem) else -1
 
 
-def among(keys: Iterable[int], implied: Sequence[str] = ("type",)) -> str:
+def among(keys: Collection[int], implied: Sequence[str] = ("type",)) -> str:
     """A condition on `failures` or `problems` for the problems with these keys.
 
     No table is sorted by key. So it also names the columns `implied`, which a key decides and which
     tables are sorted by. Looking them up is quick, since it need not merge a finding's revisions.
     """
     wanted = f"problem_key IN {integers(keys)}"
+    if len(keys) > FEW:  # Repeating so many could make the query too long.
+        return wanted
     hints = (f"{name} IN (SELECT {name} FROM findings WHERE {wanted})" for name in implied)
     return " AND ".join([wanted, *hints])
 
 
-def problem_states(database: Database, keys: Iterable[int] | None) -> dict[int, Row]:
+def problem_states(database: Database, keys: Collection[int] | None) -> dict[int, Row]:
     """Rows of the view `problems` by key. None asks for all."""
     only = "true" if keys is None else among(keys, ("type", "service"))
     rows = database.rows(f"SELECT *, problem AS id FROM problems WHERE {only}")
