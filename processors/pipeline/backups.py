@@ -70,6 +70,7 @@ def restore(database: Database, path: Path) -> None:
     database.catch_up()
     if in_use:
         roll_up(database, Window(None, 0, database.now()))
+        database.catch_up()
 
 
 def _require_fit(database: Database, manifest: dict[str, Any]) -> None:

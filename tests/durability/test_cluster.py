@@ -38,13 +38,15 @@ def zookeeper(tmp_path):
     command = ["java", "-XX:TieredStopAtLevel=1", "-cp", ZOOKEEPER, server, settings]
     with subprocess.Popen(command) as process:
 
-        def listening():
+        def serving():
+            """It listens some time before it takes sessions."""
             assert process.poll() is None
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                return True
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port), 5) as client:
+                client.sendall(b"srvr")
+                return b"Mode:" in client.makefile("rb").read()
 
         try:
-            eventually(listening, 60)
+            eventually(serving, 60)
             yield port
         finally:
             process.kill()
