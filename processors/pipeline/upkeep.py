@@ -29,7 +29,7 @@ class Upkeep:
         self._minor = Failures()
         self._signs, self._next_check = 0, 0.0
         self._harmed: set[str] = set()
-        self._must_reprice = False
+        self._must_reprice, self._next_sums = False, 0.0
         self._replays, self._replaying = Replays(database), threading.Lock()
 
     def run(self, stopping: threading.Event) -> None:
@@ -46,16 +46,16 @@ class Upkeep:
                 with self._minor.reporting("looking at the disk"):
                     self.look_around()
                 with self._minor.reporting("summing conversations"):
-                    sum_conversations(self._database)
+                    self._sum_conversations()
 
     def keep_replaying(self, stopping: threading.Event) -> None:
         rest = 2.0
         while not stopping.wait(rest):
             began = time.monotonic()
             more_is_due = self.replay(2, patient=True)
-            # Nobody is paged by a replay, so it gets a hundredth of the time unless it is behind.
+            # Nobody is paged by a replay, so it gets a 400th of the time unless it is behind.
             took = time.monotonic() - began
-            rest = min(max(2, took * (4 if more_is_due else 100)), 120)
+            rest = min(max(2, took * (4 if more_is_due else 400)), 120)
 
     def replay(self, seconds: float, patient: bool = False) -> bool:
         """True if more is due."""
@@ -75,6 +75,11 @@ class Upkeep:
         if len(parts) > self._heartbeat.damaged_parts:
             log.error("Damaged data lies set aside in %s", ", ".join(parts))
         self._heartbeat.damaged_parts = len(parts)
+
+    def _sum_conversations(self) -> None:
+        """A bucket goes quiet only every five minutes, so after a look in vain it can rest."""
+        if time.monotonic() >= self._next_sums and not sum_conversations(self._database):
+            self._next_sums = time.monotonic() + 6 * ROUND_SECONDS
 
     def _follow_prices(self) -> None:
         """Another processor may have put new ones in force, after which this one used the old."""
