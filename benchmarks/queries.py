@@ -23,6 +23,7 @@ import urllib3
 from benchmarks.pipeline.volume import catch_up, fill
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.alerts.settings import WASTE_PER_HOUR
+from prefixwatch.cli.interpreter import tune_for_the_pipeline
 from prefixwatch.core.dimensions import COARSE
 from prefixwatch.dashboards.grafana import dashboards
 from prefixwatch.dashboards.grafana.sql import ALL
@@ -128,6 +129,7 @@ def measure(server: Server, rounds: int, only: Sequence[str]) -> dict[str, list[
 @click.option("--data", type=click.Path(path_type=Path), help="Keep the database, or reuse it.")
 @click.option("--only", multiple=True, metavar="TEXT", help="Only those with this in their name.")
 def main(requests: int, rounds: int, data: Path | None, only: Sequence[str]) -> None:
+    tune_for_the_pipeline()
     with tempfile.TemporaryDirectory() as folder:
         storage = Storage(data or Path(folder))
         with storage.open_for_processing() as database:
