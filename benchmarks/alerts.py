@@ -5,6 +5,7 @@ python -m benchmarks.alerts [--rate 5000]
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -78,7 +79,8 @@ def ingest_cost(rounds: int = 3) -> None:
                 ):
                     time.sleep(2)  # every rule runs once at the start
                     writes = [[batch] for batch in batches]
-                    results[name].append(timed(database, pipeline.store, pipeline.settle, writes))
+                    settle = partial(pipeline.settle, replay=False)
+                    results[name].append(timed(database, pipeline.store, settle, writes))
     for name, times in results.items():
         seconds, cpu = (median(t[measure] for t in times[1:]) for measure in ("analysed", "CPU"))
         print(f"15,000 spans {name} the notifier: {seconds:.2f} s, {cpu:.2f} s of CPU")

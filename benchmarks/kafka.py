@@ -16,6 +16,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -59,11 +60,12 @@ def rate(broker: Broker, rounds: int) -> None:
         def drain() -> None:
             sent = direct.heartbeat.totals["spans"]
             eventually(lambda: fed.heartbeat.totals["spans"] >= sent, 600)
-            fed.settle()
+            fed.settle(replay=False)
 
         def run(batches: list[bytes]) -> dict[str, dict[str, float]]:
+            settle = partial(direct.settle, replay=False)
             return {
-                "embedded": timed(embedded, lambda b: direct.store([b]), direct.settle, batches),
+                "embedded": timed(embedded, lambda b: direct.store([b]), settle, batches),
                 "through Kafka": timed(fleet, lambda b: sink.store([b]), drain, batches),
             }
 
