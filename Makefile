@@ -23,7 +23,7 @@ test: install
 # The tests that run SQL, again on the oldest engine supported: ClickHouse's LTS release.
 LTS := 26.3.0
 LTS_TESTS := tests/processors/money tests/processors/store tests/processors/pipeline tests/app/test_serve.py
-LTS_TESTS += tests/app/test_maintenance.py tests/alerts/test_rules.py tests/dashboards/test_grafana.py
+LTS_TESTS += tests/durability/test_maintenance.py tests/alerts/test_rules.py tests/dashboards/test_grafana.py
 test-lts: export PYTHONPATH := $(abspath build/chdb-$(LTS))
 test-lts: install
 	test -d $(PYTHONPATH) || $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps \

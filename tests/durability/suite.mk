@@ -1,4 +1,4 @@
-# Power cuts, full disks, damaged files, replicas, and data written by release 0.2.0.
+# Power cuts, full disks, damaged files, backups, replicas, and data written by release 0.2.0.
 # It mounts file systems of its own in loop files, so it needs root, e2fsprogs and zookeeper.
 .PHONY: test-durability
 test-durability: install build/0.2.0
