@@ -5,7 +5,13 @@ import click
 
 from prefixwatch.api import MAX_PAGE
 from prefixwatch.cli.filters import dimension_options
-from prefixwatch.cli.options import filter_option, since_option, source_options
+from prefixwatch.cli.options import (
+    conversation_option,
+    filter_option,
+    since_option,
+    source_options,
+    until_option,
+)
 from prefixwatch.core.causes import NOT_COMPARABLE, Cause
 from prefixwatch.sources.source import Source
 from prefixwatch.text.findings import counted
@@ -14,9 +20,9 @@ from prefixwatch.text.incidents import mismatch_table, warning_text
 
 @click.command("mismatches")
 @since_option
-@filter_option("--until", "TIME", "The end of the range, which is not included.")
+@until_option
 @dimension_options
-@filter_option("--conversation", "ID", "Only this conversation.")
+@conversation_option
 @filter_option("--problem", "ID", "Only this problem. The start of its id is enough.")
 @filter_option("--cause", "CAUSE", "Such as system_rerendered.", click.Choice(get_args(Cause)))
 @filter_option("--incident", "ID", "Only this incident. The start of its id is enough.")

@@ -6,7 +6,13 @@ import msgspec
 
 from prefixwatch.api import MAX_PAGE
 from prefixwatch.cli.filters import dimension_options
-from prefixwatch.cli.options import filter_option, since_option, source_options
+from prefixwatch.cli.options import (
+    conversation_option,
+    filter_option,
+    since_option,
+    source_options,
+    until_option,
+)
 from prefixwatch.processors.queries.problem_model import ProblemList, Sort, State
 from prefixwatch.sources.source import Source
 from prefixwatch.text.problems import problem_table
@@ -14,9 +20,9 @@ from prefixwatch.text.problems import problem_table
 
 @click.command("problems")
 @since_option
-@filter_option("--until", "TIME", "The end of the range, which is not included.")
+@until_option
 @dimension_options
-@filter_option("--conversation", "ID", "Only this conversation.")
+@conversation_option
 @filter_option("--kind", "KIND", "Such as prefix_binding_mismatch, latent_mismatch or cache_miss.")
 @filter_option("--cause", "CAUSE", "Such as system_rerendered.")
 @click.option(

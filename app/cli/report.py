@@ -5,7 +5,7 @@ import click
 import msgspec
 
 from prefixwatch.cli.filters import dimension_options
-from prefixwatch.cli.options import filter_option, since_option, source_options
+from prefixwatch.cli.options import conversation_option, filter_option, since_option, source_options
 from prefixwatch.core import settings
 from prefixwatch.core.dimensions import NAMES
 from prefixwatch.core.errors import SetupError
@@ -32,7 +32,7 @@ _OTHER_FORMATS = ("xlsx", "xls", "ods", "tsv", "parquet", "pdf")
 )
 @click.option("--compare", nargs=2, metavar="V1 V2", help="Set two deploys side by side.")
 @dimension_options
-@filter_option("--conversation", "ID", "Only this conversation.")
+@conversation_option
 @filter_option("--tag", "NAME=VALUE", "Only calls with this tag.")
 @click.option("--limit", type=int, metavar="N", help="The most groups.  [default: 10000]")
 @click.option(
