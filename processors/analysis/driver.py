@@ -1,21 +1,15 @@
 """Analyses many requests at once, serving their lookups together."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Collection, Container, Iterable
 
-from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.processors.analysis.binding.verdicts import is_unobserved
-from prefixwatch.processors.analysis.lookup.history import History
-from prefixwatch.processors.analysis.lookup.links import Lookup, Step
+from prefixwatch.processors.analysis.lookup.history import Histories
+from prefixwatch.processors.analysis.lookup.links import Lookup
 from prefixwatch.processors.analysis.lookup.pool import By, Pool
+from prefixwatch.processors.analysis.lookup.rounds import Rounds
 from prefixwatch.processors.analysis.request import analyse_request
 from prefixwatch.processors.analysis.result import Findings
-
-T = TypeVar("T")
-
-# Requests in flight hold decoded fingerprints, so their total size is bounded.
-_CHUNK_CHARS = 4_000_000
 
 
 def analyse(
@@ -30,12 +24,9 @@ def analyse(
     results: dict[int, Findings] = {}
     pending = {exchange.key: exchange for exchange in exchanges}
     while pending:
-        found: list[Findings] = []
-        for chunk in _chunks(pending.values()):
-            histories: dict[int, History] = {}
-            found += run([analyse_request(exchange, histories) for exchange in chunk], pool)
-        results |= {findings.exchange.key: findings for findings in found}
-        links = {link for f in found if f.stale for link in f.exchange.reply_links}
+        found = {findings.exchange.key: findings for findings in _run(pending.values(), pool)}
+        results |= {key: found[key] for key in pending}
+        links = {link for f in found.values() if f.stale for link in f.exchange.reply_links}
         successors = pool.fetch(By.PREVIOUS, links, outline=True) if links else {}
         pending = {
             successor.key: successor
@@ -48,48 +39,20 @@ def analyse(
     return list(results.values())
 
 
-def run(steps: Sequence[Step[T]], pool: Pool) -> list[T]:
-    """Advances all steps in rounds, with one fetch a round for each kind of lookup."""
-    cache = _Cache(pool)
-    results: dict[int, T] = {}
-    waiting: dict[int, Lookup | None] = dict.fromkeys(range(len(steps)))
-    while waiting:
-        cache.load(lookup for lookup in waiting.values() if lookup)
-        for index, lookup in list(waiting.items()):
-            try:
-                step = steps[index]
-                waiting[index] = step.send(cache.answers(lookup)) if lookup else next(step)
-            except StopIteration as stop:
-                results[index] = stop.value
-                del waiting[index]
-    return [results[index] for index in range(len(steps))]
+def likely_lookups(requests: Collection[Exchange]) -> list[Lookup]:
+    """What nearly every analysis asks for."""
+    links = {link for each in requests for link in (each.previous_link, each.failing_link) if link}
+    return [Lookup(By.KEY, [each.key for each in requests]), Lookup(By.REPLY, links)]
 
 
-class _Cache:
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-        self._known: dict[tuple[By, bool], dict[int, Sequence[Exchange]]] = defaultdict(dict)
-
-    def load(self, lookups: Iterable[Lookup]) -> None:
-        wanted: dict[tuple[By, bool], set[int]] = defaultdict(set)
-        for by, values, outline in lookups:
-            wanted[by, outline].update(values)
-        for (by, outline), values in wanted.items():
-            known = self._known[by, outline]
-            if missing := {value for value in values if value not in known}:
-                known.update(dict.fromkeys(missing, ()))
-                known.update(self._pool.fetch(by, missing, outline))
-
-    def answers(self, lookup: Lookup) -> Mapping[int, Sequence[Exchange]]:
-        return self._known[lookup.by, lookup.outline]
-
-
-def _chunks(exchanges: Iterable[Exchange]) -> Iterable[list[Exchange]]:
-    chunk, size = [], 0
-    for exchange in exchanges:
-        chunk.append(exchange)
-        size += exchange.length
-        if size > _CHUNK_CHARS:
-            yield chunk
-            chunk, size = [], 0
-    yield chunk
+def _run(requests: Collection[Exchange], pool: Pool) -> list[Findings]:
+    """Turns of a conversation repeat most of their lookups, so one of each goes ahead."""
+    rounds, histories = Rounds[Findings](pool), Histories()
+    rounds.load(likely_lookups(requests))
+    turns = sorted(requests, key=lambda request: (request.conversation, order(request)))
+    ahead = {request.conversation: request for request in turns}
+    for wave in (ahead.values(), (turn for turn in turns if turn is not ahead[turn.conversation])):
+        for request in wave:
+            rounds.start(analyse_request(request, histories), request.length)
+        rounds.finish()
+    return rounds.results

@@ -9,7 +9,7 @@ from prefixwatch.processors.analysis.binding.mismatches import attribute
 from prefixwatch.processors.analysis.binding.refusals import refusal
 from prefixwatch.processors.analysis.binding.verdicts import generated, verdicts
 from prefixwatch.processors.analysis.cache.misses import cache_miss
-from prefixwatch.processors.analysis.lookup.history import History
+from prefixwatch.processors.analysis.lookup.history import Histories, History
 from prefixwatch.processors.analysis.lookup.links import Links, Lookup, Step
 from prefixwatch.processors.analysis.lookup.origins import summarized
 from prefixwatch.processors.analysis.lookup.pool import By
@@ -22,7 +22,7 @@ def appends_to(exchange: Exchange, predecessor: Exchange) -> bool:
     )
 
 
-def analyse_request(sighting: Exchange, histories: dict[int, History]) -> Step[Findings]:
+def analyse_request(sighting: Exchange, histories: Histories) -> Step[Findings]:
     sightings = (yield Lookup(By.KEY, [sighting.key])).get(sighting.key) or [sighting]
     findings = yield from _analyse(Links(gateway.nearest(sightings), histories))
     yield from gateway.join_caller(findings, sightings)

@@ -9,11 +9,11 @@ from prefixwatch.core.fingerprints.records import ROLE_NAMES, Kind
 from prefixwatch.processors.analysis.binding.verdicts import verdicts
 from prefixwatch.processors.analysis.diff.alignment import label, pairs
 from prefixwatch.processors.analysis.diff.head_changes import system_path, tools_by_name
-from prefixwatch.processors.analysis.driver import run
 from prefixwatch.processors.analysis.lookup.history import History
 from prefixwatch.processors.analysis.lookup.links import Links, Lookup, Step
 from prefixwatch.processors.analysis.lookup.origins import produced_history
 from prefixwatch.processors.analysis.lookup.pool import By, Pool
+from prefixwatch.processors.analysis.lookup.rounds import run
 from prefixwatch.processors.analysis.request import readable
 
 State = Literal["same", "changed", "removed", "added", "later"]
@@ -43,7 +43,7 @@ class _Entry(NamedTuple):
 
 def side_by_side(exchange: Exchange, mismatch: Mismatch, pool: Pool) -> list[Row]:
     """Empty if the producer is unseen or cannot be compared."""
-    return run([_rows(exchange, mismatch)], pool)[0]
+    return run(_rows(exchange, mismatch), pool)
 
 
 def _rows(exchange: Exchange, mismatch: Mismatch) -> Step[list[Row]]:

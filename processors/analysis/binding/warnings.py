@@ -57,7 +57,7 @@ def inferred(
     found = []
     if predecessor and not obstacle(predecessor, request.exchange):
         found.append((yield from _stripped(request, predecessor, links)))
-        if (at := modified_text(links.history_with_reply(predecessor), request)) is not None:
+        if (at := modified_text(links.histories.with_reply(predecessor), request)) is not None:
             modified = warning("thinking_modified", request.path(at), "its text was changed")
             found.append(modified.name_producer(predecessor))
     if request.thinking and runs_check(request.exchange.model) is False:

@@ -5,6 +5,7 @@ is made only for a block that a finding describes.
 """
 
 from bisect import bisect_left
+from collections import OrderedDict
 from functools import cached_property, lru_cache
 from itertools import compress
 
@@ -28,6 +29,7 @@ _NOT_THINKING = frozenset(range(256)) - THINKING_KINDS
 _DROPPABLE = THINKING_KINDS | {Kind.CONNECTOR_TEXT}
 _COMPACTION = frozenset({Kind.COMPACTION})
 _TOOL_SEARCH = frozenset({Kind.SERVER_TOOL_RESULT, Kind.TOOL_REFERENCE})
+_MOST_HISTORIES = 32
 
 
 class Item(Struct, gc=False):
@@ -128,6 +130,22 @@ class History:
             elif kind == Kind.TOOL_REFERENCE and (at < end or message == searched_in):
                 loaded.add(self.links[at])
         return loaded
+
+
+class Histories:
+    """The histories that were used last, each with its reply."""
+
+    def __init__(self) -> None:
+        self._recent: OrderedDict[int, History] = OrderedDict()
+
+    def with_reply(self, exchange: Exchange) -> History:
+        history = self._recent.get(exchange.key)
+        if not history or history.exchange != exchange:
+            history = self._recent[exchange.key] = History(exchange, reply=True)
+        self._recent.move_to_end(exchange.key)
+        if len(self._recent) > _MOST_HISTORIES:
+            self._recent.popitem(last=False)
+        return history
 
 
 # Most requests of a service have the same tools and `system`.

@@ -16,7 +16,7 @@ from prefixwatch.core.fingerprints.records import (
     message_links,
     text_link,
 )
-from prefixwatch.processors.analysis.lookup.history import History, comparable
+from prefixwatch.processors.analysis.lookup.history import Histories, History, comparable
 from prefixwatch.processors.analysis.lookup.pool import MAX_MATCHES, By
 from prefixwatch.processors.analysis.lookup.text_links import is_same_chat, last_text_link
 
@@ -43,17 +43,11 @@ def is_live(exchange: Exchange) -> bool:
 class Links:
     """Looks things up for one request, and notes which later arrivals could change the answer."""
 
-    def __init__(self, exchange: Exchange, histories: dict[int, History] | None = None) -> None:
+    def __init__(self, exchange: Exchange, histories: Histories | None = None) -> None:
         """Requests analysed together share `histories`, as an incident's turns share producers."""
         self.exchange = exchange
         self.awaits: set[tuple[By, int]] = set()
-        self._histories = {} if histories is None else histories
-
-    def history_with_reply(self, exchange: Exchange) -> History:
-        history = self._histories.get(exchange.key)
-        if not history or history.exchange != exchange:
-            history = self._histories[exchange.key] = History(exchange, reply=True)
-        return history
+        self.histories = histories or Histories()
 
     def producers(self, links: Collection[int], outline: bool = False) -> Step[dict[int, Exchange]]:
         """The one exchange whose reply has each link. An ambiguous link is no link."""

@@ -51,7 +51,7 @@ def produced_history(request: History, producer: Exchange, links: Links) -> Step
         return None
     hints = request.thinking_links if producer.continues_thread else {}
     whole = yield from links.unthreaded(producer, hints)
-    return links.history_with_reply(whole) if whole else None
+    return links.histories.with_reply(whole) if whole else None
 
 
 def summarized(request: History, links: Links) -> Step[list[int]]:

@@ -1,8 +1,8 @@
 """How a request finds the reply that it continues, where there is no thinking to go by."""
 
-from prefixwatch.processors.analysis.driver import run
 from prefixwatch.processors.analysis.lookup.links import Links
 from prefixwatch.processors.analysis.lookup.pool import MemoryPool
+from prefixwatch.processors.analysis.lookup.rounds import run
 from prefixwatch.simulator import text
 from tests.support.simulated import Chat
 from tests.support.spans import exchanges_of
@@ -13,7 +13,7 @@ LONG = "The ferry to the islands leaves at seven, and the last one returns at ab
 def predecessors(simulator):
     """For each request, the number of the one that it continues."""
     exchanges = exchanges_of(simulator.captures)
-    found = run([Links(exchange).predecessor() for exchange in exchanges], MemoryPool(exchanges))
+    found = [run(Links(exchange).predecessor(), MemoryPool(exchanges)) for exchange in exchanges]
     return [exchanges.index(each) if each else None for each in found]
 
 
