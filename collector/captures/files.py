@@ -4,8 +4,9 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from io import BufferedIOBase
+from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO, Self
@@ -15,6 +16,7 @@ from prefixwatch.collector.captures.built import Built
 from prefixwatch.collector.captures.folders import files_in, is_archive, may_hold_captures
 from prefixwatch.collector.captures.formats import holds_claude_traffic, read_entries
 from prefixwatch.collector.captures.layouts.known import read_call
+from prefixwatch.collector.captures.pieces import Piece, calls_in
 from prefixwatch.collector.captures.position import (
     BadEntry,
     NotACapture,
@@ -22,7 +24,7 @@ from prefixwatch.collector.captures.position import (
     Position,
     Unreadable,
 )
-from prefixwatch.collector.captures.shares import Numbered, build_at_once, calls_in, processes_for
+from prefixwatch.collector.captures.shares import Numbered, build_at_once, processes_for
 
 STDIN = "<stdin>"
 
@@ -60,15 +62,17 @@ class CaptureFiles:
         Given the key of the fingerprints, it builds a large input on several cores.
         """
         sizes = {name: size for given in self._names for name, size in self._find(given)}
-        done, total, built = 0, sum(sizes.values()), {}
-        if key is not None and not self._copies and (shares := processes_for(total)) > 1:
-            built = build_at_once(sizes, key, shares, lambda done: progress(done, total))
-        for name, size in sizes.items():
+        done, total = 0, sum(sizes.values())
+        each_built: Iterable[Iterable[Numbered] | None] = repeat(None, len(sizes))
+        if key is not None and not self._copies and (processes := processes_for(total)) > 1:
+            building = build_at_once(sizes, key, processes, lambda done: progress(done, total))
+            each_built = self._stack.enter_context(closing(building))
+        for (name, size), built in zip(sizes.items(), each_built, strict=True):
             try:
                 with self._open(name) as file:
-                    entries = built.pop(name) if name in built else calls_in(file, name)
+                    entries = built or calls_in(file, Piece(name))
                     for count, found in enumerate(self._sort_out(entries, file, name)):
-                        if count % _PROGRESS_EVERY == 0 and isinstance(found[1], Call):
+                        if not built and count % _PROGRESS_EVERY == 0:
                             progress(done + file.tell(), total)
                         yield found
             except OSError as error:

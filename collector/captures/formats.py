@@ -5,7 +5,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import BufferedIOBase
 from itertools import chain
@@ -42,20 +42,37 @@ def read_entries(file: BufferedIOBase, name: str) -> Iterator[Record]:
     failures: list[Exception] = []
     chunks = _as_utf8(_chunks(file, failures))
     first = next(chunks, b"")
-    head, chunks = first[:_HEAD_BYTES], chain([first], chunks)
-    refuse_file(head)
-    if any(start.match(head) for start in (_ARRAY, CONTAINER, _LAID_OUT)):
-        yield from json_entries(chunks)
-    elif _CASSETTE.search(head) or _YAML_NAME.search(name):
-        from prefixwatch.collector.captures.cassettes import yaml_entries  # slow to import
-
-        yield from yaml_entries(chunks)
-    elif b"\0\0" in head[:32]:
-        yield 0, BadEntry("it is a binary file. Only gzip is unpacked: pipe in anything else")
-    else:
-        yield from _lines(chunks, b"\r" if b"\n" not in first and b"\r{" in first else b"\n")
+    yield from _reader(first, name)(chain([first], chunks))
     for failure in failures:
         yield 0, BadEntry(f"it cannot be read to its end: {failure}")
+
+
+def is_json_lines(file: BufferedIOBase, name: str) -> bool:
+    """Whether its bytes are its lines, so that `lines_between` can read it. Raises NoVerdict."""
+    first = file.read(_CHUNK_BYTES)
+    is_plain = not first.startswith(GZIP_MAGIC) and json.detect_encoding(first) == "utf-8"
+    return is_plain and _reader(first, name) is _lines
+
+
+def lines_between(file: BufferedIOBase, start: int, size: int) -> Iterator[Record]:
+    file.seek(start)
+    return _lines(file.read(min(left, _CHUNK_BYTES)) for left in range(size, 0, -_CHUNK_BYTES))
+
+
+def _reader(first: bytes, name: str) -> Callable[[Iterator[bytes]], Iterable[Record]]:
+    """For a file that begins with this chunk."""
+    head = first[:_HEAD_BYTES]
+    refuse_file(head)
+    if any(start.match(head) for start in (_ARRAY, CONTAINER, _LAID_OUT)):
+        return json_entries
+    if _CASSETTE.search(head) or _YAML_NAME.search(name):
+        from prefixwatch.collector.captures.cassettes import yaml_entries  # slow to import
+
+        return yaml_entries
+    if b"\0\0" in head[:32]:
+        binary = BadEntry("it is a binary file. Only gzip is unpacked: pipe in anything else")
+        return lambda _: [(0, binary)]
+    return partial(_lines, newline=b"\r") if b"\n" not in first and b"\r{" in first else _lines
 
 
 def _chunks(file: BufferedIOBase, failures: list[Exception]) -> Iterator[bytes]:
@@ -78,7 +95,7 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     return map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
 
 
-def _lines(chunks: Iterable[bytes], newline: bytes) -> Iterator[Record]:
+def _lines(chunks: Iterable[bytes], newline: bytes = b"\n") -> Iterator[Record]:
     """Most lines are views of their chunk, so their bytes are never copied."""
     number = size = 0
     pieces: list[memoryview] = []

@@ -1,49 +1,47 @@
-"""Reads one file's entries, or a share of all files' entries in each of several processes."""
+"""Shares the building of a large input among processes, and gives their results in order."""
 
 import gc
 import os
-from collections.abc import Callable, Iterator, Mapping
-from io import BufferedIOBase
-from itertools import chain
+import signal
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, MutableSequence
+from contextlib import closing
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
+from threading import Thread
+from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from prefixwatch.collector.builder import Builder
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.built import Built, build_singles
-from prefixwatch.collector.captures.formats import read_entries
-from prefixwatch.collector.captures.layouts.known import read_call
-from prefixwatch.collector.captures.position import BadEntry, NoVerdict
+from prefixwatch.collector.captures.pieces import Piece, calls_in, tasks
+from prefixwatch.collector.captures.position import BadEntry
 
 BYTES_A_PROCESS = 16 * 2**20
 """With less to read, a process costs more to start than it saves."""
 MOST_PROCESSES = 8
-SHARED_FILE_BYTES = 2**20
-"""A smaller file goes to one process whole."""
 
-_RUN = 64  # Neighbouring entries often repeat each other, so they go to the same process.
+_PROGRESS_SECONDS = 0.2
 
 Numbered = tuple[int, Built | Call | BadEntry | None]
 """An entry's number, with its call, why it cannot be read, or None if it is not Claude's."""
 
 
-def calls_in(
-    file: BufferedIOBase, name: str, share: int = 0, shares: int = 1
-) -> Iterator[tuple[int, Call | BadEntry | None]]:
-    try:
-        for number, data in read_entries(file, name):
-            if number // _RUN % shares != share:
-                continue
-            try:
-                yield number, data if isinstance(data, BadEntry) else read_call(data, name)
-            except BadEntry as error:
-                # A traceback would keep the entry's bytes alive for as long as the error.
-                yield number, type(error)(str(error))
-    except NoVerdict as error:
-        if share == 0:
-            yield 0, error
+class _Result(NamedTuple):
+    piece: Piece
+    built: bytes
+    """In MessagePack, which is read fifteen times as fast as a pickle of the same."""
+    others: list[Numbered]
+
+
+_decode_built = msgspec.msgpack.Decoder(list[tuple[int, Built]]).decode
+_number = itemgetter(0)
+
+_bytes_read: MutableSequence[int]
+"""In a worker: for each task, in memory that the parent shares."""
 
 
 def processes_for(size: int) -> int:
@@ -52,46 +50,84 @@ def processes_for(size: int) -> int:
 
 
 def build_at_once(
-    sizes: Mapping[str, int], key: bytes | str, shares: int, progress: Callable[[int], None]
-) -> dict[str, list[Numbered]]:
-    """The entries of each file, in order. This process takes one share, and reports on it."""
+    sizes: Mapping[str, int], key: bytes | str, processes: int, progress: Callable[[int], None]
+) -> Generator[Iterable[Numbered]]:
+    """The entries of each file. The workers go on while the caller uses what they have built."""
+    with closing(_results(tasks(sizes, processes), key, processes, progress)) as results:
+        for _, of_one_file in groupby(results, lambda result: result.piece.name):
+            yield _in_order(of_one_file)
+
+
+def _results(
+    work: list[list[Piece]], key: bytes | str, processes: int, progress: Callable[[int], None]
+) -> Generator[_Result]:
     # These are slow to import, and most audits are too small to need them.
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+    from concurrent.futures import ProcessPoolExecutor, wait
+    from multiprocessing import RawArray
 
-    # Nearly all that a worker makes lives until it ends, so the collector would only rescan it.
-    with ProcessPoolExecutor(shares - 1, get_context("spawn"), gc.disable) as pool:
-        others = [pool.submit(_build_share, sizes, key, n, shares) for n in range(1, shares)]
-        parts = [_build_share(sizes, key, 0, shares, progress), *(x.result() for x in others)]
-    return {
-        name: sorted(chain.from_iterable(part.get(name, ()) for part in parts), key=itemgetter(0))
-        for name in sizes
-    }
+    bytes_read = RawArray("q", len(work))
+    pool = ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(bytes_read,))
+    try:
+        futures = [pool.submit(_build_task, *task, key) for task in enumerate(work)][::-1]
+        while futures:
+            is_done = wait(futures[-1:], _PROGRESS_SECONDS).done
+            progress(sum(bytes_read))
+            if is_done:
+                yield from futures.pop().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def _build_share(
-    sizes: Mapping[str, int],
-    key: bytes | str,
-    share: int,
-    shares: int,
-    progress: Callable[[int], None] = lambda done: None,
-) -> dict[str, list[Numbered]]:
-    builder, done = Builder(key), 0
-    found: dict[str, list[Numbered]] = {}
-    for index, (name, size) in enumerate(sizes.items()):
-        part = (share, shares) if size > SHARED_FILE_BYTES else (0, 1)
-        if size > SHARED_FILE_BYTES or index % shares == share:
-            entries = found[name] = []
-            try:
-                with Path(name).open("rb") as file:
-                    for number, item in build_singles(calls_in(file, name, *part), builder):
-                        entries.append((number, _portable(item) if type(item) is Call else item))
-                        if len(entries) % _RUN == 1:
-                            progress(done + file.tell())
-            except OSError as error:
-                entries.append((0, BadEntry(error.strerror or str(error))))
-        done += size
-    return found
+def _in_order(results: Iterable[_Result]) -> Iterator[Numbered]:
+    entries: list[Numbered] = []
+    lines_before = 0
+    for piece, built, others in results:
+        entries += chain(_decode_built(built), others)
+        if piece.share == piece.shares - 1:
+            entries.sort(key=_number)
+            for number, item in entries:
+                yield number and lines_before + number, item
+            lines_before += entries[-1][0] if entries else 0
+            entries = []
+
+
+def _start_worker(bytes_read: Any) -> None:
+    global _bytes_read
+    _bytes_read = bytes_read
+    gc.disable()  # Building makes no cycles, so the collector would only rescan the memo.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C then ends it with no traceback.
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """If the parent is killed, a pool's workers wait for their next task for ever."""
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _build_task(task: int, pieces: list[Piece], key: bytes | str) -> list[_Result]:
+    builder, results = Builder(key), []
+    for piece in pieces:
+        built: list[Numbered] = []
+        others: list[Numbered] = []
+        before = _bytes_read[task]
+        try:
+            with Path(piece.name).open("rb") as file:
+                for number, item in build_singles(calls_in(file, piece), builder):
+                    if type(item) is Built:
+                        built.append((number, item))
+                    else:
+                        others.append((number, _portable(item) if type(item) is Call else item))
+                    if piece.start is None:
+                        _bytes_read[task] = before + file.tell() // piece.shares
+        except OSError as error:
+            others.append((0, BadEntry(error.strerror or str(error))))
+        _bytes_read[task] = before + piece.size
+        results.append(_Result(piece, msgspec.msgpack.encode(built), others))
+    return results
 
 
 def _portable(call: Call) -> Call:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from prefixwatch.collector.captures import files, shares
+from prefixwatch.collector.captures import files, pieces
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
 from tests.support.findings import audit_files, run_audit
@@ -287,12 +287,15 @@ def test_a_converse_stream_and_its_saved_images(captures, save):
     assert second.prefix_digest == first.full_digest
 
 
-def test_several_processes_give_what_one_does(recordings, save, monkeypatch):
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_several_processes_give_what_one_does(recordings, save, monkeypatch, pack):
     small = sorted(recordings.glob("*.jsonl"))
-    text = b"".join(path.read_bytes() for path in small[::2])
-    given = [save(text + b"{cut\n" + text), *small[1::2], save(b"1:4:type;", "flows")]
-    assert given[0].stat().st_size > shares.SHARED_FILE_BYTES
+    text = b"\n \n".join(path.read_bytes() for path in small[::2])
+    large = save(pack(text + b"{cut\n" + text.strip()))
+    given = [large, *small[1::2], save(b"1:4:type;" * 9000, "flows"), save(b"", "empty")]
     alone = audit_files(*given)
     assert len(alone.errors) == 2
     monkeypatch.setattr(files, "processes_for", lambda size: 3)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
+    assert len(pieces.tasks({str(large): large.stat().st_size}, 3)) >= 3
     assert audit_files(*given) == alone
