@@ -47,7 +47,9 @@ def read_call(data: bytes | memoryview, file: str = "") -> Call | None:
     """
     with suppress(*UNREADABLE):
         entry = _decode_own(data)
-        if entry.request and (call := as_call(entry)) and call.response_body:
+        call = entry.request and as_call(entry)
+        # A response that gave no body may hold it under a name that is not known here.
+        if call and (call.response_body or not entry.response):
             return call
     if prefix := _LOG_PREFIX.match(data):
         data = data[prefix.end() :]
