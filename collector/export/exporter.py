@@ -17,7 +17,7 @@ from prefixwatch.collector.call import Call
 from prefixwatch.collector.export import threads
 from prefixwatch.collector.export.backlog import Backlog
 from prefixwatch.collector.export.destination import Destination
-from prefixwatch.collector.export.hosts import ends_without_warning
+from prefixwatch.collector.export.hosts import ends_without_warning, forks_unannounced
 from prefixwatch.collector.export.keys import Keys
 from prefixwatch.collector.export.resource import ProcessResource
 from prefixwatch.collector.log import contained, log
@@ -62,6 +62,8 @@ class Exporter:
         self._process = os.getpid()
         self._backlogs: dict[None, Backlog] = {}  # `setdefault` picks one without a lock
         self._processor: Processor | None = None
+        self._put_off: dict[str, Backlog | Processor] = {}
+        """What has no thread until the host has done forking, by the thread's name."""
         self._record: Callable[[Call, Exchange], None] | None = None
         self._submitted = self._waited_for = self._unbuilt = self._lost_at_flush = 0
 
@@ -81,6 +83,10 @@ class Exporter:
             self._submitted += 1
             if backlog is fresh:
                 self._start(backlog)
+            elif self._put_off:
+                put_off, self._put_off = self._put_off, {}
+                for name, work in put_off.items():
+                    self._give_thread(work, name)
 
     def flush(self, timeout: float) -> bool:
         """Whether no span is left to send, and none has been lost since the last flush."""
@@ -93,7 +99,7 @@ class Exporter:
     def call_must_wait(self) -> bool:
         return (
             self._waited_for < self._submitted
-            and (self.exiting or ends_without_warning())
+            and (self.exiting or bool(self._put_off) or ends_without_warning())
             # The garbage collector may end a stream on one of our threads.
             and not threading.current_thread().name.startswith(threads.PREFIX)
         )
@@ -103,6 +109,9 @@ class Exporter:
         submitted = self._submitted
         if self._built(BUILD_SECONDS) and self._processor:
             self._processor.wait_briefly()
+            if self._put_off and (unsent := self._processor.waiting):
+                # The master runs no exit handler, so this is the last chance to say so.
+                log.warning("prefixwatch may lose %d unsent spans in uWSGI's master", unsent)
         self._waited_for = max(self._waited_for, submitted)
 
     def finish(self) -> None:
@@ -129,7 +138,13 @@ class Exporter:
             # On the caller's thread, since a fork in the middle of an import would hang the child.
             self._load()
         finally:
-            backlog.has_thread = threads.in_background(backlog.run, "build")
+            self._give_thread(backlog, "build")
+
+    def _give_thread(self, work: "Backlog | Processor", name: str) -> None:
+        if forks_unannounced():
+            work.has_thread, self._put_off[name] = False, work
+        else:
+            work.has_thread = threads.in_background(work.run, name)
 
     def _load(self) -> None:
         from prefixwatch.collector.builder import Builder
@@ -138,7 +153,7 @@ class Exporter:
         self._builder = lru_cache(maxsize=256)(Builder)
         if self._provider is None:
             self._processor = processor.Processor(self._destination)
-            self._processor.has_thread = threads.in_background(self._processor.run, "send")
+            self._give_thread(self._processor, "send")
             self._record = spans.PrivateTracers(self._processor, self._resource.attributes).record
         else:
             self._record = partial(spans.record, self._provider.get_tracer(SCOPE))

@@ -1,5 +1,5 @@
-# The hook inside real servers and workers, and behind real fronts. It needs Go, Java and Maven,
-# and Debian's nginx-light and redis-server.
+# The hook inside real servers and workers, and behind real fronts. It needs Go, Java, Maven, a C
+# compiler, and Debian's nginx-light and redis-server.
 .PHONY: test-hosts
 test-hosts: install build/hosts build/hosts-oldest build/hosts-0.2.0 build/otelcol
 	$(BIN)/pytest tests/hosts
@@ -7,13 +7,13 @@ test-hosts: install build/hosts build/hosts-oldest build/hosts-0.2.0 build/otelc
 build/hosts: pyproject.toml | install
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
 	$(BIN)/uv pip install --quiet --python $@/bin/python --editable '.[grpc]' anthropic awslambdaric \
-		'celery[redis]' 'gunicorn[gevent]' opentelemetry-distro rq uvicorn || ! rm -r $@
+		'celery[redis]' 'gunicorn[gevent]' opentelemetry-distro rq uvicorn uwsgi || ! rm -r $@
 
 build/hosts-oldest: pyproject.toml | install
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
 	$(BIN)/uv pip install --quiet --python $@/bin/python --editable '.[grpc]' anthropic 'gunicorn[gevent]' \
 		opentelemetry-sdk==1.30.0 opentelemetry-exporter-otlp-proto-grpc==1.30.0 \
-		opentelemetry-exporter-otlp-proto-http==1.30.0 || ! rm -r $@
+		opentelemetry-exporter-otlp-proto-http==1.30.0 uwsgi==2.0.26 || ! rm -r $@
 
 # The last release's hook, for a fleet that is half upgraded.
 build/hosts-0.2.0: | install

@@ -2,9 +2,11 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from tests.support.kafka.broker import free_port
 from tests.support.server import get
 
 RUN = ["prefixwatch", "run", "--"]
@@ -32,6 +34,39 @@ def test_gunicorn(site, before, options, variables):
     assert server.wait(200) == 0
     site.expect(4 + variables.get("WARM_UP", 0))
     assert "prefixwatch " not in site.log
+
+
+@pytest.mark.parametrize(
+    ("options", "variables"),
+    [
+        ("", {}),
+        ("", {"WARM_UP": 1}),
+        ("--master --processes 2", {"WARM_UP": 1}),
+        # That release lets no thread run between two requests.
+        ("--master --processes 2", {"WARM_UP": 1, "install": "hosts-oldest"}),
+    ],
+)
+def test_uwsgi(site, options, variables):
+    words = ["uwsgi", "--http-socket", f"127.0.0.1:{site.port}", "--module", "wsgi"]
+    server = site.start(*RUN, *words, *options.split(), **variables)
+    site.await_log("spawned uWSGI worker")
+    assert ask(site, 4) == {b"done"}
+    site.expect(4 + variables.get("WARM_UP", 0))
+    # A thread in the master hangs a worker only now and then, so the thread itself is looked for.
+    # Without a master, this process has become the worker, which must not make its calls wait.
+    threads = len(list(Path(f"/proc/{server.pid}/task").iterdir()))
+    assert threads == (1 if "--master" in options else 3)
+    server.send_signal(signal.SIGINT)
+    server.wait(60)
+    assert "prefixwatch " not in site.log
+
+
+def test_uwsgi_starts_while_the_collector_is_down(site):
+    words = ["uwsgi", "--http-socket", f"127.0.0.1:{site.port}", "--module", "wsgi", "--master"]
+    site.start(*RUN, *words, WARM_UP=1, PREFIXWATCH_ENDPOINT=f"http://127.0.0.1:{free_port()}")
+    site.await_log("spawned uWSGI worker")
+    assert ask(site, 1) == {b"done"}
+    assert "may lose 2 unsent spans" in site.log
 
 
 PATCH, HOOK, CALL = "monkey.patch_all()", "prefixwatch.instrument()", "converse()"

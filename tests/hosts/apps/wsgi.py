@@ -1,4 +1,4 @@
-"""For gunicorn. With WARM_UP set, it also calls Claude as it is loaded."""
+"""For gunicorn and uWSGI. With WARM_UP set, it also calls Claude as it is loaded."""
 
 import os
 
