@@ -56,8 +56,8 @@ def filter_option(
     )
 
 
-since_option = click.option(
-    "--since", metavar="TIME", help="Such as 30m, 7d or 2027-01-02, in UTC.  [default: all stored]"
+since_option = filter_option(
+    "--since", "TIME", "Such as 30m, 7d or 2027-01-02, in UTC.  [default: all stored]"
 )
 until_option = filter_option("--until", "TIME", "The end of the range, which is not included.")
 conversation_option = filter_option("--conversation", "ID", "Only this conversation.")

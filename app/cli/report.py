@@ -5,7 +5,13 @@ import click
 import msgspec
 
 from prefixwatch.cli.filters import dimension_options
-from prefixwatch.cli.options import conversation_option, filter_option, since_option, source_options
+from prefixwatch.cli.options import (
+    conversation_option,
+    filter_option,
+    since_option,
+    source_options,
+    until_option,
+)
 from prefixwatch.core import settings
 from prefixwatch.core.dimensions import NAMES
 from prefixwatch.core.errors import SetupError
@@ -22,7 +28,7 @@ _OTHER_FORMATS = ("xlsx", "xls", "ods", "tsv", "parquet", "pdf")
 
 @click.command("report")
 @since_option
-@click.option("--until", metavar="TIME", help="The first time to leave out.")
+@until_option
 @click.option(
     "--by",
     metavar="NAME,...",
