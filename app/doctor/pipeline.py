@@ -12,7 +12,7 @@ LAGGING_SECONDS = 60
 _TROUBLES = {
     "without_beta": (
         "requests lacked the beta that reports mismatches",
-        "Call prefixwatch.instrument(add_beta=True).",
+        "Use `prefixwatch run --add-beta`, instrument(add_beta=True), or the proxy's --add-beta.",
     ),
     "dropped_spans": (
         "spans were dropped by hooks",

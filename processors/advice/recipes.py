@@ -13,7 +13,7 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import CacheMiss, Mismatch, RequestWarning
 from prefixwatch.core.frames import is_application
 
-RECOVER = "prefixwatch.instrument(recover=True)"
+RECOVER = "prefixwatch run --recover, or prefixwatch.instrument(recover=True)"
 
 # What the code between an application and the SDK can cause.
 _MADE_BY_CODE = {

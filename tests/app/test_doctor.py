@@ -44,6 +44,7 @@ def test_it_reports_what_traffic_shows_and_a_contact_that_refuses(server, webhoo
     webhook.status = 404
     report = doctor(server.url, "--test-alert", "--webhook", webhook.url, code=1)
     assert "warn traffic 3 requests lacked the beta" in report
+    assert "prefixwatch run --add-beta" in report
     assert "warn traffic 5 spans were dropped" in report
     assert "fail alerts webhook took no test alert: it answered 404" in report
     assert webhook.url not in report

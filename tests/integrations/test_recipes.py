@@ -100,7 +100,7 @@ def test_a_feature_on_the_stack_is_named_without_doubt(application):
     assert mismatch.made_by == "ContextEditingMiddleware"
     assert re.fullmatch(r"langchain \d+\.\d+\.\d+", mismatch.framework)
     assert mismatch.call_site.endswith("in talk_async")
-    assert mismatch.for_now == "prefixwatch.instrument(recover=True)"
+    assert mismatch.for_now == "prefixwatch run --recover, or prefixwatch.instrument(recover=True)"
 
 
 def test_explain_shows_the_feature_the_fix_and_the_words(server, tmp_path):
