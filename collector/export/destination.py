@@ -37,17 +37,6 @@ class Failure(NamedTuple):
     """Set if the collector kept all but this many of the spans."""
 
 
-class Interrupt(BaseException):
-    """Carries a failure out through the official exporter.
-
-    That would otherwise retry for up to a minute, and then report a failure without its reason.
-    It catches every `Exception`, so this is not one.
-    """
-
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
-
-
 class Connection(Protocol):
     def send(self, spans: Sequence["ReadableSpan"]) -> Failure | None:
         """One attempt, which blocks until the collector answers or the time is up."""

@@ -7,12 +7,13 @@ from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untype
 from grpc import RpcError
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
 
-from prefixwatch.collector.export.destination import Failure, Interrupt
+from prefixwatch.collector.export.destination import Failure
+from prefixwatch.collector.export.one_export import Interrupt, export_once
 from prefixwatch.collector.export.threads import blocking
 
 _BUSY = ("ABORTED", "CANCELLED", "DATA_LOSS", "INTERNAL", "OUT_OF_RANGE", "UNKNOWN")
+_GAVE_UP = Failure("the exporter gave up", "busy")
 
 
 class GrpcConnection:
@@ -21,18 +22,10 @@ class GrpcConnection:
         vars(self._exporter)["_client"] = _Stub(self._exporter._client)
 
     def send(self, spans: Sequence[ReadableSpan]) -> Failure | None:
-        return blocking(lambda: self._send(spans))
+        return blocking(lambda: export_once(self._exporter, spans, _GAVE_UP))
 
     def close(self) -> None:
         self._exporter.shutdown()
-
-    def _send(self, spans: Sequence[ReadableSpan]) -> Failure | None:
-        try:
-            if self._exporter.export(spans) is SpanExportResult.SUCCESS:
-                return None
-        except Interrupt as interrupt:
-            return interrupt.failure
-        return Failure("the exporter gave up", "busy")
 
 
 class _Stub:

@@ -15,17 +15,18 @@ from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from prefixwatch.collector.export.destination import Destination, Failure, Interrupt, otel_setting
+from prefixwatch.collector.export.destination import Destination, Failure, otel_setting
+from prefixwatch.collector.export.one_export import Interrupt, export_once
 
 CONNECT_SECONDS = 3
 ANSWER_SECONDS = 10
 
 _GRPC_PORT = 4317
 _DESCRIBE_THE_BODY = ("content-type", "content-encoding", "user-agent")
+_UNENCODABLE = Failure("the exporter cannot encode it", "bad_spans")
 
 # At each export, the exporter draws a backoff from `random`, which would shift the sequence of an
 # application that has seeded it. Which module does so depends on the release.
@@ -49,12 +50,7 @@ class HttpConnection:
     def send(self, spans: Sequence[ReadableSpan]) -> Failure | None:
         if self._problem:
             return Failure(self._problem, "refused")
-        try:
-            if self._exporter.export(spans) is SpanExportResult.SUCCESS:
-                return None
-        except Interrupt as interrupt:
-            return interrupt.failure
-        return Failure("the exporter cannot encode it", "bad_spans")
+        return export_once(self._exporter, spans, _UNENCODABLE)
 
     def close(self) -> None:
         self._session.close()
