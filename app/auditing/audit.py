@@ -16,14 +16,15 @@ from prefixwatch.processors.analysis.driver import analyse
 from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.analysis.routine import is_routine
+from prefixwatch.processors.prices.totals import Bills
 
 KEY = "audit"
 """These fingerprints never leave the process, so their key need not be secret."""
 
 
-def find(exchanges: list[Exchange]) -> list[Findings]:
-    """For each request that has any, oldest first."""
-    pool = MemoryPool(exchanges)
+def find(exchanges: list[Exchange], pool: MemoryPool | None = None) -> list[Findings]:
+    """For each request that has any, oldest first. A `pool` must hold these exchanges."""
+    pool = pool or MemoryPool(exchanges)
     found = analyse((x for x in exchanges if not is_routine(x, pool)), pool)
     found = [f for f in found if f.mismatches or f.warnings or f.cache_miss]
     return sorted(found, key=lambda findings: order(findings.exchange))
@@ -33,11 +34,19 @@ def find(exchanges: list[Exchange]) -> list[Findings]:
 class Audit:
     captured: Captured
     findings: list[Findings]
+    bills: Bills | None = None
 
     @classmethod
     def of(cls, calls: Calls) -> "Audit":
-        captured = Captured(calls, KEY)
-        return cls(captured, find(captured.exchanges))
+        pool, bills = MemoryPool(), Bills()
+
+        # What needs only one exchange is done as it arrives, and not after the last.
+        def added(exchange: Exchange) -> None:
+            pool.add(exchange)
+            bills.add(exchange)
+
+        captured = Captured(calls, KEY, added)
+        return cls(captured, find(captured.exchanges, pool), bills)
 
     @property
     def failed(self) -> bool:
@@ -45,7 +54,7 @@ class Audit:
 
     @cached_property
     def money(self) -> Money:
-        return Money(self.captured.exchanges, self.findings)
+        return Money(self.captured.exchanges, self.findings, self.bills)
 
     def opportunities(self) -> list[tuple[Position, Opportunity]]:
         """Each with where its example is."""

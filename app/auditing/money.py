@@ -18,20 +18,25 @@ from prefixwatch.processors.analysis.cache.savings import (
 )
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.prices.avoidable import is_avoidable
-from prefixwatch.processors.prices.totals import Totals, covered, dollars, share, totals_of
+from prefixwatch.processors.prices.totals import Bills, Totals, covered, dollars, share
 
 
 class Money:
-    def __init__(self, exchanges: Sequence[Exchange], findings: Sequence[Findings]) -> None:
-        self._exchanges = exchanges
+    def __init__(
+        self,
+        exchanges: Sequence[Exchange],
+        findings: Sequence[Findings],
+        bills: Bills | None = None,
+    ) -> None:
+        """`bills` are those of these exchanges, if they have been worked out already."""
+        self._exchanges, self._bills = exchanges, bills or Bills(exchanges)
         self._misses = [(f.exchange, f.cache_miss) for f in findings if f.cache_miss]
         missed = {e.key: Missed(m.cause, m.missed_tokens, m.wasted_usd) for e, m in self._misses}
         self._cells, self._prompt_tokens = replay_all(exchanges, missed)
 
     @cached_property
     def totals(self) -> Totals:
-        return totals_of(
-            self._exchanges,
+        return self._bills.totals(
             [miss for _, miss in self._misses],
             sum(cell.sums.further_usd for cell in self._cells),
             sum(cell.sums.further_tokens for cell in self._cells),

@@ -1,6 +1,6 @@
 """Turns captured calls into exchanges: each request once, however it was saved."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from sys import intern
 
 from prefixwatch.collector.builder import Builder, is_batch_results
@@ -20,7 +20,11 @@ Calls = Iterable[tuple[Position, Call | Built]]
 class Captured:
     """An exchange's `span_id` is the position of its call, in hex."""
 
-    def __init__(self, calls: Calls, key: bytes | str) -> None:
+    def __init__(
+        self, calls: Calls, key: bytes | str, added: Callable[[Exchange], None] = lambda _: None
+    ) -> None:
+        """`added` is told of each exchange, while other processes may still be building more."""
+        self._added = added
         self.exchanges: list[Exchange] = []
         """With stand-ins for producers whose responses were not captured."""
         self.problems: list[Unreadable] = []
@@ -54,8 +58,9 @@ class Captured:
     @property
     def unanswered(self) -> int:
         """Requests with no response in any capture. The API's verdict on them is not known."""
-        answered = {exchange.key for exchange in self.exchanges if not lacks_response(exchange)}
-        return len(self._first.keys() - answered)
+        keys = {exchange.key for exchange in filter(lacks_response, self.exchanges)}
+        answered = (x.key for x in self.exchanges if x.key in keys and not lacks_response(x))
+        return len(keys.difference(answered)) if keys else 0
 
     def request(self, key: int) -> Exchange | None:
         return self._first.get(key)
@@ -105,6 +110,7 @@ class Captured:
                 return
             self._seen.add(sighting)
         self.exchanges.append(_compacted(exchange))
+        self._added(exchange)
 
 
 def _sighting(exchange: Exchange) -> tuple[int, int, bool]:

@@ -11,6 +11,8 @@ from prefixwatch.core.exchange import Exchange
 LONG_CONTEXT_STEP = 100_000
 """Long-context prices start above one or two of these."""
 
+_EPOCH = date(1970, 1, 1).toordinal()
+
 
 class Tokens(NamedTuple):
     input: int = 0
@@ -26,7 +28,7 @@ class Tokens(NamedTuple):
 
     @property
     def prompt(self) -> int:
-        return self.input + self.cached
+        return self.input + self.cache_read + self.cache_write_5m + self.cache_write_1h
 
 
 class PriceClass(NamedTuple):
@@ -83,9 +85,9 @@ def passes(exchange: Exchange) -> list[tuple[PriceClass, Tokens]]:
     """Each token is in exactly one."""
     top, listed = top_level(exchange), iterations(exchange) if exchange.iterations else []
     # A sum of short prompts is not a long one, so several passes replace the top level.
-    if sum(iteration.in_top_level for iteration in listed) > 1:
+    if listed and sum(iteration.in_top_level for iteration in listed) > 1:
         top = Tokens(web_searches=top.web_searches)
-    else:
+    elif listed:
         listed = [iteration for iteration in listed if not iteration.in_top_level]
     found = [(price_class(exchange, exchange.model, top, refused_outright(exchange)), top)]
     for kind, model, tokens in listed:
@@ -115,4 +117,4 @@ def price_class(e: Exchange, model: str, tokens: Tokens, refused: bool = False) 
 def price_day(exchange: Exchange) -> date:
     """In UTC. A request with no time is priced as of today."""
     seconds = exchange.time_ns // 10**9
-    return (datetime.fromtimestamp(seconds, UTC) if seconds > 0 else datetime.now(UTC)).date()
+    return date.fromordinal(_EPOCH + seconds // 86400) if seconds > 0 else datetime.now(UTC).date()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from math import fsum
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -52,39 +51,45 @@ def covered(part: float, whole: float) -> float:
     return round(min(part / whole, 1), 6) if whole else 1.0
 
 
-def totals_of(
-    exchanges: Iterable[Exchange],
-    misses: Sequence[CacheMiss],
-    further_usd: float = 0.0,
-    further_tokens: float = 0.0,
-) -> Totals:
-    """Of several sightings of a request, the one nearest the API counts.
+def totals_of(exchanges: Iterable[Exchange], misses: Sequence[CacheMiss]) -> Totals:
+    return Bills(exchanges).totals(misses)
 
-    `further_usd` and `further_tokens` are what opportunities save and read beyond the misses.
-    """
-    counted: dict[int, Bill] = {}
-    for exchange in exchanges:
+
+class Bills:
+    """Of several sightings of a request, the one nearest the API counts."""
+
+    def __init__(self, exchanges: Iterable[Exchange] = ()) -> None:
+        self._counted: dict[int, Bill] = {}
+        for exchange in exchanges:
+            self.add(exchange)
+
+    def add(self, exchange: Exchange) -> None:
         if exchange.operation == "generate":
-            request = bill(exchange)
-            counted[exchange.key] = max(request, counted.get(exchange.key, request))
-    requests = counted.values()
-    read, prompt = sum(r.read for r in requests), sum(r.prompt for r in requests)
-    wasted = fsum(miss.wasted_usd or 0 for miss in misses)
-    avoidable = [miss for miss in misses if is_avoidable(miss.cause, miss.edit, miss.also)]
-    reachable = read + sum(miss.missed_tokens for miss in avoidable) + round(further_tokens)
-    return Totals(
-        requests=len(requests),
-        cost_usd=dollars(fsum(request.cost for request in requests)),
-        wasted_usd=dollars(wasted),
-        avoidable_usd=dollars(fsum(miss.wasted_usd or 0 for miss in avoidable) + further_usd),
-        unpriced_requests=sum(request.unpriced for request in requests),
-        unpriced_misses=sum(miss.wasted_usd is None for miss in misses),
-        cache_hit_rate=share(read, prompt),
-        reachable_hit_rate=share(min(reachable, prompt), prompt),
-    )
+            request, other = bill(exchange), self._counted.get(exchange.key)
+            self._counted[exchange.key] = max(request, other) if other else request
+
+    def totals(
+        self, misses: Sequence[CacheMiss], further_usd: float = 0.0, further_tokens: float = 0.0
+    ) -> Totals:
+        """The last two are what opportunities save and read beyond the misses."""
+        requests = self._counted.values()
+        read, prompt = sum(r.read for r in requests), sum(r.prompt for r in requests)
+        wasted = fsum(miss.wasted_usd or 0 for miss in misses)
+        avoidable = [miss for miss in misses if is_avoidable(miss.cause, miss.edit, miss.also)]
+        reachable = read + sum(miss.missed_tokens for miss in avoidable) + round(further_tokens)
+        return Totals(
+            requests=len(requests),
+            cost_usd=dollars(fsum(request.cost for request in requests)),
+            wasted_usd=dollars(wasted),
+            avoidable_usd=dollars(fsum(miss.wasted_usd or 0 for miss in avoidable) + further_usd),
+            unpriced_requests=sum(request.unpriced for request in requests),
+            unpriced_misses=sum(miss.wasted_usd is None for miss in misses),
+            cache_hit_rate=share(read, prompt),
+            reachable_hit_rate=share(min(reachable, prompt), prompt),
+        )
 
 
-class Bill(NamedTuple):
+class Bill(Struct, order=True, gc=False):
     rank: tuple[bool, int, str]
     """Of the sightings of a request, the highest counts."""
     cost: float

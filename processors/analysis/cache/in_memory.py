@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
@@ -31,13 +32,19 @@ def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> R
             seen = requests.get(exchange.key)
             requests[exchange.key] = counted([seen, exchange]) if seen else exchange
     deploys: dict[object, list[Exchange]] = defaultdict(list)
-    successors: dict[int, list[Exchange]] = defaultdict(list)
     for exchange in requests.values():
         deploys[deploy_of(exchange)].append(exchange)
-        successors[exchange.previous_link].append(exchange)
-    end = max((exchange.time_ns for exchange in requests.values()), default=0) / 1e9
+
+    @cache
+    def index() -> tuple[dict[int, list[Exchange]], float]:
+        """Only a plan that takes caching away needs the successors, and when the traffic ends."""
+        successors = defaultdict(list)
+        for exchange in requests.values():
+            successors[exchange.previous_link].append(exchange)
+        return successors, max(exchange.time_ns for exchange in requests.values()) / 1e9
 
     def find_later(replies: Collection[int]) -> Later:
+        successors, end = index()
         return Later([each for link in replies for each in successors.get(link, ())], end)
 
     samples = []
@@ -47,11 +54,12 @@ def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> R
         samples.append([exchange for exchange in members if exchange.conversation in chosen])
     links = {exchange.previous_link for sample in samples for exchange in sample}
     earlier = earlier_turns(e for e in requests.values() if not links.isdisjoint(e.reply_links))
-    cells = []
+    cells, prompt_tokens = [], 0
     for members, sample in zip(deploys.values(), samples, strict=True):
-        whole = _tokens(members), _moments(members)
-        cells += replay_deploy(Sample(sample, misses, earlier, *whole, find_later))
-    return Replayed(cells, sum(map(_tokens, deploys.values())))
+        tokens, moments = _tokens(members), _moments(members)
+        cells += replay_deploy(Sample(sample, misses, earlier, tokens, moments, find_later))
+        prompt_tokens += tokens
+    return Replayed(cells, prompt_tokens)
 
 
 def _tokens(exchanges: list[Exchange]) -> int:

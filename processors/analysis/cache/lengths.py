@@ -30,7 +30,7 @@ class Lengths:
         key = sent.keys[at]
         if key not in self._known:
             self._known[key] = self._estimate(sent, at)
-        return min(self._known[key], sent.used.prompt)
+        return min(self._known[key], sent.prompt)
 
     def fits_usage(self, sent: Sent) -> bool:
         """False where something downstream has added, moved or removed breakpoints."""

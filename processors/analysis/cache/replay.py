@@ -8,9 +8,9 @@ it changes.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from math import inf
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
 from prefixwatch.processors.analysis.cache.lengths import Lengths
@@ -23,7 +23,7 @@ from prefixwatch.processors.analysis.cache.shared import stable_parts
 _SLOWEST_START_SECONDS = 10
 
 
-class Paid(NamedTuple):
+class Paid(Struct, gc=False):
     """By one request, for its prompt."""
 
     usd: float
@@ -31,14 +31,13 @@ class Paid(NamedTuple):
     uncached: float
 
 
-class _Breakpoint(NamedTuple):
+class _Breakpoint(Struct, gc=False):
     tokens: float
     searched: Sequence[int]
     """The keys that it looks for. The first is its own."""
 
 
-@dataclass(slots=True, eq=False)
-class _Entry:
+class _Entry(Struct, eq=False, gc=False):
     tokens: float
     writer: Sent
     readable: float
@@ -155,7 +154,7 @@ class Replay:
                     else _Breakpoint(self.tokens(sent, at), sent.searched(at))
                 )
             if plan.padding and at >= sent.tools:
-                mark = mark._replace(tokens=mark.tokens + plan.padding)
+                mark = _Breakpoint(mark.tokens + plan.padding, mark.searched)
             marks.append((mark, ttl))
         return marks
 
@@ -196,9 +195,9 @@ class Replay:
     ) -> list[_Entry]:
         """What the request would find by waiting for a call that is not in the sample."""
         found = [
-            _Entry(tokens, sent, sent.began, sent.began, ttl, keys[0], sent.conversation)
-            for (tokens, keys), ttl in marks
-            if keys[0] in self._common and tokens >= sent.minimum
+            _Entry(mark.tokens, sent, sent.began, sent.began, ttl, key, sent.conversation)
+            for mark, ttl in marks
+            if (key := mark.searched[0]) in self._common and mark.tokens >= sent.minimum
         ]
         if found and not plan.wait:
             self.overlapped.add(plan)
@@ -237,8 +236,9 @@ class Replay:
             entry.readable = min(entry.readable, now)
         read = cached = min(read, prompt)
         usd = read * rates.cache_read
-        for (tokens, searched), ttl in marks:
-            old = entries.get(key := searched[0])
+        for mark, ttl in marks:
+            tokens, key = mark.tokens, mark.searched[0]
+            old = entries.get(key)
             if tokens < sent.minimum or (old in hits and tokens <= read + 1):
                 continue
             readable = now if tokens <= read else sent.readable

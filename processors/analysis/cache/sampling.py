@@ -4,6 +4,7 @@ from bisect import bisect
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from math import fsum
+from operator import itemgetter
 
 from prefixwatch.processors.analysis.cache.causes import FIVE_MINUTES, HOUR
 
@@ -29,7 +30,7 @@ def choose(turns: Iterable[tuple[int, int]], enough: int) -> list[int]:
     """
     chosen: list[int] = []
     requests = work = 0
-    for conversation, count in sorted(turns):
+    for conversation, count in sorted(turns, key=itemgetter(0)):
         is_enough = requests >= enough and len(chosen) >= LEAST_CONVERSATIONS
         if is_enough or (work >= _MOST_SQUARED_TURNS and len(chosen) > 1):
             break
