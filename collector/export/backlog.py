@@ -8,7 +8,9 @@ from contextlib import suppress
 from prefixwatch.collector.call import Call
 
 BACKLOG_BYTES = 32_000_000
-GATHER_SECONDS = 0.05
+GATHER_SECONDS = 0.2
+GATHER_BYTES = BACKLOG_BYTES // 8
+"""Large calls are built sooner, so that waiting for more never fills the backlog."""
 GROUP_CALLS = 16
 
 
@@ -34,6 +36,8 @@ class Backlog:
         self._bytes += _size(call)
         self._items.append(call)
         self._work.ring()
+        if self._bytes > GATHER_BYTES:
+            self._hurry.ring()
 
     def wait_until_built(self, seconds: float) -> bool:
         if self._closed:
@@ -84,8 +88,9 @@ class _Bell:
         self._silent.acquire()
 
     def ring(self) -> None:
-        with suppress(RuntimeError):
-            self._silent.release()
+        if self._silent.locked():
+            with suppress(RuntimeError):  # Another thread rang first.
+                self._silent.release()
 
     def wait(self, seconds: float = -1) -> bool:
         return self._silent.acquire(timeout=seconds)

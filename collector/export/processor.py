@@ -25,7 +25,10 @@ from prefixwatch.collector.log import contained, log
 
 OUTBOX_BYTES = 32_000_000
 BATCH_SPANS = 1024
-LINGER_SECONDS = 0.2
+LINGER_SECONDS = 0.15
+"""Between exports. The backlog gathers calls for longer, so the two waits do not add up."""
+BURST_SECONDS = 0.02
+"""Spans are built in bursts, so the first waits this long for the rest."""
 RETRY_SECONDS = 0.05
 MAX_BACKOFF_SECONDS = 2.0
 MAX_RETRY_AFTER_SECONDS = 300.0
@@ -67,6 +70,8 @@ class Processor(SpanProcessor):
         letter = Letter(span, span_bytes(span), _is_mismatch(span))
         with self._changed:
             dropped = self._outbox.add(letter)
+            if len(self._outbox) == 1:
+                self._due = max(self._due, time.monotonic() + BURST_SECONDS)
             if len(self._outbox) == 1 or self._outbox.bytes >= BATCH_BYTES:
                 self._changed.notify_all()
         if dropped:
