@@ -49,7 +49,7 @@ def ingest(scenario: str, rounds: int, folder: Path) -> None:
         for name, database in used.items():
             pipeline = stack.enter_context(Pipeline(database))
             sides[name] = (
-                lambda batch, p=pipeline: p.store([batch]),
+                lambda batch, p=pipeline: p.receive([batch]),
                 partial(pipeline.settle, replay=False),
             )
 

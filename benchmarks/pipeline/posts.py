@@ -83,14 +83,15 @@ def fleet(folder: Path, rounds: int, posts: int = 10_000) -> None:
                 stored = time.perf_counter() - began
                 if name == "pipeline":
                     _await_analysis(url, total)
-                runs[name].append((spans / stored, spans / (_usage(process.pid)[0] - cpu)))
+                analysed, cpu = time.perf_counter() - began, _usage(process.pid)[0] - cpu
+                runs[name].append([spans / seconds for seconds in (stored, analysed, cpu)])
     print(f"\nA fleet: {SENDERS} senders, 1 to 5 spans a post, over HTTP")
     plain = [median(values) for values in zip(*runs["plain loop"], strict=True)]
     for name, results in runs.items():
-        stored, cpu = (median(values) for values in zip(*results, strict=True))
+        rates = (median(values) for values in zip(*results, strict=True))
+        cells = zip(("stored", "analysed", "CPU"), rates, plain, strict=True)
         print(
-            f"  {name:12} stored {stored:7,.0f}/s {stored / plain[0]:.2f}x"
-            f"  CPU until analysed {cpu:7,.0f}/s {cpu / plain[1]:.2f}x"
+            f"  {name:12}", *(f"{n} {rate:7,.0f}/s {rate / loop:.2f}x" for n, rate, loop in cells)
         )
 
 
@@ -128,7 +129,7 @@ def _short_chats() -> Iterator[bytes]:
 
 
 def _await_analysis(url: str, spans: int) -> None:
-    eventually(lambda: get(f"{url}/healthz").json()["spans"] >= spans or time.sleep(0.2), 120)
+    eventually(lambda: get(f"{url}/healthz").json()["spans"] >= spans or time.sleep(0.05), 120)
 
 
 def _send_steadily(url: str, traffic: Iterator[bytes], seconds: int) -> int:

@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from msgspec.structs import fields
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.otlp import MAX_RESOURCE_BYTES, BadRequest, parse
+from prefixwatch.core.otlp import MAX_RESOURCE_BYTES, BadRequest, parse, span_groups
 from prefixwatch.processors.pipeline.stage import RETRY_SECONDS
 from prefixwatch.processors.store.disk import has_room
 from prefixwatch.processors.store.journal import Journal, read_records
@@ -26,8 +27,13 @@ PROMPT_INSERTS = 10
 """How many inserts in a row need not wait. One is earned back every GATHER_SECONDS."""
 AFTER_FAILURE_SECONDS = 2
 """The wait just after a failure, whose producer may still be on its way from another machine."""
-ENOUGH_BYTES = 16 * 2**20
-MOST_BYTES = 4 * ENOUGH_BYTES
+ENOUGH_BYTES = 24 * 2**20
+"""This much is worth an insert of its own."""
+FULL_BYTES = 2 * ENOUGH_BYTES
+"""With this much in the journal, senders wait, so that they go no faster than the inserts."""
+FULL_WAIT_SECONDS = 5
+MAX_POST_BYTES = 4 * 2**20
+"""A post of this size cannot exceed an insert's limit on memory. An SDK's full batch is smaller."""
 
 # A span has these attributes only if the API refused the request or changed its input.
 _FAILURE_MARKS = [
@@ -59,10 +65,12 @@ class Intake:
     def take(self, requests: Sequence[bytes]) -> bool:
         """True once they are durable. If False, the caller must insert them itself."""
         size = sum(map(len, requests))
-        if self._bytes + size > MOST_BYTES or not all(map(_is_small_and_sound, requests)):
+        if size >= ENOUGH_BYTES or not all(map(_is_small_and_sound, requests)):
             return False
         failure = any(mark in request for request in requests for mark in _FAILURE_MARKS)
         with self._changed:
+            if not self._changed.wait_for(lambda: self._bytes < FULL_BYTES, FULL_WAIT_SECONDS):
+                return False
             try:
                 if not has_room(self._folder.parent, size):
                     return False
@@ -73,9 +81,9 @@ class Intake:
             now = time.monotonic()
             if failure:
                 self._failure_at = now
-            if (due := self._due_for(now)) < self._due:
-                self._due = due
-                self._changed.notify()
+            if (due := self._due_for(now)) < self._due or self._bytes >= ENOUGH_BYTES:
+                self._due = min(due, self._due)
+                self._changed.notify_all()
         return True
 
     @property
@@ -97,10 +105,11 @@ class Intake:
             except BaseException:
                 with self._changed:
                     self._due = time.monotonic()
-                    self._changed.notify()
+                    self._changed.notify_all()
                 raise
             with self._changed:
                 self._bytes -= size
+                self._changed.notify_all()
 
     def run(self, report: Callable[[Exception], None]) -> None:
         """Inserts the journal whenever it is due, until `stop` is called."""
@@ -108,17 +117,20 @@ class Intake:
             began = time.monotonic()
             try:
                 self.flush()
-                rest = min(2 * (time.monotonic() - began), 0.25)
+                failed, rest = False, min(2 * (time.monotonic() - began), 0.25)
             except Exception as error:
                 report(error)
-                rest = RETRY_SECONDS
+                failed, rest = True, RETRY_SECONDS
             with self._changed:
-                self._changed.wait_for(lambda: self._stopping, rest)
+                self._changed.wait_for(partial(self._must_go_on, failed), rest)
 
     def stop(self) -> None:
         with self._changed:
             self._stopping = True
-            self._changed.notify()
+            self._changed.notify_all()
+
+    def _must_go_on(self, failed: bool) -> bool:
+        return self._stopping or (self._bytes >= ENOUGH_BYTES and not failed)
 
     def _due_for(self, now: float) -> float:
         if self._failure_at == now or self._bytes >= ENOUGH_BYTES:
@@ -147,9 +159,11 @@ class Intake:
 
 
 def _is_small_and_sound(request: bytes) -> bool:
-    """Whether the insert is sure to accept it. One this small cannot exceed any other limit."""
+    """Whether the insert is sure to accept it."""
     try:
-        parse(ExportTraceServiceRequest, request, MAX_RESOURCE_BYTES)
+        parse(ExportTraceServiceRequest, request, MAX_POST_BYTES)
+        if len(request) > MAX_RESOURCE_BYTES:  # A smaller one cannot exceed the other limits.
+            span_groups(request)
     except BadRequest:
         return False
     return True

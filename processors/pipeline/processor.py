@@ -87,7 +87,7 @@ class Pipeline:
         tasks: list[Callable[[], None]] = [
             self._keep_watch,
             partial(self._upkeep.run, self._stopping),
-            partial(self._upkeep.keep_replaying, self._stopping),
+            partial(self._upkeep.keep_replaying, self._stopping, lambda: self.lag_seconds),
             *(partial(stage.run, self._failures) for stage in self._stages),
         ]
         if self._intake:
@@ -120,16 +120,14 @@ class Pipeline:
 
     def receive(self, requests: Sequence[bytes]) -> dict[int, BadRequest]:
         """Like `store`, but in a data folder small requests go to the journal first."""
-        keeping_up = "storing" not in self.errors and self._analysis.has_room(MAX_UNANALYSED_BYTES)
-        if self._intake and keeping_up and self._intake.take(requests):
+        self._wait_for_the_analysis()
+        if self._intake and "storing" not in self.errors and self._intake.take(requests):
             return {}
         return self.store(requests)
 
     def store(self, requests: Sequence[bytes]) -> dict[int, BadRequest]:
         """A core.otlp.Sink: once it returns, the spans are on disk and will be analysed."""
-        if not self._analysis.has_room(MAX_UNANALYSED_BYTES, STORE_WAIT_SECONDS):
-            self.heartbeat.count("refusals")
-            raise Unavailable("the analysis is behind")
+        self._wait_for_the_analysis()
         try:
             return self._insert_if_room(requests)
         except DATABASE_ERRORS as error:
@@ -173,6 +171,11 @@ class Pipeline:
             "damaged_parts": self.heartbeat.damaged_parts,
             **self.heartbeat.totals,
         }
+
+    def _wait_for_the_analysis(self) -> None:
+        if not self._analysis.has_room(MAX_UNANALYSED_BYTES, STORE_WAIT_SECONDS):
+            self.heartbeat.count("refusals")
+            raise Unavailable("the analysis is behind")
 
     def _insert_if_room(self, requests: Sequence[bytes]) -> dict[int, BadRequest]:
         if self.database.folder:

@@ -67,7 +67,7 @@ class Stage:
             self._waiting_since = self._waiting_since or time.monotonic()
             self._changed.notify_all()
 
-    def has_room(self, most_bytes: int, timeout: float = 0) -> bool:
+    def has_room(self, most_bytes: int, timeout: float) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: self._bytes < most_bytes, timeout)
 

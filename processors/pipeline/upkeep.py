@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from prefixwatch.processors.pipeline.conversations import sum_conversations
 from prefixwatch.processors.pipeline.pricing import follow_prices
@@ -17,6 +18,7 @@ from prefixwatch.processors.store.heartbeats import Heartbeat
 from prefixwatch.processors.store.window import Window
 
 ROUND_SECONDS = 10
+_BEHIND_SECONDS = 2
 _BEHIND_THE_SUMS = {"usage", "usage_buckets", "rates"}
 
 log = logging.getLogger(__name__)
@@ -48,9 +50,12 @@ class Upkeep:
                 with self._minor.reporting("summing conversations"):
                     self._sum_conversations()
 
-    def keep_replaying(self, stopping: threading.Event) -> None:
+    def keep_replaying(self, stopping: threading.Event, lag_seconds: Callable[[], float]) -> None:
         rest = 2.0
         while not stopping.wait(rest):
+            if lag_seconds() > _BEHIND_SECONDS:  # A replay would slow the analysis by a third.
+                rest = 2.0
+                continue
             began = time.monotonic()
             more_is_due = self.replay(2, patient=True)
             # Nobody is paged by a replay, so it gets a 400th of the time unless it is behind.

@@ -1,11 +1,19 @@
 """The journal: what goes through it, when it is inserted, and what survives damage to it."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
+from prefixwatch.core.otlp import MAX_RESOURCE_BYTES
 from prefixwatch.processors.pipeline import intake as intake_module
-from prefixwatch.processors.pipeline.intake import GATHER_SECONDS, PROMPT_INSERTS, Intake
+from prefixwatch.processors.pipeline.intake import (
+    GATHER_SECONDS,
+    MAX_POST_BYTES,
+    PROMPT_INSERTS,
+    Intake,
+)
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.store.journal import Journal, read_records
 from tests.support.cli import cli
@@ -62,6 +70,29 @@ def test_steady_traffic_shares_inserts_but_a_failure_does_not_wait(
     send(failure)
     assert inserts[-1][-1] == failure
     assert sum(map(len, inserts)) == 121
+
+
+def test_an_sdks_full_batch_is_taken_but_nothing_that_an_insert_might_refuse(tmp_path, simulator):
+    intake = Intake(tmp_path / "journal", pytest.fail, pytest.fail)
+    [exchange, *_] = healthy(simulator)
+    assert intake.take([otlp([replace(exchange, messages="A" * 5000)] * 512)])
+    assert not intake.take([otlp([replace(exchange, messages="A" * MAX_POST_BYTES)])])
+    assert not intake.take([otlp([replace(exchange, service="s" * MAX_RESOURCE_BYTES)])])
+
+
+def test_senders_wait_for_a_full_journal_to_be_inserted(tmp_path, simulator, monkeypatch):
+    request, inserts = otlp(healthy(simulator)), []
+    monkeypatch.setattr(intake_module, "FULL_BYTES", len(request))
+    intake = Intake(tmp_path / "journal", inserts.append, pytest.fail)
+    assert intake.take([request])
+    with ThreadPoolExecutor(1) as sender:
+        taking = sender.submit(intake.take, [request])
+        assert wait([taking], 0.05).not_done
+        intake.flush()
+        assert taking.result()
+    assert inserts == [[request]]
+    monkeypatch.setattr(intake_module, "FULL_WAIT_SECONDS", 0)
+    assert not intake.take([request])
 
 
 def test_what_a_killed_server_acknowledged_is_there_for_the_next_command(storage, simulator):
