@@ -42,7 +42,12 @@ def analyse(
 def likely_lookups(requests: Collection[Exchange]) -> list[Lookup]:
     """What nearly every analysis asks for."""
     links = {link for each in requests for link in (each.previous_link, each.failing_link) if link}
-    return [Lookup(By.KEY, [each.key for each in requests]), Lookup(By.REPLY, links)]
+    stale = {link for each in requests if each.transformations > 0 for link in each.reply_links}
+    return [
+        Lookup(By.KEY, [each.key for each in requests]),
+        Lookup(By.REPLY, links),
+        Lookup(By.PREVIOUS, stale, outline=True),
+    ]
 
 
 def _run(requests: Collection[Exchange], pool: Pool) -> list[Findings]:

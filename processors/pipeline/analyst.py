@@ -2,22 +2,24 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 
 from msgspec.structs import replace
 
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.processors.analysis.driver import analyse
+from prefixwatch.processors.analysis.driver import analyse, likely_lookups
 from prefixwatch.processors.analysis.lookup.pool import MAX_MATCHES, By, Pool
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database, chunks
 from prefixwatch.processors.store.findings import save_findings
 from prefixwatch.processors.store.pool import Memory, StoredPool
 
-BATCH = 1000
-FIRST_BATCH = 100
-"""It is small, so that the first alert of a bad deploy does not wait for the rest."""
+BATCH = 2500
+"""The queries of a batch cost about 100 ms, however small it is."""
+FIRST_BATCHES = (100, 600)
+"""They are small, so that the first alert of a bad deploy does not wait for the rest."""
 MEMORY_BYTES = 64 * 2**20
 """Exchanges stay in memory, since each turn of an incident is compared with the same ones."""
 
@@ -41,35 +43,38 @@ class Analyst:
 
     def analyse(self, keys: Collection[int]) -> None:
         while planned := set(keys):
-            batches = [list(keys)]
-            if len(keys) > BATCH:
-                # A conversation's turns are stored together and are compared with each other.
-                ordered = StoredPool(self._database).in_stored_order(keys)
-                batches = [ordered[:FIRST_BATCH], *chunks(ordered[FIRST_BATCH:], BATCH)]
-            keys = self._analyse_batches(batches, planned)
+            keys = self._analyse_batches(self._in_batches(keys), planned)
 
-    def _analyse_batches(self, batches: Iterable[list[int]], planned: set[int]) -> set[int]:
-        """ClickHouse stores one batch's findings while the next is worked out."""
+    def _in_batches(self, keys: Collection[int]) -> list[list[int]]:
+        if len(keys) <= sum(FIRST_BATCHES):
+            return [list(keys)]
+        # A conversation's turns are stored together and are compared with each other.
+        ordered = iter(StoredPool(self._database).in_stored_order(keys))
+        return [*(list(islice(ordered, size)) for size in FIRST_BATCHES), *chunks(ordered, BATCH)]
+
+    def _analyse_batches(self, batches: list[list[int]], planned: set[int]) -> set[int]:
+        """While one batch is worked out, ClickHouse reads the next and stores the last."""
         saves: list[Future[set[int]]] = []
-        with ThreadPoolExecutor(1) as saver:
-            for batch in batches:
-                analysed = self._analyse_batch(batch, planned)
+        with ThreadPoolExecutor(2) as beside:
+            reading = beside.submit(self._read, batches[0])
+            for following in [*batches[1:], None]:
+                requests, pool, as_of = reading.result()
+                if following:
+                    reading = beside.submit(self._read, following)
+                results = self._isolating_errors(requests, pool, planned)
                 if saves:
                     saves[-1].result()  # Saves must not pile up, or go on after a failure.
-                saves.append(saver.submit(self._save, *analysed))
+                saves.append(beside.submit(self._save, results, pool, as_of))
         return {key for save in saves for key in save.result()}
 
-    def _analyse_batch(
-        self, keys: list[int], planned: set[int]
-    ) -> tuple[list[Findings], StoredPool, int]:
+    def _read(self, keys: list[int]) -> tuple[list[Exchange], StoredPool, int]:
         if self._memory.size > MEMORY_BYTES:
             self._memory = Memory()
         as_of, pool = self._database.now(), StoredPool(self._database, self._memory)
         requests = [found[0] for found in pool.fetch(By.KEY, keys, outline=False).values()]
-        # Nearly every analysis asks for these, and one query costs less than one a round.
-        likely = {link for e in requests for link in (e.previous_link, e.failing_link) if link}
-        pool.fetch(By.REPLY, likely, outline=False)
-        return self._isolating_errors(requests, pool, planned), pool, as_of
+        for lookup in likely_lookups(requests):
+            pool.fetch(*lookup)
+        return requests, pool, as_of
 
     def _save(self, results: list[Findings], pool: StoredPool, as_of: int) -> set[int]:
         """Returns the keys whose answer was overtaken while it was being worked out."""

@@ -26,8 +26,13 @@ DEFAULT_DATABASE = "prefixwatch"
 DATABASE_ERRORS = (ClickHouseError, OSError)
 """What any call may raise. chDB takes inserts through a temporary file."""
 
-PLAIN_INSERT = {"async_insert": 0, "deduplicate_insert": "disable"}
-"""A replicated table would otherwise skip rows that it has had before, even if since erased."""
+PLAIN_INSERT = {
+    "async_insert": 0,
+    # A replicated table would otherwise skip rows that it has had before, even if since erased.
+    "deduplicate_insert": "disable",
+    # Duplicates are dealt with when rows are read, so looking for them here is wasted.
+    "optimize_on_insert": 0,
+}
 OLDEST_VERSION = (26, 3)
 MAX_LAG_SECONDS = 60
 

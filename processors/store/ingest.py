@@ -39,8 +39,6 @@ _SETTINGS = {
     "format_schema_source": "string",
     "format_schema_message_name": "Row",
     **PLAIN_INSERT,
-    # Duplicates are dealt with when rows are read, so looking for them here is wasted.
-    "optimize_on_insert": 0,
     # The views are plain but wide, so optimizing them takes longer than it saves.
     "query_plan_enable_optimizations": 0,
     "optimize_functions_to_subcolumns": 0,
