@@ -155,11 +155,15 @@ def test_compose_pages_the_contacts_that_are_set(deploy, tmp_path, arguments, by
 def test_clickhouse_keeps_none_of_its_busy_logs_for_ever(deploy):
     output(deploy / "init.sh")
     mounts = compose(deploy)["clickhouse"]["volumes"]
-    [path] = [mount["source"] for mount in mounts if "/config.d/" in mount["target"]]
-    config = ElementTree.parse(path)
+    configs = [ElementTree.parse(m["source"]) for m in mounts if "/config.d/" in m["target"]]
     for name in ("query", "trace", "text", "part", "metric", "asynchronous_metric"):
-        log = config.find(f"{name}_log")
-        assert log.get("remove") or log.findtext("ttl")
+        logs = [log for config in configs for log in config.findall(f"{name}_log")]
+        assert any(log.get("remove") or log.findtext("ttl") for log in logs), name
+
+
+def test_the_manual_gives_the_setting_that_a_read_only_user_needs():
+    [setting] = ElementTree.parse(DEPLOY / "clickhouse/grafana-user.xml").find(".//constraints")
+    assert f"{setting.tag} CHANGEABLE_IN_READONLY" in (ROOT / "docs/grafana.md").read_text()
 
 
 def test_the_compose_stack_fits_together(deploy, tmp_path):

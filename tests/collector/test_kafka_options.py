@@ -63,7 +63,7 @@ def state():
     return log.propagate, [*log.handlers], {**vars(memory_records), **vars(KafkaTCPTransport)}
 
 before = state()
-import prefixwatch.core.server.kafka, prefixwatch.processors.kafka.fetching
+import prefixwatch.collector.kafka.sink, prefixwatch.processors.kafka.consumer
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -34,7 +34,7 @@ class LoopDisk:
         run("umount", "--lazy", self.root)
         self._image.unlink()
 
-    def fill(self):
+    def fill(self, blocks_left=0):
         """Takes all the room that is left, and returns the file that holds it."""
         assert self.root.is_mount()
         filler = self.root / "filler"
@@ -45,6 +45,9 @@ class LoopDisk:
                     while file.write(bytes(size)):
                         pass
                 os.fsync(file.fileno())
+            while os.statvfs(self.root).f_bavail < blocks_left:
+                file.truncate(filler.stat().st_size - 2**12)
+                run("sync", "--file-system", self.root)
         return filler
 
     def cut_power(self, process):

@@ -2,6 +2,8 @@ import time
 
 import pytest
 
+from prefixwatch.processors.store.heartbeats import HEARTBEAT_SECONDS
+from prefixwatch.sources.storage import Storage
 from tests.durability.disks import LoopDisk
 from tests.durability.serving import add_history, health, requests_of, serving
 from tests.support.cli import cli
@@ -28,9 +30,14 @@ def test_a_shorter_retention_mends_a_full_disk(tmp_path, disk, simulator):
 
 
 def test_a_disk_that_is_full_at_the_first_span_recovers(tmp_path, disk, simulator):
+    """At the first span, ClickHouse makes a folder and caches the protobuf schema in it.
+
+    With one block left, the folder is made, and the file is kept although it is empty. With none
+    left, the folder would fail first, which does no lasting harm.
+    """
     spans = otlp(edited_system(simulator))
     with serving(tmp_path, disk.data) as (_, url):
-        filler = disk.fill()
+        filler = disk.fill(blocks_left=1)
         assert post(url, spans).status == 503
         assert "storing" in health(url)["failing"]
         filler.unlink()
@@ -40,7 +47,30 @@ def test_a_disk_that_is_full_at_the_first_span_recovers(tmp_path, disk, simulato
         eventually(lambda: requests_of(url) == 3)
 
 
-def test_a_heartbeat_does_not_hide_that_spans_are_refused(tmp_path, disk, simulator):
+def test_someone_is_told_of_a_full_disk(tmp_path, disk, webhook, simulator):
+    with serving(tmp_path, disk.data, "--webhook", webhook.url) as (_, url):
+        disk.fill()
+        assert post(url, otlp(healthy(simulator))).status == 503
+        eventually(lambda: webhook.alerts, 90)
+    assert "fails at storing" in str(webhook.alerts)
+
+
+def test_a_heartbeat_does_not_clear_a_failure_to_store(tmp_path, simulator):
+    """Only the table of spans refuses rows here, so heartbeats are stored all along."""
+    with serving(tmp_path, data := tmp_path / "data"):
+        pass
+    with Storage(data).open_as_it_is() as database:
+        database.command("ALTER TABLE exchanges ADD CONSTRAINT refuse CHECK false")
+    with serving(tmp_path, data) as (_, url):
+        post(url, otlp(healthy(simulator)))
+        eventually(lambda: health(url)["failing"])
+        until = time.monotonic() + HEARTBEAT_SECONDS + 2
+        while time.monotonic() < until:
+            assert health(url)["failing"] == ["storing"]
+            time.sleep(0.1)
+
+
+def test_a_disk_that_is_nearly_full_is_shown_and_takes_no_spans(tmp_path, disk, simulator):
     """With some room left, heartbeats are stored, so the warning reaches whoever reads them."""
     with serving(tmp_path, disk.data) as (_, url):
         with disk.fill().open("r+b") as filler:

@@ -97,5 +97,19 @@ def test_an_old_version_is_refused_by_name(engine, remote, monkeypatch):
     monkeypatch.setattr(
         engine, "run", lambda query, rest: run(query.replace(b"version()", b"'26.1.4.35'"), rest)
     )
-    said = cli("process", "--migrate", "--clickhouse", remote.clickhouse, code=2)
+    said = cli("process", "--reprocess", "1h", "--clickhouse", remote.clickhouse, code=2)
     assert "ClickHouse 26.1.4.35, and prefixwatch needs 26.3 or later" in said
+
+
+def test_the_database_is_created_where_its_engine_cannot_be_chosen(engine, remote, monkeypatch):
+    """ClickHouse Cloud is documented to refuse that. The front stands in for it."""
+    run = engine.run
+
+    def as_cloud(query, parameters):
+        if query.lstrip().startswith(b"CREATE DATABASE") and b"ENGINE" in query:
+            raise RuntimeError("Code: 344. DB::Exception: This database engine is not allowed.")
+        return run(query, parameters)
+
+    monkeypatch.setattr(engine, "run", as_cloud)
+    said = cli("process", "--reprocess", "1h", "--clickhouse", remote.clickhouse)
+    assert "Reprocessed 0 spans" in said
