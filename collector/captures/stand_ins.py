@@ -61,13 +61,15 @@ def stand_ins(exchanges: Collection[Exchange]) -> list[Exchange]:
         appends = known is None or (
             known in first and first[known].prefix == xxh3_64_intdigest(records[: ends[known]])
         )
-        for link in ends.keys() - first.keys() - produced:
+        # Subtracting from `ends.keys()` would walk through every link seen so far.
+        unseen = set(ends) - produced
+        for link in unseen.difference(first):
             prefix = xxh3_64_intdigest(records[: ends[link]]) if appends else 0
             first[link] = _First(exchange, prefix)
         if not appends or _reports_failure(exchange):
             wanted.update(
                 link
-                for link in ends.keys() - produced - wanted
+                for link in unseen - wanted
                 if lacks_response(exchange) or lacks_response(first[link].carrier)
             )
 
