@@ -7,10 +7,10 @@ from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPMethod
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.bodies import as_stream, body_bytes, from_base64, unwrapped
@@ -48,7 +48,7 @@ class Response(Struct, gc=False):
 class Labels(Struct, gc=False, omit_defaults=True):
     """What our own recorders know of a call beyond HTTP. The names are those of `Call`."""
 
-    duration_ns: int = 0
+    duration_ns: Annotated[int, Meta(ge=0, lt=_LAST_SECOND * 10**9)] = 0
     error: str = ""
     provider: str = ""
     identity: str = ""

@@ -19,6 +19,7 @@ from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.built import Built, build_singles
 from prefixwatch.collector.captures.pieces import Piece, calls_in, tasks
 from prefixwatch.collector.captures.position import BadEntry
+from prefixwatch.core.errors import SetupError
 
 BYTES_A_PROCESS = 16 * 2**20
 """With less to read, a process costs more to start than it saves."""
@@ -62,7 +63,7 @@ def _results(
     work: list[list[Piece]], key: bytes | str, processes: int, progress: Callable[[int], None]
 ) -> Generator[_Result]:
     # These are slow to import, and most audits are too small to need them.
-    from concurrent.futures import ProcessPoolExecutor, wait
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
     from multiprocessing import RawArray
 
     bytes_read = RawArray("q", len(work))
@@ -74,6 +75,10 @@ def _results(
             progress(sum(bytes_read))
             if is_done:
                 yield from futures.pop().result()
+    except BrokenExecutor:
+        raise SetupError(
+            "A process that was reading the captures was killed, perhaps for lack of memory."
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -95,7 +100,8 @@ def _start_worker(bytes_read: Any) -> None:
     global _bytes_read
     _bytes_read = bytes_read
     gc.disable()  # Building makes no cycles, so the collector would only rescan the memo.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C then ends it with no traceback.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C then ends it with no traceback.
     Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from prefixwatch.collector.captures import files, pieces
+from prefixwatch.collector.captures import files, pieces, shares
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
 from tests.support.findings import audit_files, run_audit
@@ -299,3 +299,21 @@ def test_several_processes_give_what_one_does(recordings, save, monkeypatch, pac
     monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
     assert len(pieces.tasks({str(large): large.stat().st_size}, 3)) >= 3
     assert audit_files(*given) == alone
+
+
+def test_a_worker_that_dies_is_an_error_and_no_verdict(captures, save, monkeypatch):
+    monkeypatch.setattr(files, "processes_for", lambda size: 2)
+    monkeypatch.setattr(shares, "_start_worker", sys.exit)
+    result = run_audit(save(lines(captures)))
+    assert result.exit_code == 2
+    assert "was killed" in result.stderr
+
+
+@pytest.mark.parametrize("duration", [-1, 10**23])
+def test_an_impossible_duration_costs_only_its_entry(captures, save, duration):
+    captures[0]["prefixwatch"] = {"duration_ns": duration}
+    found = audit_files(save(lines(captures)))
+    [error] = found.errors
+    assert error["line"] == 1
+    assert "duration_ns" in error["message"]
+    assert found.totals["requests"] == len(captures) - 1
