@@ -25,7 +25,7 @@ def command(ctx: click.Context, files: tuple[str, ...], as_json: bool, github: b
     # Nearly all that an audit makes lives until it ends, so the collector would only rescan it.
     if gc.isenabled():
         gc.disable()
-        ctx.call_on_close(gc.enable)
+        ctx.call_on_close(_collect_again)
         atexit.register(gc.freeze)  # or Python would scan it all once more on its way out
     inputs = ctx.with_resource(CaptureFiles(files))
     try:
@@ -50,3 +50,10 @@ def command(ctx: click.Context, files: tuple[str, ...], as_json: bool, github: b
         click.echo(line, err=as_json)
     report_input(inputs, audit.captured)
     ctx.exit(2 if problems else int(audit.failed))
+
+
+def _collect_again() -> None:
+    # These two make every object count as old. Otherwise all of them would be scanned at once.
+    gc.freeze()
+    gc.unfreeze()
+    gc.enable()
