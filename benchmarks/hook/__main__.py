@@ -33,7 +33,7 @@ CASES = [
     (100, True, False, 0.4),
     (1000, False, False, 0.4),
     (1000, True, False, 0.4),
-    (10, False, True, 1.0),
+    (10, False, True, 0.5),
     (100, False, True, 0.5),
     (1000, False, True, 0.5),
 ]
