@@ -80,8 +80,8 @@ class Money:
         for e, miss in self._misses:
             if not is_avoidable(miss.cause, miss.edit):
                 continue
-            place = e.service, e.environment, e.call_site
-            groups[place, miss.cause, miss.edit, miss.parameter].append((e, miss))
+            sender = e.service, e.environment, e.call_site
+            groups[sender, miss.cause, miss.edit, miss.parameter].append((e, miss))
         for group in groups.values():
             last, miss = group[-1]
             priced = [each.wasted_usd for _, each in group if each.wasted_usd is not None]

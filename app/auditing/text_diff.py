@@ -1,4 +1,4 @@
-"""Shows the text that differs at a changed place, from the two calls themselves."""
+"""Shows the text that differs at a changed path, from the two calls themselves."""
 
 import json
 from collections import defaultdict
@@ -32,7 +32,7 @@ class Edit(NamedTuple):
 
 
 def text_diffs(edits: Sequence[Edit], reread: Reread) -> Iterator[list[str]]:
-    """The lines for each edit. Of each call, only the text at the changed places is kept."""
+    """The lines for each edit. Of each call, only the text at the changed paths is kept."""
     paths: dict[Position, set[str | None]] = defaultdict(set)
     for change, producer, failing in edits:
         paths[producer].add(change.produced_path)

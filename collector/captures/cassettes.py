@@ -70,8 +70,8 @@ def yaml_entries(chunks: Iterator[bytes]) -> Iterator[Record]:
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "bad text")
-        place = f" (line {mark.line + 1} of the file)" if mark else ""
-        yield number + 1, BadEntry(f"it is cut off or not valid YAML: {problem}{place}")
+        where = f" (line {mark.line + 1} of the file)" if mark else ""
+        yield number + 1, BadEntry(f"it is cut off or not valid YAML: {problem}{where}")
 
 
 def _interactions(chunks: Iterator[bytes]) -> Iterator[Any]:
