@@ -18,7 +18,7 @@ from prefixwatch.processors.analysis.cache.savings import (
 )
 from prefixwatch.processors.analysis.result import Findings
 from prefixwatch.processors.prices.avoidable import is_avoidable
-from prefixwatch.processors.prices.totals import Bills, Totals, covered, dollars, share
+from prefixwatch.processors.prices.totals import Bills, Totals, covered, dollars
 
 
 class Money:
@@ -58,7 +58,7 @@ class Money:
     @property
     def sampled_share(self) -> float:
         sampled = sum(cell.sums.sampled_requests for cell in self._cells)
-        return round(share(sampled, sum(cell.sums.all_requests for cell in self._cells)), 6) or 1.0
+        return covered(sampled, sum(cell.sums.all_requests for cell in self._cells))
 
     @property
     def replayed_share(self) -> float:
