@@ -14,6 +14,9 @@ QUIET_SECONDS = 60
 MOST_REQUESTS = 250_000
 """The most that one step sums. A bucket with more is left out, as its row could outgrow memory."""
 
+CONVERSATION = "if(conversation_id = '', toUInt64(conversation), cityHash64(conversation_id))"
+"""A number for the conversation of a row of `usage`, or of its sums."""
+
 _BY_CONVERSATION = 2
 _LABELS = [*LABELS, "conversation", "conversation_id"]
 _BUCKETS = f"""
@@ -44,20 +47,42 @@ def sum_conversations(database: Database, quiet_seconds: float = QUIET_SECONDS) 
     return True
 
 
-def usage_by_conversation(database: Database, period: str) -> str:
-    """A subquery like `usage_by_label`, with conversations, for a condition on `time`."""
-    [(edge,)] = database.tuples(f"""
-        SELECT coalesce(
-            minIfOrNull(toUInt32(time), NOT has_conversations),
-            toUInt32(max(time)) + {BUCKET_SECONDS}
-        )
-        FROM ({_BUCKETS}) WHERE {period}
-    """)
-    return f"""(
-        SELECT time, {", ".join(f"groups.{name} AS {name}" for name in [*_LABELS, *SUMS])}
-        FROM usage_buckets FINAL ARRAY JOIN groups
-        WHERE by_label = {_BY_CONVERSATION} AND time < {edge}
-        UNION ALL
-        SELECT toStartOfFiveMinutes(time) AS bucket, {", ".join([*_LABELS, *SUMS.values()])}
-        FROM charges WHERE time >= {edge} GROUP BY ALL
-    )"""
+class ByConversation:
+    """Subqueries for the usage within a period, which is a condition on `time`."""
+
+    def __init__(self, database: Database, period: str) -> None:
+        [(self._edge,)] = database.tuples(f"""
+            SELECT coalesce(
+                minIfOrNull(toUInt32(time), NOT has_conversations),
+                toUInt32(max(time)) + {BUCKET_SECONDS}
+            )
+            FROM ({_BUCKETS}) WHERE {period}
+        """)
+        self._summed = f"""
+            SELECT time, {", ".join(f"groups.{name} AS {name}" for name in [*_LABELS, *SUMS])}
+            FROM usage_buckets FINAL ARRAY JOIN groups
+            WHERE by_label = {_BY_CONVERSATION} AND time < {self._edge}
+        """
+
+    def usage(self) -> str:
+        """Like `usage_by_label`, with conversations."""
+        return f"""(
+            {self._summed}
+            UNION ALL
+            SELECT toStartOfFiveMinutes(time) AS bucket, {", ".join([*_LABELS, *SUMS.values()])}
+            FROM charges WHERE time >= {self._edge} GROUP BY ALL
+        )"""
+
+    def dearest(self, where: str, count: int) -> str:
+        """The CONVERSATION of those that cost most, and of some others.
+
+        It includes all that have a request which is not summed yet, so that it need price none.
+        """
+        return f"""(
+            (
+                SELECT {CONVERSATION} AS talk FROM ({self._summed}) WHERE {where} GROUP BY talk
+                ORDER BY round(sum(cost_usd), 9) DESC LIMIT {count} WITH TIES
+            )
+            UNION ALL
+            SELECT {CONVERSATION} FROM usage WHERE time >= {self._edge} AND {where}
+        )"""

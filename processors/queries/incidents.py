@@ -1,6 +1,7 @@
 """Reads mismatches and incidents, in the form that the API gives them."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any
 
@@ -126,11 +127,14 @@ def describe_incident(
         return None
     key, pool = rows[0]["key"], StoredPool(database)
     mismatch = msgspec.json.decode(rows[0]["finding"], type=Mismatch)
-    sightings = pool.fetch(By.KEY, [key], outline=False).get(key)
     outline = []
-    if sightings and mismatch.first_changed:
-        outline = side_by_side(nearest(sightings), mismatch, pool)
-    return _records(database, rows)[0], outline
+    with ThreadPoolExecutor(1) as beside:
+        records = beside.submit(_records, database, rows)
+        if mismatch.first_changed:
+            # The outline will need the producer too, and one read costs less than two.
+            found = pool.fetch(By.KEY, [key, mismatch.producer_key], outline=False)
+            outline = side_by_side(nearest(found[key]), mismatch, pool) if key in found else []
+    return records.result()[0], outline
 
 
 def _records(database: Database, rows: Sequence[Record]) -> list[Record]:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from prefixwatch.core.dimensions import NAMES
+from prefixwatch.processors.pipeline.conversations import CONVERSATION
 from prefixwatch.processors.queries.problem_model import LATENT, LatentShare
-from prefixwatch.processors.queries.scope import CONVERSATION, Scope
+from prefixwatch.processors.queries.scope import Scope
 from prefixwatch.processors.store.database import Database, integers
 
 

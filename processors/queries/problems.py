@@ -121,10 +121,12 @@ def among(keys: Collection[int], implied: Sequence[str] = ("type",)) -> str:
     return " AND ".join([wanted, *hints])
 
 
-def problem_states(database: Database, keys: Collection[int] | None) -> dict[int, Row]:
-    """Rows of the view `problems` by key. None asks for all."""
+def problem_states(
+    database: Database, keys: Collection[int] | None, columns: str = "*, problem AS id"
+) -> dict[int, Row]:
+    """Rows of the view `problems` by key. None asks for all. Fewer columns take less time."""
     only = "true" if keys is None else among(keys, ("type", "service"))
-    rows = database.rows(f"SELECT *, problem AS id FROM problems WHERE {only}")
+    rows = database.rows(f"SELECT {columns} FROM problems WHERE {only}")
     return {row["problem_key"]: row for row in rows}
 
 
@@ -148,15 +150,18 @@ def problem_rows(database: Database, scope: Scope, keys: Sequence[int] | None = 
         keys = found if len(found) <= FEW else None
     with ThreadPoolExecutor(1) as beside:
         reading = beside.submit(problem_states, database, keys)
-        figures, known = problem_figures(database, scope, keys), reading.result()
+        figures, known = _figures(database, scope, keys), reading.result()
     # Findings may have come or gone between the two queries.
     if late := [row["problem_key"] for row in figures if row["problem_key"] not in known]:
         known |= problem_states(database, late)
     return [known[row["problem_key"]] | row for row in figures if row["problem_key"] in known]
 
 
-def problem_figures(database: Database, scope: Scope, keys: Sequence[int] | None) -> list[Row]:
-    """For each problem that failed within the range and filters. None asks for all."""
+def _figures(database: Database, scope: Scope, keys: Sequence[int] | None) -> list[Row]:
+    """For each problem that failed within the range and filters. None asks for all.
+
+    Dollars are rounded, or the order of a sum would reorder equal problems from page to page.
+    """
     only = "true" if keys is None else among(keys)
     return database.rows(
         f"""
@@ -165,7 +170,8 @@ def problem_figures(database: Database, scope: Scope, keys: Sequence[int] | None
             uniqExactMerge(conversation_set) AS conversations,
             uniqExactMerge(tenant_set) AS tenants,
             sum(unpriced) AS unpriced_requests,
-            if(unpriced_requests > 0 AND ifNull(sum(usd), 0) = 0, NULL, sum(usd)) AS wasted_usd,
+            if(unpriced_requests > 0 AND ifNull(sum(usd), 0) = 0, NULL, round(sum(usd), 9))
+                AS wasted_usd,
             groupArray((deploy, own, result, failed)) AS by_version,
             argMax(latest, (own, result = 'rejected', latest)) AS example
         FROM (

@@ -11,8 +11,6 @@ from prefixwatch.processors.queries.problem_model import BadRequest
 
 FILTERS = (*dimensions.NAMES, "conversation", "kind", "cause", "place", "outcome")
 """Columns of the view `failures`."""
-CONVERSATION = "if(conversation_id = '', toUInt64(conversation), cityHash64(conversation_id))"
-"""A number for the conversation of a row of `usage`."""
 
 _LAST_MICROSECOND = (2**32 - 1) * 10**6
 

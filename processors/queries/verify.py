@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from prefixwatch.core.causes import NOT_COMPARABLE, Unattributed
 from prefixwatch.core.findings import PREFIX_MISMATCH
+from prefixwatch.processors.pipeline.conversations import CONVERSATION
 from prefixwatch.processors.queries.problem_model import (
     ANALYSIS_BEHIND,
     BadRequest,
@@ -18,11 +19,11 @@ from prefixwatch.processors.queries.problems import (
     among,
     complete,
     no_such_problem,
-    problem_figures,
     problem_key,
+    problem_rows,
     problem_states,
 )
-from prefixwatch.processors.queries.scope import CONVERSATION, Scope, microseconds
+from prefixwatch.processors.queries.scope import Scope, microseconds
 from prefixwatch.processors.store.database import Database
 
 LEAST_CONVERSATIONS = 20
@@ -34,6 +35,7 @@ SAMPLE = 20_000
 """The old rate is taken from this many requests on each side of the last failure."""
 
 _UNATTRIBUTED = get_args(Unattributed)
+_STATE = "problem_key, state, resolved_at"
 
 
 class _Bar(NamedTuple):
@@ -69,7 +71,7 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
     edit = {name: known[name] for name in ("kind", "cause", "place")}
     failing = Scope(filters={**scope.filters, **edit, "type": known["type"]})
     unanalysed = _unanalysed(database)
-    with ThreadPoolExecutor(1) as beside:
+    with ThreadPoolExecutor(2) as beside:
         others = beside.submit(_new_problems, database, scope)
         failures = beside.submit(_failures, database, failing)
         bar = _bar(database, known, version)
@@ -160,7 +162,12 @@ def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
     also counts as failing if it produced a failing block. One with no good turn is such a remnant.
     Conversations that open with the same words cannot be told apart, and count as `alike`.
     """
-    failures = f"FROM failures WHERE {among([problem['problem_key']])}"
+    failures = f"""
+        SELECT groupArray(key) AS keys, argMin(key, time) AS first,
+            groupArrayIf(producer_key, own) AS producers
+        FROM failures WHERE type = {{type:String}} AND problem_key = {problem["problem_key"]}
+        GROUP BY if(incident = '', toString(key), incident)
+    """
     last = f"toDateTime({int(problem['last_seen'].timestamp())})"
     requests = f"""
         SELECT {CONVERSATION} AS talk, key, time, first_turn AND succeeded AS opens FROM usage
@@ -176,19 +183,26 @@ def _bar(database: Database, problem: Mapping[str, Any], version: str) -> _Bar:
                 arrayCount(at -> broke = 0 OR at <= broke, groupArrayIf(time, NOT failing)) AS good,
                 intDiv(good + failed, alike) AS turns
             FROM (
-                SELECT DISTINCT talk, key, time, opens, key IN (SELECT key {failures}) AS failing,
-                    key IN (SELECT argMin(key, time) {failures}
-                        GROUP BY if(incident = '', toString(key), incident)) AS breaking,
-                    key IN (SELECT producer_key {failures} AND own) AS blamed
+                SELECT DISTINCT talk, key, time, opens, failing, breaking, blamed
                 FROM (
                     ({requests} AND time <= {last} ORDER BY time DESC LIMIT {SAMPLE})
                     UNION ALL ({requests} AND time > {last} ORDER BY time LIMIT {SAMPLE})
-                )
+                ) AS sampled
+                LEFT JOIN (
+                    SELECT role.1 AS key, max(role.2 = 'failing') AS failing,
+                        max(role.2 = 'breaking') AS breaking, max(role.2 = 'blamed') AS blamed
+                    FROM ({failures}) ARRAY JOIN arrayConcat(
+                        arrayMap(k -> (k, 'failing'), keys), [(first, 'breaking')],
+                        arrayMap(k -> (k, 'blamed'), producers)
+                    ) AS role
+                    GROUP BY key
+                ) AS roles USING (key)
             )
             GROUP BY talk HAVING good > 0
         )
         GROUP BY turns
         """,
+        type=problem["type"],
         service=problem["service"],
         environment=problem["environment"],
         version=version,
@@ -271,10 +285,9 @@ def _new_problems(database: Database, scope: Scope) -> list[Problem]:
     )
     if not elsewhere:
         return []
-    states = problem_states(database, [key for key, _ in elsewhere])
+    states = problem_states(database, [key for key, _ in elsewhere], _STATE)
     new = [key for key, last in elsewhere if key in states and last <= _closed_before(states[key])]
-    figures = problem_figures(database, scope, new) if new else []
-    return complete(database, scope, [states[row["problem_key"]] | row for row in figures])
+    return complete(database, scope, problem_rows(database, scope, new)) if new else []
 
 
 def _closed_before(state: Mapping[str, Any]) -> int:

@@ -1,6 +1,7 @@
 """Puts a report together."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from prefixwatch.processors.analysis.cache import savings
 from prefixwatch.processors.analysis.cache.cells import total
@@ -20,33 +21,42 @@ _MOST_PERIODS = 100
 
 def build_report(database: Database, query: Query) -> Report:
     """Blocks. Raises BadQuery, and DATABASE_ERRORS."""
-    with ThreadPoolExecutor(3) as pool:
+    # Conversations are too many to be summed for each period, so they have a query of their own.
+    apart = "conversation" in query.by
+    with ThreadPoolExecutor(5) as pool:
+        conversations = pool.submit(spend.groups, database, query) if apart else None
         compared = pool.submit(comparison, database, query)
-        groups = pool.submit(spend.groups, database, query)
-        causes = pool.submit(waste.causes, database, query)
-        fixes = pool.submit(waste.fixes, database, query)
         replay = pool.submit(replayed.cells, database, query)
+        wasted = pool.submit(waste.read_waste, database, query)
 
         calendar, seconds, unpriced_models = deploys(database, query)
         step = next((step for step in _STEPS if seconds <= step * _MOST_PERIODS), _STEPS[-1])
-        timeline, totals = spend.timeline(database, query, step)
+        spent = pool.submit(
+            spend.read_spend, database, replace(query, by=()) if apart else query, step
+        )
 
-    cells = replay.result()
+        # ClickHouse sums the spend while Python ranks the savings.
+        cells = replay.result()
+        opportunities = [found for found, _ in savings.opportunities(cells, calendar)]
+        causes, fixes = wasted.result()
+        ranked = savings.ranked(waste.as_savings(fixes), opportunities, calendar)
+
     sums = total(cell.sums for cell in cells)
-    opportunities = [found for found, _ in savings.opportunities(cells, calendar)]
+    groups, timeline, totals = spent.result()
+    groups = conversations.result() if conversations else groups
     return Report(
         totals=totals,
         since=query.since,
         until=query.until,
         filters=query.filters,
         by=list(query.by),
-        groups=groups.result()[: query.limit],
-        truncated=len(groups.result()) > query.limit,
+        groups=groups[: query.limit],
+        truncated=len(groups) > query.limit,
         step_seconds=step,
         timeline=timeline,
-        savings=savings.ranked(waste.as_savings(fixes.result()), opportunities, calendar),
-        causes=causes.result(),
-        fixes=fixes.result(),
+        savings=ranked,
+        causes=causes,
+        fixes=fixes,
         opportunities=opportunities,
         ttl=ttl_advice(cells),
         sampled_share=covered(sums.sampled_requests, sums.all_requests),

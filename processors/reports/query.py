@@ -16,7 +16,7 @@ _CONVERSATION = "if(conversation_id != '', conversation_id, lower(hex(conversati
 DIMENSIONS = {
     **{name: name for name in NAMES},
     "cause": "cause",
-    "day": "toString(toDate(time))",
+    "day": "toDate(time)",
     "conversation": _CONVERSATION,
     "tags": "arrayStringConcat(tags, ',')",
 }

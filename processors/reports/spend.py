@@ -1,13 +1,14 @@
 """Spend, hit rate and waste: in total, by group, by deploy and over time."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
-from prefixwatch.processors.pipeline.conversations import usage_by_conversation
+from prefixwatch.processors.pipeline.conversations import CONVERSATION, ByConversation
 from prefixwatch.processors.prices.avoidable import AVOIDABLE
 from prefixwatch.processors.prices.totals import dollars
 from prefixwatch.processors.reports.model import Group, Measures, Period
-from prefixwatch.processors.reports.query import Query
+from prefixwatch.processors.reports.query import MAX_LIMIT, Query
 from prefixwatch.processors.reports.replayed import replayed_rows
 from prefixwatch.processors.store.database import Database
 
@@ -32,13 +33,22 @@ _WASTED = {
 # What the replay found beyond the misses. A part of a range may have less than nothing.
 _FURTHER = ("further_usd", "further_tokens")
 _NAMES = [*_SPENT, *_WASTED, *_FURTHER]
-_FRACTIONAL = ("cost_usd", "wasted_usd", "avoidable_usd", *_FURTHER)
+_DOLLARS = ("cost_usd", "wasted_usd", "avoidable_usd")
+
+M = TypeVar("M", bound=Measures)
+
+
+class Spend(NamedTuple):
+    groups: list[Group]
+    """One more than the limit, if there are that many."""
+    timeline: list[Period]
+    totals: Measures
 
 
 def usage_view(database: Database, query: Query, dimensions: Collection[str] = ()) -> str:
     """The smallest that has every column needed."""
     if "conversation" in {*query.filters, *dimensions}:
-        return usage_by_conversation(database, query.period)
+        return ByConversation(database, query.period).usage()
     return "usage_by_label" if query.needs_labels(dimensions) else "usage_rollup"
 
 
@@ -46,86 +56,97 @@ def usage_column(name: str) -> str:
     return PROMPT if name == "prompt_tokens" else name
 
 
+def read_spend(database: Database, query: Query, step_seconds: int) -> Spend:
+    """Reads each table once for both the groups and the timeline."""
+    start = f"toDateTime(intDiv(toUInt32(time), {step_seconds}) * {step_seconds}, 'UTC')"
+    rows = _sums(database, query, start)
+    periods = [row for row in rows if row[0]]
+    total = [sum(row[at] for row in periods) for at in range(-len(_NAMES), 0)]
+    return Spend(
+        [_group(query, row) for row in rows if not row[0]],
+        [_measures(Period, row, start=row[1]) for row in periods],
+        _measures(Measures, total),
+    )
+
+
 def groups(database: Database, query: Query) -> list[Group]:
     """One more than the limit, if there are that many."""
-    if not query.by:
-        return []
-    keys = [query.expression(name) for name in query.by]
-    day = [f"key{query.by.index('day')}"] if "day" in query.by else []
-    order = [*day, "total_cost_usd DESC", *(f"key{at}" for at in range(len(keys)))]
-    ending = f"ORDER BY {', '.join(order)} LIMIT {query.limit + 1}"
-    only = "true"
-    if query.by == ("conversation",) and not query.filters:
-        # There may be millions, so it is quicker to rank them by cost before summing all the rest.
-        only = f"""key0 IN (
-            SELECT {keys[0]} AS name FROM {usage_view(database, query, query.by)}
-            WHERE {query.where} GROUP BY name
-            ORDER BY round(sum(cost_usd), 9) DESC, name LIMIT {query.limit + 1}
-        )"""
-    return [
-        Group(group=dict(zip(query.by, key, strict=True)), **_fields(sums))
-        for key, sums in _measure(database, query, keys, query.by, ending, only)
-    ]
-
-
-def timeline(database: Database, query: Query, step_seconds: int) -> tuple[list[Period], Measures]:
-    """The periods, and their total."""
-    start = f"toDateTime(intDiv(toUInt32(time), {step_seconds}) * {step_seconds}, 'UTC')"
-    rows = _measure(database, query, [start], (), "ORDER BY key0")
-    total = {name: sum(sums[name] for _, sums in rows) for name in _NAMES}
-    periods = [Period(start=key[0], **_fields(sums)) for key, sums in rows]
-    return periods, Measures(**_fields(total))
+    return [_group(query, row) for row in _sums(database, query)]
 
 
 def by_deploy(database: Database, query: Query) -> dict[tuple[str, str], Measures]:
     """By service and version, in order."""
-    rows = _measure(database, query, ["service", "version"], (), "ORDER BY key0")
-    return {(key[0], key[1]): Measures(**_fields(sums)) for key, sums in rows}
+    found = groups(database, replace(query, by=("service", "version"), limit=MAX_LIMIT))
+    deploys = {(each.group["service"], each.group["version"]): each for each in found}
+    return {deploy: deploys[deploy] for deploy in sorted(deploys)}
 
 
-def _fields(sums: dict[str, Any]) -> dict[str, Any]:
-    """Of Measures."""
-    fields = {name: max(value, 0) for name, value in sums.items()}
-    further_usd, further_tokens = map(fields.pop, _FURTHER)
-    return fields | {
-        "cost_usd": dollars(float(fields["cost_usd"])),
-        "wasted_usd": dollars(float(fields["wasted_usd"])),
-        "avoidable_usd": dollars(float(fields["avoidable_usd"] + further_usd)),
-        "opportunity_tokens": round(further_tokens),
-    }
+def _group(query: Query, row: Sequence[Any]) -> Group:
+    return _measures(Group, row, group=dict(zip(query.by, map(str, row[2:]), strict=False)))
 
 
-def _measure(
-    database: Database,
-    query: Query,
-    keys: list[str],
-    dimensions: Collection[str],
-    ending: str,
-    only: str = "true",
-) -> list[tuple[Sequence[Any], dict[str, Any]]]:
-    def part(source: str, cause: str, terms: dict[str, str]) -> str:
-        columns = [f"{cause if key == 'cause' else key} AS key{at}" for at, key in enumerate(keys)]
-        for name in _NAMES:
-            cast = "toFloat64" if name in _FRACTIONAL else "toInt64"
-            columns.append(f"{cast}({terms.get(name, 0)}) AS part_{name}")
-        return f"SELECT {', '.join(columns)} FROM {source} WHERE {query.where}"
+def _measures(kind: type[M], row: Sequence[Any], **more: Any) -> M:
+    """The row ends with the sums of _NAMES."""
+    sums = [value if value > 0 else 0 for value in row[-len(_NAMES) :]]
+    fields = dict(zip(_NAMES, sums, strict=True))
+    fields["avoidable_usd"] += fields.pop("further_usd")
+    fields["opportunity_tokens"] = round(fields.pop("further_tokens"))
+    for name in _DOLLARS:
+        fields[name] = dollars(float(fields[name]))
+    return kind(**fields, **more)
 
-    by_cause = "cause" in keys
-    parts = [
-        part(
-            usage_view(database, query, dimensions), "'none'", {n: usage_column(n) for n in _SPENT}
-        ),
-        part(replayed_rows(query, dimensions), "'none'", {name: name for name in _FURTHER}),
-        part("cache_misses", "cause", _WASTED | _SPENT if by_cause else _WASTED),
-    ]
-    if by_cause:
-        # A request that missed moves from `none` to its cause, so the groups add up to the total.
-        parts.append(part("cache_misses", "'none'", {n: f"-({s})" for n, s in _SPENT.items()}))
-    columns = [f"key{at}" for at in range(len(keys))]
-    columns += [f"round(sum(part_{name}), 9) AS total_{name}" for name in _NAMES]
-    rows = database.tuples(
-        f"""SELECT {", ".join(columns)} FROM ({" UNION ALL ".join(parts)})
-        WHERE {only} GROUP BY ALL HAVING total_requests > 0 {ending}""",
+
+def _sums(database: Database, query: Query, start: str = "") -> Sequence[Sequence[Any]]:
+    """A row for each group and, given the expression for a period's `start`, for each period.
+
+    A row has whether it is a period, that period's start, the group's values, and the sums.
+    """
+    keys = {f"key{at}": query.expression(name) for at, name in enumerate(query.by)}
+    day = [f"key{query.by.index('day')}"] if "day" in query.by else []
+    sets = [f"({', '.join(keys)})"] * bool(keys) + ["(start)"] * bool(start)
+    columns, only = {"start": start or "0", **keys}, "true"
+    if query.by == ("conversation",) and not start:
+        # There may be millions, so it is quicker to rank them by cost before summing all the rest.
+        sums, columns["talk"] = ByConversation(database, query.period), CONVERSATION
+        usage, only = sums.usage(), f"talk IN {sums.dearest(query.where, query.limit + 1)}"
+    else:
+        usage = usage_view(database, query, query.by)
+    return database.tuples(
+        f"""
+        SELECT {"NOT grouping(start)" if start else "0"} AS is_period,
+            {"start" if start else "0"} AS period,
+            {", ".join([*keys, *(f"round(sum(part_{n}), 9) AS total_{n}" for n in _NAMES)])}
+        FROM ({" UNION ALL ".join(_parts(query, usage, columns))}) WHERE {only}
+        GROUP BY GROUPING SETS ({", ".join(sets)}) HAVING total_requests > 0
+        ORDER BY {", ".join(["period", *day, "total_cost_usd DESC", *keys])}
+        LIMIT {query.limit + 1} BY is_period, period
+        """,
         **query.parameters,
     )
-    return [(row[: len(keys)], dict(zip(_NAMES, row[len(keys) :], strict=True))) for row in rows]
+
+
+def _parts(query: Query, usage: str, keys: dict[str, str]) -> list[str]:
+    """A SELECT for each source. Summed apart, each pays only for the sums that it has."""
+    cause = next((name for name, key in keys.items() if key == "cause"), None)
+    no_miss = keys | {cause: "'none'"} if cause else keys
+
+    def part(source: str, keys: dict[str, str], terms: dict[str, str]) -> str:
+        columns = [f"{key} AS {name}" for name, key in keys.items()]
+        for name in _NAMES:
+            cast = "toFloat64" if name in (*_DOLLARS, *_FURTHER) else "toInt64"
+            total = f"sum({terms[name]})" if name in terms else "0"
+            columns.append(f"{cast}({total}) AS part_{name}")
+        return f"SELECT {', '.join(columns)} FROM {source} WHERE {query.where} GROUP BY ALL"
+
+    misses = part("cache_misses", keys, _WASTED | _SPENT if cause else _WASTED)
+    if cause:
+        # A request that missed moves from `none` to its cause, so the groups add up to the total.
+        moved = [f"if(sign = 1, {cause}, 'none') AS {cause}"]
+        moved += [f"sign * part_{name} AS part_{name}" for name in _SPENT]
+        moved += [f"(sign = 1) * part_{name} AS part_{name}" for name in _WASTED]
+        misses = f"SELECT * REPLACE ({', '.join(moved)}) FROM ({misses}) ARRAY JOIN [1, -1] AS sign"
+    return [
+        part(usage, no_miss, {name: usage_column(name) for name in _SPENT}),
+        part(replayed_rows(query, query.by), no_miss, {name: name for name in _FURTHER}),
+        misses,
+    ]

@@ -1,8 +1,12 @@
 """Measured waste: by cause, and as a ranked list of fixes."""
 
+from collections import defaultdict
+from typing import Any
+
 from prefixwatch.processors.advice.cache_fixes import fix_for
 from prefixwatch.processors.analysis.cache.savings import Saving, miss_detail
 from prefixwatch.processors.prices.avoidable import is_avoidable
+from prefixwatch.processors.prices.totals import dollars
 from prefixwatch.processors.reports.model import Cause, Fix
 from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store.database import Database
@@ -10,29 +14,7 @@ from prefixwatch.processors.store.database import Database
 MAX_FIXES = 10_000
 
 
-def causes(database: Database, query: Query) -> list[Cause]:
-    rows = database.tuples(
-        f"""
-        SELECT cause, count(), sum(missed_tokens) AS tokens, round(sum(wasted_usd), 9) AS wasted,
-            countIf(wasted_usd IS NULL)
-        FROM cache_misses WHERE {query.where}
-        GROUP BY cause ORDER BY wasted DESC NULLS LAST, tokens DESC, cause
-        """,
-        **query.parameters,
-    )
-    return [
-        Cause(
-            cause=cause,
-            cache_misses=count,
-            missed_tokens=tokens,
-            wasted_usd=wasted,
-            unpriced_misses=unpriced,
-        )
-        for cause, count, tokens, wasted, unpriced in rows
-    ]
-
-
-def fixes(database: Database, query: Query) -> list[Fix]:
+def read_waste(database: Database, query: Query) -> tuple[list[Cause], list[Fix]]:
     """It reads misses from before the range too, to name the deploy that began each."""
     rows = database.rows(
         f"""
@@ -40,20 +22,38 @@ def fixes(database: Database, query: Query) -> list[Fix]:
         SELECT service, environment, call_site, cause, edit, parameter,
             countIf(shown) AS cache_misses,
             sumIf(m.missed_tokens, shown) AS missed_tokens,
-            round(sumIf(m.wasted_usd, shown), 9) AS wasted_usd,
+            sumIf(m.wasted_usd, shown) AS wasted_usd,
             countIf(shown AND m.wasted_usd IS NULL) AS unpriced_misses,
             argMin(version, time) AS since_version, min(time) AS first_seen,
             argMaxIf(version, time, shown) AS last_version, maxIf(time, shown) AS last_seen,
             argMaxIf((first_changed, detail, request_id, model), time, shown) AS latest
         FROM cache_misses AS m WHERE {query.scope}
         GROUP BY service, environment, call_site, cause, edit, parameter HAVING cache_misses > 0
-        ORDER BY wasted_usd DESC NULLS LAST, missed_tokens DESC, service, cause LIMIT {MAX_FIXES}
+        ORDER BY service, cause, environment, call_site, edit, parameter
         """,
         **query.parameters,
     )
+    by_cause = defaultdict(list)
     for row in rows:
-        row["first_changed"], row["detail"], row["request_id"], row["model"] = row.pop("latest")
-    return [Fix(**row, fix=fix_for(row["cause"], row["edit"])) for row in rows]
+        by_cause[row["cause"]].append(row)
+    causes = [Cause(cause=cause, **_total(by_cause[cause])) for cause in sorted(by_cause)]
+    return sorted(causes, key=_rank), sorted(map(_fix, rows), key=_rank)[:MAX_FIXES]
+
+
+def _total(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    priced = [row["wasted_usd"] for row in rows if row["wasted_usd"] is not None]
+    counts = ("cache_misses", "missed_tokens", "unpriced_misses")
+    sums = {name: sum(row[name] for row in rows) for name in counts}
+    return sums | {"wasted_usd": dollars(sum(priced)) if priced else None}
+
+
+def _fix(row: dict[str, Any]) -> Fix:
+    row["first_changed"], row["detail"], row["request_id"], row["model"] = row.pop("latest")
+    return Fix(**row | _total([row]), fix=fix_for(row["cause"], row["edit"]))
+
+
+def _rank(waste: Cause) -> tuple[bool, float, int]:
+    return waste.wasted_usd is None, -(waste.wasted_usd or 0), -waste.missed_tokens
 
 
 def as_savings(found: list[Fix]) -> list[Saving]:
