@@ -53,6 +53,7 @@ class Dispatcher:
         self.rules = [rule for rule in contact.rules if rule.query != "problems"]
         self.ledger = Ledger(database, contact.kind, [rule.name for rule in self.rules], Told)
         self._paused: dict[Rule, float] = {}
+        self._waiting: dict[Rule, set[str]] = {}
         self._now, self._last, self._settled_in = 0.0, False, 0.0
 
     def dispatch(self, rule: Rule, now: float, last: bool = False) -> None:
@@ -62,7 +63,9 @@ class Dispatcher:
         # Events that a contact is owed stay in view, however long it or we have been down.
         since = self.ledger.until.setdefault(rule.name, now) - OVERLAP_SECONDS
         behind = rule.events and not rule.pending and since < now - rule.window
-        evaluation = self._evaluator.latest(rule, now, since if behind else None)
+        evaluation = self._evaluator.latest(
+            rule, now, since if behind else None, self._resting(rule)
+        )
         # What only the wider window shows is over, and needs no reminder.
         remind_before = now - rule.reminder if rule.reminder and not behind else 0
         owed = self._owed(rule, evaluation, remind_before)
@@ -74,8 +77,18 @@ class Dispatcher:
         firing, over = [each for each in due if each.news], [e for e in due if not e.news]
         settled = [self._announce(rule, batch) for batch in self._batches(rule, firing)]
         settled += [self._resolve(rule, batch) for batch in self._batches(rule, over)]
+        self._waiting[rule] = {each.key for each in owed} - {each.key for each in due}
         if all(settled) and len(due) == len(owed):
             self.ledger.until[rule.name] = evaluation.time
+
+    def _resting(self, rule: Rule) -> set[str] | None:
+        """The groups that may not be notified yet, whatever else is found in them.
+
+        It is None if news is about to go out, since any new finding may correct that news.
+        """
+        groups = self.ledger.told[rule.name].items()
+        resting = {key for key, told in groups if self._now < told.time + told.wait}
+        return None if self._last or self._waiting.get(rule, set()) - resting else resting
 
     def _owed(self, rule: Rule, evaluation: Evaluation, remind: float) -> list[_Owed]:
         known, groups, owed = self.ledger.told[rule.name], evaluation.groups, []

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -11,8 +12,9 @@ from typing import Any, TypeVar
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from prefixwatch.alerts.rule import MINUTE, RECENTLY_FOUND, Rule
-from prefixwatch.alerts.rules import PROBLEM, RULES
+from prefixwatch.alerts.notifier.marks import ABOUT_FINDINGS, MARKS_SQL, MARKS_WINDOW, Marks
+from prefixwatch.alerts.rule import MINUTE, Rule
+from prefixwatch.alerts.rules import MISMATCH, PROBLEM, RULES
 from prefixwatch.processors.queries.actions import Snooze, active_snoozes
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
 
@@ -71,6 +73,10 @@ class _Watch:
     expires: float = 0
     rested: float = 0
     woken: bool = False
+    marks: Marks = field(default_factory=dict)
+    """As they were when the rule last ran."""
+    wakes: int = 0
+    """How many wakes there had been by then."""
 
 
 class Evaluator:
@@ -86,7 +92,10 @@ class Evaluator:
         idle = MINUTE if database.embedded else 0
         self._watches = {rule: _Watch(rule.name, max(rule.every, idle)) for rule in RULES}
         self._watches[EVERY_PROBLEM] = _Watch(PROBLEM.name, idle or 10, PROBLEM_SECONDS)
+        self._findings = _Watch("findings", idle or MISMATCH.every)
         self._prompt = [self._watches[rule] for rule in rules if rule.prompt]
+        self._prompt += [self._findings] if ABOUT_FINDINGS.keys() & rules else []
+        self._wakes = 0
         self._snoozes = _Watch("snoozes", MINUTE, PROBLEM_SECONDS)
         self._decisions = _Watch("snoozes", DECISION_SECONDS)
         self._decided: object = None
@@ -94,7 +103,8 @@ class Evaluator:
 
     def wake(self) -> None:
         """There are new findings."""
-        for watch in (*self._prompt, self._snoozes):
+        self._wakes += 1
+        for watch in (self._findings, self._watches[EVERY_PROBLEM], self._snoozes):
             watch.woken = True
 
     def expire(self) -> None:
@@ -107,16 +117,31 @@ class Evaluator:
     def woken(self) -> bool:
         return any(watch.woken and watch.name not in self.errors for watch in self._prompt)
 
-    def latest(self, rule: Rule, now: float, since: float | None = None) -> Evaluation:
-        """`since` takes the place of the start of the rule's window. Raises NoAnswer."""
+    def latest(
+        self, rule: Rule, now: float, since: float | None = None, resting: Set[str] | None = None
+    ) -> Evaluation:
+        """`since` takes the place of the start of the rule's window. Raises NoAnswer.
+
+        Given the groups that are `resting`, only a possible new alert in another group makes the
+        query run early. Without them, any new finding does.
+        """
         watch = self._watches[rule]
         if rule in self.known_here:
             with watch.lock:
                 return _evaluation(rule, watch, self.known_here[rule](), now)
 
+        wakes, marks = self._wakes, self._marks(rule)
+        changed = {key for key, mark in (marks or {}).items() if watch.marks.get(key) != mark}
+        takes_any = rule in ABOUT_FINDINGS and (resting is None or marks is None)
+        if changed.difference(resting or ()) or (takes_any and watch.wakes != wakes):
+            watch.woken = True
+
         def evaluate() -> Evaluation:
-            end = self._database.now() / 1e6
-            return _evaluation(rule, watch, self._rows(rule, since or end - rule.window, end), end)
+            end, watch.marks, watch.wakes = self._database.now() / 1e6, marks or {}, wakes
+            sql = rule.sql(self._database.name, self._waste_per_hour)
+            is_empty = marks == {} and not since
+            rows = [] if is_empty else self._rows(sql, since or end - rule.window, end)
+            return _evaluation(rule, watch, rows, end)
 
         return self._shared(watch, since, evaluate)
 
@@ -170,20 +195,29 @@ class Evaluator:
             log.error("Cannot run the alert rule %s: %s", name, error, exc_info=unexpected)
         self.errors[name] = str(error)
 
-    def _rows(self, rule: Rule, start: float, end: float) -> Sequence[Row]:
-        def run(sql: str) -> Sequence[Row]:
-            for macro, seconds in (("$__fromTime_ms", start), ("$__toTime_ms", end)):
-                sql = sql.replace(macro, f"fromUnixTimestamp64Milli({int(seconds * 1000)})")
-            return self._database.rows(sql)
+    def _marks(self, rule: Rule) -> Marks | None:
+        """None if the rule has none, or if they cannot be read."""
+        if rule not in ABOUT_FINDINGS:
+            return None
 
-        # Most wakes concern one rule, and this tells the others so at a tenth of the cost.
-        wanted = {
-            "mismatches": f"type = 'mismatch' AND {rule.condition} AND {RECENTLY_FOUND}",
-            "thinking_stripped": f"type = 'warning' AND {RECENTLY_FOUND}",
-        }.get(rule.query)
-        if wanted and not run(f"SELECT 1 FROM findings WHERE {wanted} LIMIT 1"):
-            return []
-        return run(rule.sql(self._database.name, self._waste_per_hour))
+        def read() -> Mapping[Rule, Marks]:
+            end = self._database.now() / 1e6
+            found: dict[Rule, Counter[str]] = {each: Counter() for each in ABOUT_FINDINGS}
+            for row in self._rows(MARKS_SQL, end - MARKS_WINDOW, end):
+                for each in found:
+                    if mark := row[each.name]:
+                        found[each][group_key(each, {"alertname": each.name, **row})] += mark
+            return found
+
+        try:
+            return self._shared(self._findings, None, read)[rule]
+        except NoAnswer:
+            return None
+
+    def _rows(self, sql: str, start: float, end: float) -> Sequence[Row]:
+        for macro, seconds in (("$__fromTime_ms", start), ("$__toTime_ms", end)):
+            sql = sql.replace(macro, f"fromUnixTimestamp64Milli({int(seconds * 1000)})")
+        return self._database.rows(sql)
 
 
 def group_key(rule: Rule, labels: Mapping[str, str]) -> str:

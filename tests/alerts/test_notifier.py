@@ -223,3 +223,36 @@ def test_many_services_at_once_are_one_notification_with_every_incident(timeline
     timeline.findings(0, "mismatch", *(common | row for row in rows))
     timeline.run(0, 1)
     assert (len(webhook.bodies), len(set(incidents(webhook)))) == (1, 500)
+
+
+def test_a_rule_runs_early_only_for_what_can_notify(timeline, webhook, monkeypatch):
+    second, runs, rows = 1 / 60, [], timeline.database.rows
+    timeline.mismatches(0, "a")
+    timeline.run(0)
+
+    def counting(sql):
+        runs.extend([timeline.minute] * ("incident_openings" in sql))
+        return rows(sql)
+
+    monkeypatch.setattr(timeline.database, "rows", counting)
+    timeline.mismatches(2 * second, "a")
+    timeline.run(2 * second)
+    timeline.mismatches(3 * second, "b")
+    timeline.run(3 * second)
+    timeline.mismatches(3.5 * second, "c")
+    timeline.run(3.5 * second, 4.1 * second)
+    assert incidents(webhook) == ["a", "b", "c"]
+    assert runs == [3 * second, 4.1 * second]
+
+
+def test_an_opening_that_shows_after_its_finding_is_told_at_once(timeline, webhook):
+    database = timeline.database
+    timeline.mismatches(0, "a")
+    database.command("CREATE TABLE late ENGINE = Memory AS SELECT * FROM openings")
+    database.command("TRUNCATE TABLE openings")
+    timeline.run(0)
+    database.command("INSERT INTO openings SELECT * FROM late")
+    database.command("DROP TABLE late")
+    assert incidents(webhook) == []
+    timeline.run(1 / 60)
+    assert incidents(webhook) == ["a"]
