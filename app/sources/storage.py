@@ -3,21 +3,16 @@
 Every command names one, but most only ask a server. So what opens it is imported when it does.
 """
 
-import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from platformdirs import user_data_path
-
 from prefixwatch.core.errors import SetupError
 
 if TYPE_CHECKING:
     from prefixwatch.processors.store.database import Database
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,8 @@ class Storage:
 
     @property
     def folder(self) -> Path:
+        from platformdirs import user_data_path
+
         return self.data or user_data_path("prefixwatch") / "data"
 
     @property
@@ -90,6 +87,8 @@ class Storage:
 
         With `create_for_days`, a database that does not exist yet is created with that retention.
         """
+        import logging
+
         from prefixwatch.processors.pipeline.pricing import follow_prices
         from prefixwatch.processors.prices.price_file import (
             PriceFile,
@@ -118,7 +117,7 @@ class Storage:
             finish_leftovers(database)
             yield database
             if (own := from_environment()) and own != price_file():
-                log.warning(
+                logging.getLogger(__name__).warning(
                     "The database's own prices were used, not those of PREFIXWATCH_PRICES. To put "
                     "yours in force, run `prefixwatch process --migrate`, or restart `serve`."
                 )
