@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Literal, get_args
+from typing import Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from prefixwatch.core.causes import Unattributed
+from prefixwatch.core.causes import UNATTRIBUTED
 from prefixwatch.core.dimensions import NAMES
+from prefixwatch.processors.prices.avoidable import AVOIDABLE
 from prefixwatch.processors.store.database import checked_name
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -85,5 +86,6 @@ class Rule:
             recently_found=RECENTLY_FOUND,
             waste_per_hour=waste_per_hour,
             dimensions=NAMES,
-            unattributed=get_args(Unattributed),
+            unattributed=UNATTRIBUTED,
+            avoidable=AVOIDABLE,
         )

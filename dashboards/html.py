@@ -10,6 +10,7 @@ from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from prefixwatch.core.counts import counted
 from prefixwatch.core.money import usd
 from prefixwatch.dashboards import charts, links, wording
 from prefixwatch.processors.reports.model import Report
@@ -67,10 +68,6 @@ def _ago(time: datetime) -> Markup:
     )
 
 
-def _counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
-
-
 _templates = Environment(
     loader=PackageLoader("prefixwatch.dashboards"),
     autoescape=True,
@@ -83,7 +80,7 @@ _templates.filters |= {
     "usd": usd,
     "number": "{:,.0f}".format,
     "percent": "{:.1%}".format,
-    "counted": _counted,
+    "counted": counted,
     "when": _when,
     "ago": _ago,
     "with_code": _with_code,

@@ -53,7 +53,5 @@ def failures_by_outcome(problem: Problem) -> list[tuple[str, int]]:
 
 def failures_by_version(problem: Problem) -> list[tuple[str, int]]:
     """The version with the most failures first."""
-    counts = Counter(
-        {v.version: sum(v.own.values()) + sum(v.inherited.values()) for v in problem.versions}
-    )
+    counts = Counter({each.version: each.failures for each in problem.versions})
     return (+counts).most_common()

@@ -133,15 +133,12 @@ class ProblemDispatcher:
             news = _news(alert, heard, found >= fresh, self._now)
             if news and not (heard is None and self._since_upgrade().was_never_owed(row)):
                 owed.append(_Owed(problem, alert, news))
-        snoozes = self._evaluator.snoozes() if owed else []
-        # A problem's state takes in every snooze but one of the rule itself.
-        muted = [each for each in snoozes if "alertname" in each.labels]
         ended = [
             problem
             for problem in told
             if self._has_ended(self._heard[problem], alerts.get(problem))
         ]
-        return [each for each in owed if not any(s.covers(each.alert.labels) for s in muted)], ended
+        return owed, ended
 
     def _has_ended(self, heard: Heard, alert: Alert | None) -> bool:
         """One that is missing may only not have reached the replica that answered."""

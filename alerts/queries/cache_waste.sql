@@ -4,7 +4,7 @@ SELECT service, environment, argMax(m.cause, usd) AS cause, argMax(advice, usd) 
 FROM (
     SELECT service, environment, cause, ifNull(sum(wasted_usd), 0) AS usd, argMax(fix, time) AS advice
     FROM {{ database }}.cache_misses
-    WHERE time >= $__fromTime_ms AND time <= $__toTime_ms
+    WHERE time >= $__fromTime_ms AND time <= $__toTime_ms AND {{ avoidable }}
     GROUP BY service, environment, cause
 ) AS m
 GROUP BY service, environment

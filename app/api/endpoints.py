@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from prefixwatch.alerts.snoozes import end_snoozes, snooze_incident, snooze_labels
+from prefixwatch.alerts.snoozes import snooze_incident, snooze_labels
 from prefixwatch.api import MAX_PAGE, ApiError
 from prefixwatch.core import dimensions
 from prefixwatch.core.times import parse_time
@@ -176,7 +176,7 @@ def snooze(database: Database, parameters: Parameters) -> dict[str, Any]:
     if labels.keys() != {"problem"}:
         snooze_labels(database, labels, until)
     elif until <= datetime.now(UTC):
-        end_snoozes(database, labels["problem"], opened)
+        actions.end_snoozes(database, labels["problem"], opened)
     elif opened:
         snooze_incident(database, labels["problem"], opened, until)
     else:

@@ -39,7 +39,7 @@ def command(name: str, as_json: bool, markdown: bool, kept: Path | None, source:
     if markdown and kind == "conversation":
         raise click.UsageError("--markdown needs a problem or an incident.")
     if markdown and kind == "incident":
-        record = source.get("/api/problems/{problem}", problem=record["problem"])
+        record = _get(source, "problem", record["problem"])
     if as_json:
         click.echo(json.dumps(record, indent=2))
     elif markdown:
@@ -58,24 +58,51 @@ def _look_up(source: Source, name: str) -> tuple[str, Any]:
     wanted = id_in(name)
     kind = "problem" if is_problem_id(wanted) else "incident"
     try:
-        return kind, source.get(f"/api/{kind}s/{{{kind}}}", **{kind: wanted})
+        record = _get(source, kind, wanted)
     except SetupError as error:
         hits = source.get("/api/search", q=wanted)["hits"]
-        for hit in hits:
-            if hit["kind"] == "conversation":
-                path = "/api/conversations/{conversation}"
-                return "conversation", source.get(path, conversation=hit["id"])
-        for hit in hits:
-            if hit["kind"] == "request" and not hit.get("incident"):
-                found = "that request had no mismatch. To see its conversation"
-                advice = f"explain {shlex.quote(hit['conversation'])}"
-            elif hit["kind"] == "label":
-                found = f"that is a {hit['dimension']}. To see its problems"
-                advice = f"problems --{hit['dimension']} {shlex.quote(hit['id'])}"
-            else:
-                continue
-            raise SetupError(one_line(f"No incident: {found}: prefixwatch {advice}")) from error
+        if found := _conversation(source, hits) or _problem_of_request(source, hits):
+            return found
+        if advice := next(filter(None, map(_advice, hits)), None):
+            raise SetupError(one_line(f"No incident: {advice}")) from error
         raise
+    # A conversation's whole id wins over the start of another id.
+    id = record["id" if kind == "problem" else kind]
+    only_its_start = id != wanted and id.startswith(wanted)
+    hits = source.get("/api/search", q=wanted)["hits"] if only_its_start else []
+    return _conversation(source, hits) or (kind, record)
+
+
+def _get(source: Source, kind: str, id: str) -> Any:
+    return source.get(f"/api/{kind}s/{{{kind}}}", **{kind: id})
+
+
+def _conversation(source: Source, hits: list[Any]) -> tuple[str, Any] | None:
+    id = next((hit["id"] for hit in hits if hit["kind"] == "conversation"), None)
+    return ("conversation", _get(source, "conversation", id)) if id else None
+
+
+def _problem_of_request(source: Source, hits: list[Any]) -> tuple[str, Any] | None:
+    """A request with no mismatch may have had another 400, a warning or a cache miss."""
+    requests = [hit for hit in hits if hit["kind"] == "request" and not hit.get("incident")]
+    ids = {hit["id"] for hit in requests}
+    for conversation in dict.fromkeys(hit["conversation"] for hit in requests):
+        turns = _get(source, "conversation", conversation)["turns"]
+        found = [each for turn in turns if turn["request_id"] in ids for each in turn["findings"]]
+        if found:
+            worst = min(found, key=lambda finding: finding["type"] == "cache_miss")
+            return "problem", _get(source, "problem", worst["problem"])
+    return None
+
+
+def _advice(hit: Any) -> str | None:
+    if hit["kind"] == "request" and not hit.get("incident"):
+        command = f"explain {shlex.quote(hit['conversation'])}"
+        return f"that request had no mismatch. To see its conversation: prefixwatch {command}"
+    if hit["kind"] == "label":
+        command = f"problems --{hit['dimension']} {shlex.quote(hit['id'])}"
+        return f"that is a {hit['dimension']}. To see its problems: prefixwatch {command}"
+    return None
 
 
 def _problem(source: Source, record: Any) -> str:
@@ -83,7 +110,7 @@ def _problem(source: Source, record: Any) -> str:
     example, outline = problem.example, ""
     if example.incident:
         name = example.request_id or example.incident
-        outline = source.get("/api/incidents/{incident}", incident=name)["outline"]
+        outline = _get(source, "incident", name)["outline"]
     return problem_text(problem, outline)
 
 

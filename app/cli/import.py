@@ -5,9 +5,9 @@ from prefixwatch.cli.reading import files_argument, input_problems, progress, re
 from prefixwatch.collector.captures.exchanges import Captured
 from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.collector.export.keys import shared_key
+from prefixwatch.core.counts import counted
 from prefixwatch.sources.importing import load
 from prefixwatch.sources.source import Source
-from prefixwatch.text.findings import counted
 
 
 @click.command("import")

@@ -13,8 +13,8 @@ from prefixwatch.cli.options import (
     until_option,
 )
 from prefixwatch.core.causes import NOT_COMPARABLE, Cause
+from prefixwatch.core.counts import counted
 from prefixwatch.sources.source import Source
-from prefixwatch.text.findings import counted
 from prefixwatch.text.incidents import mismatch_table, warning_text
 
 

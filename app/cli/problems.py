@@ -13,8 +13,10 @@ from prefixwatch.cli.options import (
     source_options,
     until_option,
 )
+from prefixwatch.core.counts import counted
 from prefixwatch.processors.queries.problem_model import ProblemList, Sort, State
 from prefixwatch.sources.source import Source
+from prefixwatch.text.findings import one_line
 from prefixwatch.text.problems import problem_table
 
 
@@ -54,11 +56,16 @@ def command(
     listing = msgspec.convert(answer, ProblemList)
     if listing.problems:
         click.echo(problem_table(listing))
-    elif others := sum(listing.states.values()):
-        click.echo(f"None of the {others:,} problems in this range is in that state or page.")
+    elif hidden := sum(listing.states.values()):
+        click.echo(f"None of the {hidden:,} problems in this range is in that state or page.")
     else:
         from prefixwatch.reporting.empty import no_mismatches  # it asks for a report
 
         wanted = " ".join(filter(None, (asked.pop("kind"), asked.pop("cause"))))
-        text = no_mismatches(source, wanted, **asked | {"sort": None, "after": None})
-        click.echo(text.replace("No mismatches", "No problems", 1))
+        scope = asked | {"sort": None, "after": None}
+        click.echo(no_mismatches(source, wanted, **scope).replace("mismatches", "problems", 1))
+        # Kinds and causes have no closed list, so a mistyped one is shown beside those there are.
+        if wanted and (found := source.get("/api/problems", limit=str(MAX_PAGE), **scope))["total"]:
+            names = dict.fromkeys(f"{each['kind']} {each['cause']}" for each in found["problems"])
+            others = counted(found["total"], "other problem")
+            click.echo(one_line(f"But it has {others}, of kind and cause: {', '.join(names)}."))

@@ -1,12 +1,13 @@
 """What to say when nothing is found, so that a typo or a wrong server is not taken for health."""
 
+from prefixwatch.core.counts import counted
+from prefixwatch.core.dimensions import NAMES
 from prefixwatch.processors.reports.model import Report
 from prefixwatch.reporting.fetch import fetch_report
 from prefixwatch.sources.source import Source
-from prefixwatch.text.findings import counted, printable
+from prefixwatch.text.findings import printable
 from prefixwatch.text.report import scope_text
 
-_LISTED = ("service", "version", "model", "tenant")
 _MOST_LISTED = 10
 
 
@@ -22,7 +23,7 @@ def no_mismatches(source: Source, wanted: str | None, **scope: str | None) -> st
 
 def no_requests(source: Source, report: Report) -> str:
     """Says what is stored instead."""
-    names = [name for name in _LISTED if name in report.filters] or ["service"]
+    names = [name for name in NAMES if name in report.filters] or ["service"]
     stored = fetch_report(source, by=",".join(names), limit=_MOST_LISTED)
     if not stored.timeline:
         return f"No requests have reached {source.name()}. `prefixwatch doctor` finds out why."

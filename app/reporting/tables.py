@@ -68,12 +68,8 @@ def as_csv(table: Table) -> str:
 
 
 def _measures(row: model.Measures) -> list[Any]:
-    unknown = {
-        "cost_usd": row.unpriced,
-        "wasted_usd": row.waste_unpriced,
-        "avoidable_usd": row.waste_unpriced and not row.avoidable_usd,
-    }
-    return [None if unknown.get(name) else getattr(row, name) for name in _columns(model.Measures)]
+    known = row.known._asdict()
+    return [known.get(name, getattr(row, name)) for name in _columns(model.Measures)]
 
 
 def _plain(kind: type[Struct], rows: Iterable[Struct]) -> Table:

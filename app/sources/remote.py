@@ -40,7 +40,7 @@ class Remote:
         self.is_local = is_loopback(parts.hostname or "")
         basic = b"Basic " + b64encode(unquote(login).encode()) if login else None
         sending, admin = (f"Bearer {t}".encode() if t else None for t in (token, admin_token))
-        # A server of version 0.2 has only the one token, which also reads.
+        # The server refuses the sending token here, in words that say which one to set.
         self.headers = _authorization(admin or basic or sending)
         self.sending_headers = _authorization(sending or admin or basic)
 

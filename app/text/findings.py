@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 
+from prefixwatch.core.counts import counted
 from prefixwatch.core.findings import Finding, Mismatch, RequestWarning
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -24,10 +25,6 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def labelled(rows: Iterable[tuple[str, str | None]]) -> list[str]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from prefixwatch.core.counts import counted
 from prefixwatch.core.dimensions import NAMES
 from prefixwatch.core.findings import Mismatch
 from prefixwatch.core.money import usd
-from prefixwatch.text.findings import counted, labelled, mismatch_lines, one_line, printable
+from prefixwatch.text.findings import labelled, mismatch_lines, one_line, printable
 from prefixwatch.text.table import table
 
 Record = Mapping[str, Any]

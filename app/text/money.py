@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from prefixwatch.core.counts import counted
 from prefixwatch.core.findings import CacheMiss
 from prefixwatch.core.money import usd
 from prefixwatch.processors.analysis.cache.savings import DroppedThinking, Opportunity, Saving
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.prices.totals import Totals
-from prefixwatch.text.findings import counted, labelled, one_line
+from prefixwatch.text.findings import labelled, one_line
 
 _NEARLY_ALL = 0.95
 
@@ -93,13 +94,12 @@ def _mean_turn(turns: int, tokens: float | None, seconds: float | None) -> str:
 
 def dollar_cells(totals: Totals) -> tuple[str, str, str]:
     """Cost, waste and the avoidable. What has no price never reads as nothing."""
-    unknown = totals.waste_unpriced
-    partly = " or more" * (totals.unpriced_misses > 0)
-    return (
-        usd(None if totals.unpriced else totals.cost_usd),
-        usd(None) if unknown else usd(totals.wasted_usd) + partly,
-        usd(None) if unknown and not totals.avoidable_usd else usd(totals.avoidable_usd) + partly,
-    )
+    cost, wasted, avoidable = totals.known
+
+    def at_least(amount: float | None) -> str:
+        return usd(amount) + " or more" * (amount is not None and totals.unpriced_misses > 0)
+
+    return usd(cost), at_least(wasted), at_least(avoidable)
 
 
 def totals_lines(totals: Totals) -> Iterator[str]:

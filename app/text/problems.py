@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from prefixwatch.core.counts import counted
 from prefixwatch.core.money import usd
 from prefixwatch.processors.queries.markdown import outcomes
 from prefixwatch.processors.queries.problem_model import (
@@ -14,7 +15,7 @@ from prefixwatch.processors.queries.problem_model import (
     ProblemList,
     Verification,
 )
-from prefixwatch.text.findings import counted, labelled, one_line, printable
+from prefixwatch.text.findings import labelled, one_line, printable
 from prefixwatch.text.table import table
 
 _MOST_NAMED = 5
@@ -151,10 +152,7 @@ def _version_table(problem: Problem) -> list[str]:
 
 def _failing_versions(problem: Problem) -> str:
     """The deploys with the most failures, each with its count."""
-    counts = [
-        (sum(each.own.values()) + sum(each.inherited.values()), each.version or "-")
-        for each in problem.versions
-    ]
+    counts = [(each.failures, each.version or "-") for each in problem.versions]
     worst = [f"{name} ({count:,})" for count, name in sorted(counts, reverse=True) if count]
     return ", ".join(worst[:2]) + f", +{len(worst) - 2}" * (len(worst) > 2)
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+from prefixwatch.core.counts import counted
 from prefixwatch.core.money import usd
 from prefixwatch.processors.analysis.cache.opportunities import TTL_CAUSES
 from prefixwatch.processors.analysis.cache.savings import Saving
 from prefixwatch.processors.prices.price_file import VARIABLE
 from prefixwatch.processors.reports.model import Comparison, Measures, Report
-from prefixwatch.text.findings import counted, labelled, one_line, printable
+from prefixwatch.text.findings import labelled, one_line, printable
 from prefixwatch.text.money import coverage_lines, dollar_cells, dropped_thinking_lines, pace, saved
 from prefixwatch.text.table import table
 

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from prefixwatch.processors.analysis.side_by_side import Cell, Row
 from prefixwatch.text.table import table
 
+_CONTEXT, _MOST_CHANGED = 2, 16
 _MARKS = {"same": "", "later": "", "changed": "~", "removed": "-", "added": "+"}
 
 
-def side_by_side_text(rows: Sequence[Row], context: int = 2, most: int = 16) -> str:
+def side_by_side_text(rows: Sequence[Row]) -> str:
     """Shows the rows around the first change, and the first lost block."""
     if not rows:
         return ""
     first = next((at for at, row in enumerate(rows) if row.first_change), 0)
     lost = next((at for at, row in enumerate(rows) if row.lost), first)
     end = next((at for at in range(first, len(rows)) if rows[at].state == "same"), len(rows))
-    shown = {*range(first - context, min(end + context, first + most)), lost}
+    shown = {*range(first - _CONTEXT, min(end + _CONTEXT, first + _MOST_CHANGED)), lost}
     lines, last = [("", "as produced", "| as replayed", "")], -1
     for at in sorted(shown & set(range(len(rows)))):
         if at > last + 1:

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from prefixwatch.core.causes import Unattributed
+from prefixwatch.core.causes import UNATTRIBUTED
 from prefixwatch.core.dimensions import COARSE
 from prefixwatch.core.server.grafana import HEALTH
 from prefixwatch.dashboards.grafana.board import Board
@@ -11,7 +11,7 @@ from prefixwatch.processors.queries.services import State, services_sql
 
 _OF_SERVICE = f"{IN_RANGE} AND {chosen('service')}"
 _SILENCE = "dateDiff('second', maxOrNull(r.time), now())"
-_UNATTRIBUTED = f"{SELECTED} AND type != 'cache_miss' AND cause IN {get_args(Unattributed)}"
+_UNATTRIBUTED = f"{SELECTED} AND type != 'cache_miss' AND cause IN {UNATTRIBUTED}"
 _COVERAGE = f"""
     SELECT service, environment, version, max(r.time) AS last_seen, sum(r.requests) AS requests,
         1 - sum(without_beta) / requests AS reporting_beta_rate,

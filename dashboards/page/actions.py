@@ -6,8 +6,10 @@ from aiohttp import web
 
 from prefixwatch.core.times import parse_time
 from prefixwatch.dashboards.page.visit import Visit
-from prefixwatch.processors.queries.actions import reopen, resolve, snooze
+from prefixwatch.processors.queries.actions import end_snoozes, reopen, resolve, snooze
 from prefixwatch.processors.queries.problem_model import BadRequest
+from prefixwatch.processors.queries.problems import problem_state
+from prefixwatch.processors.store.database import Database
 
 _MOST_AT_ONCE = 100
 
@@ -28,11 +30,21 @@ def act(visit: Visit) -> web.Response:
             case "snooze":
                 snooze(database, id, _future(form["until"]))
             case "wake":
-                snooze(database, id, datetime.now(UTC))
+                _wake(database, id)
             case _:
                 raise BadRequest("The action should be resolve, reopen, snooze or wake.")
     page = visit.selection.given.get("page")
     raise web.HTTPSeeOther(visit.selection.link(done=action, page=page))
+
+
+def _wake(database: Database, problem: str) -> None:
+    end_snoozes(database, problem)
+    database.catch_up()
+    if problem_state(database, problem)["state"] == "snoozed":
+        raise BadRequest(
+            f"{problem} is still snoozed, by a snooze of labels that may cover other problems too. "
+            "`prefixwatch snooze` lists them, and ends one with --end."
+        )
 
 
 def _future(text: str) -> datetime:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import fsum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -10,6 +11,14 @@ from prefixwatch.core.findings import CacheMiss
 from prefixwatch.processors.prices.avoidable import is_avoidable
 from prefixwatch.processors.prices.passes import passes, price_day
 from prefixwatch.processors.prices.rates import rates_for
+
+
+class Known(NamedTuple):
+    """Dollars as people must see them: None, and not zero, where nothing has a price."""
+
+    cost_usd: float | None
+    wasted_usd: float | None
+    avoidable_usd: float | None
 
 
 class Totals(Struct, kw_only=True):
@@ -27,14 +36,14 @@ class Totals(Struct, kw_only=True):
     """The hit rate with every avoidable miss ended and every opportunity taken."""
 
     @property
-    def unpriced(self) -> bool:
-        """Nothing here has a price, so its dollars are unknown rather than zero."""
-        return self.unpriced_requests > 0 and not self.cost_usd
-
-    @property
-    def waste_unpriced(self) -> bool:
-        """No miss here has a price, so the waste is unknown rather than zero."""
-        return self.unpriced or (self.unpriced_misses > 0 and not self.wasted_usd)
+    def known(self) -> Known:
+        no_cost = self.unpriced_requests > 0 and not self.cost_usd
+        no_waste = no_cost or (self.unpriced_misses > 0 and not self.wasted_usd)
+        return Known(
+            None if no_cost else self.cost_usd,
+            None if no_waste else self.wasted_usd,
+            None if no_waste and not self.avoidable_usd else self.avoidable_usd,
+        )
 
 
 def dollars(amount: float) -> float:

@@ -16,6 +16,7 @@ from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.findings import timestamp
 
 MAX_VERSION = 1000
+_PAST = datetime(2001, 1, 1, tzinfo=UTC)
 
 
 class Snooze(msgspec.Struct):
@@ -48,10 +49,27 @@ def reopen(database: Database, problem: str) -> None:
 
 
 def snooze(database: Database, problem: str, until: datetime) -> None:
-    """A time that has passed ends the snooze."""
     now = problem_state(database, problem)
     badness = {"was_rejecting": now["rejecting"], "was_peak": now["peak"]}
     save_snooze(database, Snooze({"problem": problem}, until), **badness)
+
+
+def end_snoozes(database: Database, problem: str, incident: str = "") -> None:
+    """Ends all that snoozing this problem or incident may have begun, in this release or 0.2.0."""
+    known = problem_state(database, problem)
+    group = {name: known[name] for name in ("service", "cause", "place")}
+    ours = [{"problem": problem}, {"incident": incident}, group | {"reason": known["kind"]}]
+    for opening in database.rows(
+        """
+        SELECT problem, service, reason, cause, place
+        FROM incident_openings WHERE incident = {incident:String} AND NOT attributed
+        """,
+        incident=incident,
+    ):
+        ours += [{"problem": opening.pop("problem")}, opening]
+    for each in active_snoozes(database, lapsed_too=True):
+        if each.labels in ours:
+            save_snooze(database, Snooze(each.labels, _PAST))
 
 
 def save_snooze(database: Database, snooze: Snooze, **columns: object) -> None:

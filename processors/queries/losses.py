@@ -10,9 +10,8 @@ class Losses(Struct, kw_only=True):
     dropped_spans: int
     """By hooks and proxies. Of the filters, only `service` applies."""
     dead_letters: int
-    refusals: int
     analysis_errors: int
-    """These three are of the whole pipeline, whatever the filters."""
+    """These two are of the whole pipeline, whatever the filters."""
     producer_unseen: int
     not_comparable: int
     """Requests, whether the API reported a mismatch in them or they only have the warning."""
@@ -26,8 +25,7 @@ def read_losses(database: Database, query: Query) -> Losses:
             SELECT sum(dropped) AS dropped_spans FROM dropped_spans
             WHERE {query.period} AND {service}
         ) AS hooks, (
-            SELECT sum(h.dead_letters) AS dead_letters, sum(h.refusals) AS refusals,
-                sum(h.analysis_errors) AS analysis_errors
+            SELECT sum(h.dead_letters) AS dead_letters, sum(h.analysis_errors) AS analysis_errors
             FROM pipeline_health AS h WHERE {query.period}
         ) AS processors, (
             SELECT countIf(cause = 'producer_unseen') AS producer_unseen,

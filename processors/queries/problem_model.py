@@ -26,6 +26,10 @@ class VersionFigures(Struct):
     inherited: dict[str, int] = {}
     """Both count failures by outcome."""
 
+    @property
+    def failures(self) -> int:
+        return sum(self.own.values()) + sum(self.inherited.values())
+
 
 class Example(Struct, kw_only=True):
     time: datetime

@@ -44,7 +44,7 @@ def _failures(database: Database, query: Query) -> dict[tuple[str, str], tuple[i
 
 def _per_request(version: str, sums: Measures, own: int, inherited: int) -> PerRequest:
     priced = sums.requests - sums.unpriced_requests
-    waste_is_known = priced and not sums.waste_unpriced
+    waste_is_known = priced and sums.known.wasted_usd is not None
     return PerRequest(
         version=version,
         requests=sums.requests,

@@ -179,6 +179,7 @@ def test_cache_waste(watch, history):
     rule = watch("CacheWaste")
     history.findings(0, "cache_miss", {"cause": "ttl_expired", "wasted_usd": 4})
     history.findings(0, "cache_miss", {"wasted_usd": 99, "time": history.stamp(-90)})
+    history.findings(0, "cache_miss", {"cause": "cheaper_model", "wasted_usd": 50})
     history.findings(
         1, "cache_miss", {"cause": "prefix_edited", "wasted_usd": 6.5}, {"wasted_usd": None}
     )

@@ -4,6 +4,8 @@ import json
 
 import pytest
 import urllib3
+from markupsafe import Markup
+from msgspec.structs import replace
 
 from prefixwatch.serving.server import run_server
 from prefixwatch.sources.storage import Storage
@@ -72,6 +74,53 @@ def test_a_second_edit_is_explained_as_itself(ask, service):
     assert service.problem(cause="system_rerendered").id in explained.split("other edits")[1]
 
 
+def test_a_400_that_is_no_mismatch_is_explained_by_its_request_id(ask, service):
+    chat = service.turns(service.chat(), "1", 2)
+    chat.messages[1]["content"][0]["signature"] = "cut"
+    service.turns(chat, "1")
+    problem = service.problem(kind="signature_corrupted")
+    assert ask("explain", problem.example.request_id).startswith(f"Problem {problem.id}")
+
+
+def test_a_conversations_id_wins_over_the_start_of_another_id(ask, service):
+    service.converse("1", bug=edit_system)
+    problem = service.problem()
+    for start in (problem.id[:6], problem.example.incident[:6]):
+        assert "system_rerendered" in ask("explain", start)
+        service.converse("1", conversation_id=start)
+        service.send()
+        assert json.loads(ask("explain", start, "--json"))["id"] == start
+
+
+def test_a_mistyped_filter_shows_what_there_is(ask, service):
+    service.converse("1", bug=edit_system)
+    service.send()
+    for typo in (("--kind", "prefix_mismatch"), ("--cause", "system_rerenderd")):
+        answer = ask("problems", "--service", service.name, *typo)
+        assert "1 other problem, of kind and cause: prefix_binding_mismatch system_rer" in answer
+    assert "production" in ask("problems", "--environment", "prod")
+
+
+def test_the_page_ends_a_snooze_as_the_command_does_or_says_why_not(ask, server, service):
+    service.converse("1", bug=edit_system)
+    url, mine = f"{server.url}/problems/{service.problem().id}", f"service={service.name}"
+    group = ("reason=prefix_binding_mismatch", "cause=system_rerendered", "place=system")
+    for labels, status, state in ((group, 200, "open"), ((), 400, "snoozed")):
+        ask("snooze", mine, *labels, "--until", "1d")
+        answer = urllib3.request("POST", url, fields={"action": "wake"})
+        assert (answer.status, service.problem().state) == (status, state)
+    assert "still snoozed" in answer.data.decode()
+    ask("snooze", mine, "--end")
+
+
+def test_what_could_be_saved_with_no_price_does_not_read_as_nothing(server, service):
+    service.turns(service.chat(system="Never cached. " * 2000), "1", 3)
+    service.unsent = [replace(each, model="my-deployment") for each in service.unsent]
+    service.send()
+    page = Markup(get(f"{server.url}/cost?service={service.name}").data.decode()).striptags()
+    assert ("no price" in page, "$0.00" in page) == (True, False)
+
+
 def test_waste_with_no_price_does_not_read_as_nothing(ask, server):
     row = {"type": "cache_miss", "service": "unpriced", "cause": "ttl_expired", "wasted_usd": None}
     server.database.insert("findings", [row | {"time": "2027-01-01 00:00:00"}])
@@ -104,6 +153,7 @@ def test_parameters_in_a_body_are_refused(server):
         ("verify p0 --version 1 --wait soon", "length of time"),
         ("verify --service x --version 1 --version 2", "takes one value"),
         ("resolve p000000000000", "No problem"),
+        ("snooze alertname=CriticalProblem --until 1d", "alertname should be one of"),
         ("problems --sort size", "Cannot sort"),
     ],
 )

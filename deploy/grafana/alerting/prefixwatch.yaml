@@ -1062,7 +1062,7 @@ groups:
           FROM (
               SELECT service, environment, cause, ifNull(sum(wasted_usd), 0) AS usd, argMax(fix, time) AS advice
               FROM prefixwatch.cache_misses
-              WHERE time >= $__fromTime_ms AND time <= $__toTime_ms
+              WHERE time >= $__fromTime_ms AND time <= $__toTime_ms AND NOT hasAny([cause, edit, also], ['cheaper_model', 'agent_switched'])
               GROUP BY service, environment, cause
           ) AS m
           GROUP BY service, environment
@@ -1088,7 +1088,7 @@ groups:
           FROM (
               SELECT service, environment, cause, ifNull(sum(wasted_usd), 0) AS usd, argMax(fix, time) AS advice
               FROM prefixwatch.cache_misses
-              WHERE time >= $__fromTime_ms AND time <= $__toTime_ms
+              WHERE time >= $__fromTime_ms AND time <= $__toTime_ms AND NOT hasAny([cause, edit, also], ['cheaper_model', 'agent_switched'])
               GROUP BY service, environment, cause
           ) AS m
           GROUP BY service, environment
