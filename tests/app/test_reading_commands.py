@@ -88,7 +88,7 @@ def test_another_program_on_the_port_is_named(simulator):
 
 
 def test_the_running_server_comes_before_an_old_default_folder(tmp_path, simulator, monkeypatch):
-    monkeypatch.setattr("prefixwatch.sources.storage.user_data_path", lambda _: tmp_path)
+    monkeypatch.setattr("platformdirs.user_data_path", lambda _: tmp_path)
     with Storage().open_for_processing():
         pass
     with serve_process(tmp_path / "log", "--data", tmp_path / "other") as (_, url):
