@@ -98,6 +98,8 @@ class RequestWarning(Finding, kw_only=True):
     cause: Cause | Rejection | None = None
     """The edit, switch or fault that is behind it, where one is known."""
     first_changed: str | None = None
+    rejected: bool = False
+    """The request got a 400 for it."""
 
 
 class CacheMiss(Finding, kw_only=True):

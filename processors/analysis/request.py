@@ -45,6 +45,8 @@ def _analyse(links: Links) -> Step[Findings]:
         return findings
     request = yield from readable(exchange, links)
     if refused := (yield from refusal(request, predecessor, links)):
+        # A missing beta can also be seen in a request that was never sent.
+        refused.rejected = refused.kind != "beta_missing" or exchange.status == 400
         findings.warnings.append(refused)
     appends = bool(predecessor and appends_to(exchange, predecessor))
     for verdict in (yield from verdicts(exchange, request, links)):

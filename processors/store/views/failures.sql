@@ -8,7 +8,7 @@ SELECT
     toLowCardinality(multiIf(
         type = 'mismatch', f.outcome,
         type = 'cache_miss', 'missed',
-        f.kind = 'request_rejected', 'rejected',
+        f.rejected, 'rejected',
         'warned'
     )) AS outcome,
     {{ conversation_name('f') }} AS conversation,

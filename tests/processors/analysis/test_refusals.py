@@ -31,6 +31,7 @@ def refused(chat, message, status=400, **request):
     capture["request"] |= request
     found = audited(chat.simulator)
     assert found.mismatches == []
+    assert all(warning["rejected"] for warning in found.warnings[:1])
     return found.warnings
 
 
