@@ -4,8 +4,8 @@ from datetime import datetime
 
 from prefixwatch.alerts.rules import RULES
 from prefixwatch.core.causes import PRODUCER_UNSEEN
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.processors.queries.actions import Snooze, save_snooze, snooze
-from prefixwatch.processors.queries.problem_model import BadRequest
 from prefixwatch.processors.queries.problems import problem_state
 from prefixwatch.processors.store.database import Database
 

@@ -28,3 +28,6 @@ NAMES = tuple(dimension.name for dimension in DIMENSIONS)
 COARSE = tuple(dimension.name for dimension in DIMENSIONS if dimension.few_values)
 LABELS = (*NAMES, "tags")
 """All that says whose request it was, short of its conversation."""
+
+CONVERSATION_NAME = "if(conversation_id != '', conversation_id, lower(hex(conversation)))"
+"""What a conversation is shown and asked for by, in SQL, for any table of requests."""

@@ -8,13 +8,14 @@ from typing import Any
 from prefixwatch.alerts.snoozes import snooze_incident, snooze_labels
 from prefixwatch.api import MAX_PAGE, ApiError
 from prefixwatch.core import dimensions
+from prefixwatch.core.errors import BadRequest
+from prefixwatch.core.parameters import accept, number
 from prefixwatch.core.times import parse_time
 from prefixwatch.processors.queries import actions, incidents
 from prefixwatch.processors.queries.contacts import contact_states
 from prefixwatch.processors.queries.conversations import Conversation, describe_conversation
 from prefixwatch.processors.queries.problem import describe_problem
 from prefixwatch.processors.queries.problem_model import (
-    BadRequest,
     ProblemDetail,
     ProblemList,
     Verification,
@@ -25,14 +26,14 @@ from prefixwatch.processors.queries.problems import (
     list_problems,
     no_such_problem,
 )
-from prefixwatch.processors.queries.scope import Scope, accept, number
+from prefixwatch.processors.queries.scope import Scope
 from prefixwatch.processors.queries.search import search
 from prefixwatch.processors.queries.services import list_services
 from prefixwatch.processors.queries.status import read_status
 from prefixwatch.processors.queries.verify import verify_problem, verify_service
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.model import Report
-from prefixwatch.processors.reports.query import BadQuery, Query
+from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.store.database import Database
 from prefixwatch.text.side_by_side import side_by_side_text
 
@@ -49,7 +50,7 @@ def _endpoint(method: str, path: str) -> Callable[[Endpoint], Endpoint]:
         def naming_mistakes(database: Database, parameters: Parameters) -> Any:
             try:
                 return answer(database, parameters)
-            except (BadRequest, BadQuery) as error:
+            except BadRequest as error:
                 raise ApiError(400, str(error)) from error
 
         ENDPOINTS[method, path] = naming_mistakes

@@ -2,12 +2,11 @@
 
 from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
 
-from prefixwatch.core.dimensions import COARSE
+from prefixwatch.core.dimensions import COARSE, CONVERSATION_NAME
 from prefixwatch.core.server.grafana import INCIDENT
 from prefixwatch.dashboards.grafana.board import DOLLARS, Board
 from prefixwatch.dashboards.grafana.sql import WASTE, WHOSE_CODE, chosen, facts, total, variable
 from prefixwatch.processors.analysis.lookup.pool import By
-from prefixwatch.processors.queries.conversations import CONVERSATION_NAME
 
 # An incident is shown whole, whatever the time range.
 _IS_IT = f"r.incident = {variable('incident')}"

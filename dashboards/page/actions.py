@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.core.times import parse_time
 from prefixwatch.dashboards.page.visit import Visit
 from prefixwatch.processors.queries.actions import end_snoozes, reopen, resolve, snooze
-from prefixwatch.processors.queries.problem_model import BadRequest
 from prefixwatch.processors.queries.problems import problem_state
 from prefixwatch.processors.store.database import Database
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.dashboards.page.selection import Selection
-from prefixwatch.processors.reports.query import BadQuery
 
 T = TypeVar("T")
 PAGE_SIZE = 25
@@ -43,7 +43,7 @@ def page_of(
 def page_number(selection: Selection, parameter: str = "page", default: int = 1) -> int:
     text = selection.given.get(parameter, str(default))
     if not (text.isascii() and text.isdecimal() and len(text) < 8 and int(text) > 0):
-        raise BadQuery(f"{parameter} should be a number from 1.")
+        raise BadRequest(f"{parameter} should be a number from 1.")
     return int(text)
 
 
@@ -63,5 +63,5 @@ def choice(selection: Selection, parameter: str, options: Collection[str]) -> st
     """The parameter's value, which must be one of the options. The first is the default."""
     value = selection.given.get(parameter, next(iter(options)))
     if value not in options:
-        raise BadQuery(f"{parameter} should be one of: {', '.join(options)}.")
+        raise BadRequest(f"{parameter} should be one of: {', '.join(options)}.")
     return value

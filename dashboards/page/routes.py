@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from multidict import MultiDict
 
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.core.otlp import TRACES_PATH
 from prefixwatch.core.server.access import Access
 from prefixwatch.dashboards.html import html_response
@@ -27,8 +28,6 @@ from prefixwatch.dashboards.page import (
 from prefixwatch.dashboards.page.banners import read_banners
 from prefixwatch.dashboards.page.selection import ALL_TIME, Selection
 from prefixwatch.dashboards.page.visit import NotFound, Visit
-from prefixwatch.processors.queries.problem_model import BadRequest
-from prefixwatch.processors.reports.query import BadQuery
 from prefixwatch.processors.store.database import DATABASE_ERRORS, Database
 
 PATIENCE_SECONDS = 20
@@ -42,7 +41,7 @@ class Screen(NamedTuple):
     method: str
     path: str
     answer: Callable[[Visit], web.Response]
-    """It blocks. It may raise NotFound, BadQuery, BadRequest, a redirect and DATABASE_ERRORS."""
+    """It blocks. It may raise NotFound, BadRequest, a redirect and DATABASE_ERRORS."""
     parameters: Sequence[str] = ()
     default_since: str | None = "7d"
 
@@ -101,7 +100,7 @@ def _handler(
                 return await asyncio.wrap_future(threads.submit(answer, request, form))
         except NotFound as error:
             return error_page(404, "Not found", str(error))
-        except (BadQuery, BadRequest) as error:
+        except BadRequest as error:
             return error_page(400, "That cannot be done as asked", str(error))
         except TimeoutError:
             log.error("ClickHouse took over %s seconds for %s.", PATIENCE_SECONDS, screen.path)

@@ -37,7 +37,7 @@ class Selection:
         own: Collection[str],
         default_since: str | None,
     ) -> Self:
-        """`own` are the screen's parameters beside the shared ones. Raises BadQuery.
+        """`own` are the screen's parameters beside the shared ones. Raises BadRequest.
 
         With no `default_since`, the screen shows one thing whole, and takes no range or filter.
         """

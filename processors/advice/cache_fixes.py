@@ -76,7 +76,6 @@ _SAVES_THE_CACHE: dict[Edit, str] = {
         f"remove many at once. {_IN_LARGE_STEPS}"
     ),
 }
-_UNKNOWN = "A newer prefixwatch stored this cause. Upgrade this one to see its fix."
 _FOR_EDIT = {
     str(edit): fix for fixes in (CAUSE_FIXES, _SAVES_THE_CACHE) for edit, fix in fixes.items()
 }
@@ -84,7 +83,6 @@ _FOR_CAUSE = {str(cause): fix for cause, fix in MISS_FIXES.items()}
 
 
 def fix_for(cause: str, edit: str | None = None, also: str | None = None) -> str:
-    """Takes any text, because the names may come from storage."""
-    fix = _FOR_EDIT.get(edit or "") or _FOR_CAUSE.get(cause, _UNKNOWN)
+    fix = _FOR_EDIT.get(edit or "") or _FOR_CAUSE[cause]
     first = also and (_FOR_CAUSE.get(also) or _FOR_EDIT.get(also))
     return f"{first} A longer TTL saves nothing until then." if first else fix

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from prefixwatch.processors.queries.problem_model import BadRequest
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.processors.queries.problems import (
     find_problems,
     no_such_problem,

@@ -19,9 +19,6 @@ from prefixwatch.processors.store.database import Database, integers
 
 MAX_TURNS = 2000
 
-CONVERSATION_NAME = "if(conversation_id != '', conversation_id, lower(hex(conversation)))"
-"""In SQL, for any table of requests."""
-
 _EVERY_TURN = "reported IN (false, true) AND conversation IN {}"
 
 

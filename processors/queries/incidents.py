@@ -8,16 +8,18 @@ from typing import Any
 import msgspec
 
 from prefixwatch.core import dimensions
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.core.findings import Mismatch
 from prefixwatch.processors.analysis.gateway import nearest
 from prefixwatch.processors.analysis.lookup.pool import By
 from prefixwatch.processors.analysis.side_by_side import Row, side_by_side
-from prefixwatch.processors.queries.problem_model import BadRequest
 from prefixwatch.processors.queries.scope import Scope, microseconds
 from prefixwatch.processors.store.database import Database, integers
 from prefixwatch.processors.store.pool import StoredPool
 
 PAGE = 100
+SHORTEST_PREFIX = 4
+"""A shorter name would match some incident by chance, and is likelier to be a conversation's."""
 FILTERS = (
     *dimensions.NAMES,
     *("conversation", "reason", "outcome", "cause", "place", "incident", "problem"),
@@ -92,7 +94,7 @@ def find_incidents(database: Database, name: str) -> list[str]:
     """A few of the incidents whose id begins like this, or else that this request or trace had."""
     for condition in (
         "incident = {name:String}",
-        "startsWith(incident, lower({name:String}))",
+        *["startsWith(incident, lower({name:String}))"] * (len(name) >= SHORTEST_PREFIX),
         "request_id = {name:String} OR trace_id = {name:String}",
     ):
         sql = f"SELECT DISTINCT incident FROM mismatches WHERE {condition} LIMIT 5"

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import asdict
 
+from prefixwatch.core.dimensions import CONVERSATION_NAME
 from prefixwatch.processors.queries.latent import latent_shares
 from prefixwatch.processors.queries.problem_model import (
     Point,
@@ -83,7 +84,7 @@ def _stuck(database: Database, scope: Scope, where: str) -> tuple[list[Stuck], i
     # The longest that a retry or a recovery is looked for is a day, which keeps the lookup small.
     days = {int(row[5].timestamp()) // 86400 + later for row in refused for later in (0, 1)}
     answers = database.tuples(f"""
-        SELECT if(conversation_id != '', conversation_id, lower(hex(conversation))) AS name,
+        SELECT {CONVERSATION_NAME} AS name,
             intDiv(max(time_ns), 1000)
         FROM exchanges
         WHERE conversation IN {integers(row[6] for row in refused)}

@@ -14,10 +14,6 @@ LATENT = "latent_mismatch"
 ANALYSIS_BEHIND = "enough requests are stored, but not all of them have been analysed"
 
 
-class BadRequest(ValueError):
-    """The message is written for the user."""
-
-
 class VersionFigures(Struct):
     version: str
     requests: int

@@ -9,15 +9,16 @@ from typing import Any, Self, get_args
 
 import msgspec
 
+from prefixwatch.core.errors import BadRequest
+from prefixwatch.core.parameters import number
 from prefixwatch.processors.queries.latent import latent_shares
 from prefixwatch.processors.queries.problem_model import (
-    BadRequest,
     Problem,
     ProblemList,
     Severity,
     State,
 )
-from prefixwatch.processors.queries.scope import Scope, number
+from prefixwatch.processors.queries.scope import Scope
 from prefixwatch.processors.queries.versions import version_figures
 from prefixwatch.processors.store.database import Database, integers
 

@@ -6,8 +6,7 @@ from datetime import datetime
 from typing import Self
 
 from prefixwatch.core import dimensions
-from prefixwatch.core.times import parse_time
-from prefixwatch.processors.queries.problem_model import BadRequest
+from prefixwatch.core.parameters import accept, time_range
 
 FILTERS = (*dimensions.NAMES, "conversation", "kind", "cause", "place", "outcome")
 """Columns of the view `failures`."""
@@ -28,10 +27,7 @@ class Scope:
     ) -> Self:
         """`others` are the parameters that the caller reads itself. Raises BadRequest."""
         accept(given, "since", "until", *filters, *others)
-        since, until = _time(given.get("since")), _time(given.get("until"))
-        if since and until and since >= until:
-            raise BadRequest("The range is empty: since must be earlier than until.")
-        return cls(since, until, {name: given[name] for name in filters if name in given})
+        return cls(*time_range(given), {name: given[name] for name in filters if name in given})
 
     def period(self, rounding: int = 0) -> str:
         """A condition on `time`. With `rounding`, the start moves back to a multiple of it."""
@@ -54,27 +50,6 @@ class Scope:
         return f"{self.period()} AND {self.matching()}"
 
 
-def accept(given: Mapping[str, str], *known: str) -> None:
-    """Refuses a parameter that would otherwise be ignored."""
-    if unknown := sorted(given.keys() - set(known)):
-        advice = f"Use {', '.join(known)}." if known else "This takes none."
-        raise BadRequest(f"Unknown parameter {unknown[0]!r}. {advice}")
-
-
-def number(given: Mapping[str, str], name: str, default: int, allowed: range) -> int:
-    text = given.get(name, str(default))
-    if not (text.isdecimal() and len(text) < 19 and int(text) in allowed):
-        raise BadRequest(f"{name} should be a number from {allowed[0]} to {allowed[-1]}.")
-    return int(text)
-
-
 def microseconds(time: datetime) -> int:
     """Kept within the years that ClickHouse can compare."""
     return min(max(round(time.timestamp() * 1e6), 0), _LAST_MICROSECOND)
-
-
-def _time(text: str | None) -> datetime | None:
-    try:
-        return None if text is None else parse_time(text)
-    except (ValueError, OverflowError) as error:
-        raise BadRequest(f"Bad time: {error}.") from error

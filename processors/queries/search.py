@@ -8,10 +8,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from prefixwatch.core.dimensions import NAMES
+from prefixwatch.core.dimensions import CONVERSATION_NAME, NAMES
 from prefixwatch.core.fingerprints.records import link_id
 from prefixwatch.processors.analysis.lookup.pool import By
-from prefixwatch.processors.queries.conversations import CONVERSATION_NAME, conversation_number
+from prefixwatch.processors.queries.conversations import conversation_number
 from prefixwatch.processors.queries.problems import find_problems
 from prefixwatch.processors.store.database import Database, integers
 

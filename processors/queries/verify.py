@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median_low
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-from prefixwatch.core.causes import NOT_COMPARABLE, Unattributed
+from prefixwatch.core.causes import NOT_COMPARABLE, UNATTRIBUTED
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.processors.pipeline.conversations import CONVERSATION
 from prefixwatch.processors.queries.problem_model import (
     ANALYSIS_BEHIND,
-    BadRequest,
     Problem,
     Verification,
 )
@@ -34,7 +34,6 @@ LEAST_TURNS = 2
 SAMPLE = 20_000
 """The old rate is taken from this many requests on each side of the last failure."""
 
-_UNATTRIBUTED = get_args(Unattributed)
 _STATE = "problem_key, state, resolved_at"
 
 
@@ -124,7 +123,7 @@ def _failures(database: Database, scope: Scope) -> tuple[int, int]:
 
 
 def _is_own_edit(problem: Problem) -> bool:
-    named = problem.kind == PREFIX_MISMATCH and problem.cause not in _UNATTRIBUTED
+    named = problem.kind == PREFIX_MISMATCH and problem.cause not in UNATTRIBUTED
     return named and any(figures.own for figures in problem.versions)
 
 
@@ -243,7 +242,7 @@ def _evidence(database: Database, scope: Scope, bar: _Bar, unanalysed: str) -> _
                     AS answered,
                 max(key IN (
                     SELECT key FROM failures WHERE {scope.matching()} AND own AND (
-                        type = 'mismatch' AND cause IN {_UNATTRIBUTED}
+                        type = 'mismatch' AND cause IN {UNATTRIBUTED}
                         OR type = 'warning' AND kind = '{NOT_COMPARABLE}'
                     )
                 )) AS unknown
@@ -266,12 +265,15 @@ def _new_problems(database: Database, scope: Scope) -> list[Problem]:
 
     Resolving a problem does not clear the deploy that brought it.
     """
-    # For each problem of this deploy, this finds its latest failure that an earlier deploy had.
+    # For each problem of this deploy, this finds its latest failure that an earlier deploy had. An
+    # inherited failure comes of a rollout, so it cannot excuse a failure that is this deploy's own.
     elsewhere = database.tuples(
         f"""
-        WITH (SELECT min(deployed) FROM deploys WHERE {scope.matching()}) AS released
-        SELECT problem_key, toUnixTimestamp64Micro(maxIf(
-            if(own AND deployed < released, latest, latest_before), version != {{version:String}}))
+        WITH (SELECT min(deployed) FROM deploys WHERE {scope.matching()}) AS released,
+            version = {{version:String}} AS here,
+            if(own AND deployed < released, latest, latest_before) AS earlier
+        SELECT problem_key, toUnixTimestamp64Micro(
+            if(max(own AND here), maxIf(earlier, own AND NOT here), maxIf(earlier, NOT here)))
         FROM (
             SELECT problem_key, service, environment, version, own, max(time) AS latest,
                 maxIf(time, time < released) AS latest_before
@@ -279,7 +281,7 @@ def _new_problems(database: Database, scope: Scope) -> list[Problem]:
             GROUP BY problem_key, service, environment, version, own
         ) AS seen
         LEFT JOIN deploys USING (service, environment, version)
-        GROUP BY problem_key HAVING max(version = {{version:String}})
+        GROUP BY problem_key HAVING max(here)
         """,
         **scope.filters,
     )

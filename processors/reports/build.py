@@ -20,7 +20,7 @@ _MOST_PERIODS = 100
 
 
 def build_report(database: Database, query: Query) -> Report:
-    """Blocks. Raises BadQuery, and DATABASE_ERRORS."""
+    """Blocks. Raises BadRequest, and DATABASE_ERRORS."""
     # Conversations are too many to be summed for each period, so they have a query of their own.
     apart = "conversation" in query.by
     with ThreadPoolExecutor(5) as pool:

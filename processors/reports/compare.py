@@ -1,8 +1,9 @@
 """Two deploys side by side: what a request costs in each, and how many failed."""
 
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.processors.prices.totals import dollars, share
 from prefixwatch.processors.reports.model import Comparison, Measures, PerRequest
-from prefixwatch.processors.reports.query import BadQuery, Query
+from prefixwatch.processors.reports.query import Query
 from prefixwatch.processors.reports.spend import by_deploy
 from prefixwatch.processors.store.database import Database
 
@@ -26,7 +27,7 @@ def comparison(database: Database, query: Query) -> list[Comparison]:
         seen = {version for _, version in deploys}
         absent = next((version for version in query.compare if version not in seen), None)
         what = "service ran both versions" if absent is None else f"request has version {absent!r}"
-        raise BadQuery(f"No {what} in this range. `--by service,version` lists the deploys.")
+        raise BadRequest(f"No {what} in this range. `--by service,version` lists the deploys.")
     return found
 
 

@@ -51,7 +51,7 @@ class Fix(Cause, kw_only=True):
     edit: str
     parameter: str
     first_changed: str
-    """Of the latest miss, as are `detail` and `request_id`."""
+    """Of the latest miss, as are `detail`, `request_id` and `fix`."""
     detail: str
     request_id: str
     fix: str

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from prefixwatch.core.dimensions import COARSE, LABELS, NAMES
-from prefixwatch.core.times import parse_time
+from prefixwatch.core.dimensions import COARSE, CONVERSATION_NAME, LABELS, NAMES
+from prefixwatch.core.errors import BadRequest
+from prefixwatch.core.parameters import accept, number, time_range
 from prefixwatch.processors.pipeline.rollup import BUCKET_SECONDS
 
 DEFAULT_LIMIT, MAX_LIMIT, MAX_DIMENSIONS = 10_000, 1_000_000, 12
 TAG = "tag:"
 
-_CONVERSATION = "if(conversation_id != '', conversation_id, lower(hex(conversation)))"
 DIMENSIONS = {
     **{name: name for name in NAMES},
     "cause": "cause",
     "day": "toDate(time)",
-    "conversation": _CONVERSATION,
+    "conversation": CONVERSATION_NAME,
     "tags": "arrayStringConcat(tags, ',')",
 }
 FILTERS = {name: f"{DIMENSIONS[name]} = {{{name}:String}}" for name in (*NAMES, "conversation")} | {
@@ -26,10 +26,6 @@ FILTERS = {name: f"{DIMENSIONS[name]} = {{{name}:String}}" for name in (*NAMES, 
 _PARAMETERS = ("since", "until", "by", "before", "after", "limit", *FILTERS)
 _FINE = {*LABELS, "tag", "conversation"} - {*COARSE}
 _LAST_SECOND = 2**32 - 1
-
-
-class BadQuery(ValueError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -44,23 +40,18 @@ class Query:
 
     @classmethod
     def parse(cls, given: Mapping[str, str]) -> Self:
-        """From the parameters of /api/report. Raises BadQuery."""
-        if unknown := sorted(given.keys() - set(_PARAMETERS)):
-            raise BadQuery(f"Unknown parameter {unknown[0]!r}. Use {', '.join(_PARAMETERS)}.")
-        since, until = _edge(given.get("since"), 0), _edge(given.get("until"), BUCKET_SECONDS - 1)
-        if since and until and since >= until:
-            raise BadQuery("The range is empty: since must be earlier than until.")
+        """From the parameters of /api/report. Raises BadRequest."""
+        accept(given, *_PARAMETERS)
+        since, until = time_range(given)
         if ("before" in given) != ("after" in given):
-            raise BadQuery("A comparison needs two versions: before and after.")
+            raise BadRequest("A comparison needs two versions: before and after.")
         if "=" not in given.get("tag", "="):
-            raise BadQuery("Give a tag as NAME=VALUE.")
-        limit = given.get("limit", str(DEFAULT_LIMIT))
-        if not (limit.isdecimal() and len(limit) < 10 and 1 <= int(limit) <= MAX_LIMIT):
-            raise BadQuery(f"The limit should be a number from 1 to {MAX_LIMIT}.")
+            raise BadRequest("Give a tag as NAME=VALUE.")
+        limit = number(given, "limit", DEFAULT_LIMIT, range(1, MAX_LIMIT + 1))
         compare = (given["before"], given["after"]) if "before" in given else None
         filters = {name: given[name] for name in FILTERS if name in given}
         by = _dimensions(given.get("by", "service,version" if compare else "service"))
-        return cls(since, until, by, filters, compare, int(limit))
+        return cls(_edge(since, 0), _edge(until, BUCKET_SECONDS - 1), by, filters, compare, limit)
 
     @property
     def scope(self) -> str:
@@ -99,18 +90,14 @@ def _dimensions(text: str) -> tuple[str, ...]:
     names = tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
     for name in names:
         if name not in DIMENSIONS and not (name.startswith(TAG) and name != TAG):
-            raise BadQuery(f"Cannot group by {name!r}. Use {', '.join(DIMENSIONS)} or {TAG}NAME.")
+            raise BadRequest(f"Cannot group by {name!r}. Use {', '.join(DIMENSIONS)} or {TAG}NAME.")
     if len(names) > MAX_DIMENSIONS:
-        raise BadQuery(f"Group by at most {MAX_DIMENSIONS} things.")
+        raise BadRequest(f"Group by at most {MAX_DIMENSIONS} things.")
     return names
 
 
-def _edge(text: str | None, slack: int) -> datetime | None:
-    if text is None:
+def _edge(time: datetime | None, slack: int) -> datetime | None:
+    if time is None:
         return None
-    try:
-        seconds = int(parse_time(text).timestamp()) + slack
-    except (ValueError, OverflowError) as error:
-        raise BadQuery(f"Bad time: {error}.") from error
-    seconds = min(max(seconds, 0), _LAST_SECOND)
+    seconds = min(max(int(time.timestamp()) + slack, 0), _LAST_SECOND)
     return datetime.fromtimestamp(seconds - seconds % BUCKET_SECONDS, UTC)

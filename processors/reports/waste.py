@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from prefixwatch.processors.advice.cache_fixes import fix_for
 from prefixwatch.processors.analysis.cache.savings import Saving, miss_detail
 from prefixwatch.processors.prices.avoidable import is_avoidable
 from prefixwatch.processors.prices.totals import dollars
@@ -26,7 +25,7 @@ def read_waste(database: Database, query: Query) -> tuple[list[Cause], list[Fix]
             countIf(shown AND m.wasted_usd IS NULL) AS unpriced_misses,
             argMin(version, time) AS since_version, min(time) AS first_seen,
             argMaxIf(version, time, shown) AS last_version, maxIf(time, shown) AS last_seen,
-            argMaxIf((first_changed, detail, request_id, model), time, shown) AS latest
+            argMaxIf((first_changed, detail, request_id, model, fix), time, shown) AS latest
         FROM cache_misses AS m WHERE {query.scope}
         GROUP BY service, environment, call_site, cause, edit, parameter HAVING cache_misses > 0
         ORDER BY service, cause, environment, call_site, edit, parameter
@@ -48,8 +47,9 @@ def _total(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _fix(row: dict[str, Any]) -> Fix:
-    row["first_changed"], row["detail"], row["request_id"], row["model"] = row.pop("latest")
-    return Fix(**row | _total([row]), fix=fix_for(row["cause"], row["edit"]))
+    names = "first_changed", "detail", "request_id", "model", "fix"
+    latest = dict(zip(names, row.pop("latest"), strict=True))
+    return Fix(**row | latest | _total([row]))
 
 
 def _rank(waste: Cause) -> tuple[bool, float, int]:

@@ -4,7 +4,7 @@
 {% from 'problems.jinja' import problem_id, severity %}
 {% set problem_labels = ['service', 'environment', 'kind', 'cause', 'place'] %}
 {% set other_labels = labels | reject('in', problem_labels + ['version', 'tags']) | list
-    + ['incident', 'first_changed'] %}
+    + ['incident', 'conversation', 'first_changed'] %}
 WITH
     (
         SELECT groupArray((JSONExtractKeysAndValues(labels, 'String'), until, as_of))

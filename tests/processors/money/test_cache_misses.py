@@ -3,7 +3,7 @@
 import pytest
 
 from prefixwatch.core.findings import CacheMiss, Mismatch
-from prefixwatch.processors.advice.cache_fixes import MISS_FIXES, fix_for
+from prefixwatch.processors.advice.cache_fixes import MISS_FIXES
 from prefixwatch.processors.analysis.cache.misses import mismatch_behind
 from prefixwatch.simulator import Account, Reply, Simulator, text, thinking, tool_use
 from tests.support.findings import audit_files, audited, run_audit, write_captures
@@ -316,10 +316,6 @@ def test_a_miss_is_charged_to_the_mismatch_that_dropped_its_thinking():
     assert mismatch_behind(miss, [mismatch]) is None
     miss.detail, miss.dropped_for = "", "model_binding_mismatch"
     assert mismatch_behind(miss, [mismatch]) is mismatch
-
-
-def test_a_cause_from_a_newer_version_has_a_fix():
-    assert "Upgrade" in fix_for("moon_phase", "tide")
 
 
 def test_a_pruned_image_weighs_its_tokens_and_not_its_base64(traffic):

@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 import prefixwatch
 from prefixwatch.cli import main
 from prefixwatch.core.errors import SetupError
+from prefixwatch.processors.advice.cache_fixes import fix_for
 from prefixwatch.processors.analysis.cache import sampling
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.pipeline.replays import Replays
@@ -489,3 +490,10 @@ def test_a_miss_that_no_fix_saves_is_waste_but_no_saving(database, pipeline, tmp
     for totals in (asdict(report.totals), audit.totals):
         assert totals["wasted_usd"] > 0 == totals["avoidable_usd"]
         assert totals["reachable_hit_rate"] == totals["cache_hit_rate"]
+
+
+def test_a_report_gives_the_fix_for_the_framework(database, pipeline):
+    feed(pipeline, exchanges_of(conversations(1, 2, edit=add_clock), framework="langchain 1.7.1"))
+    [fix] = build_report(database, Query()).fixes
+    assert [(fix.fix,)] == database.tuples("SELECT fix FROM savings WHERE measured")
+    assert fix.fix != fix_for(fix.cause, fix.edit)

@@ -4,11 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from prefixwatch.core.errors import BadRequest
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.queries import actions
+from prefixwatch.processors.queries.incidents import find_incidents
 from prefixwatch.processors.queries.markdown import problem_markdown
 from prefixwatch.processors.queries.problem import describe_problem
-from prefixwatch.processors.queries.problem_model import BadRequest
 from prefixwatch.processors.queries.problems import ProblemQuery, find_problems
 from prefixwatch.processors.queries.verify import verify_problem, verify_service
 from prefixwatch.sources.storage import Storage
@@ -150,13 +151,16 @@ def test_a_snooze_ends_when_drops_become_400s_or_at_ten_times_the_rate(service, 
     assert service.problem().state == "snoozed"
 
 
-def test_a_snooze_of_labels_holds_for_the_failures_that_it_names(service, database):
-    labels = {"alertname": "PrefixBindingMismatch", "service": service.name, "tenant": "acme"}
+@pytest.mark.parametrize(
+    ("label", "field"), [("tenant", "tenant"), ("conversation", "conversation_id")]
+)
+def test_a_snooze_of_labels_holds_for_the_failures_that_it_names(service, database, label, field):
+    labels = {"alertname": "PrefixBindingMismatch", "service": service.name, label: "acme"}
     actions.save_snooze(database, actions.Snooze(labels, TOMORROW))
-    service.converse("1", bug=edit_system, tenant="acme")
+    service.converse("1", bug=edit_system, **{field: "acme"})
     assert service.problem().state == "snoozed"
-    service.converse("1", bug=edit_system, tenant="zeta")
-    service.converse("1", bug=edit_system, tenant="acme")
+    service.converse("1", bug=edit_system, **{field: "zeta"})
+    service.converse("1", bug=edit_system, **{field: "acme"})
     assert service.problem().state == "open"
 
 
@@ -283,3 +287,39 @@ def test_a_version_cannot_mute_a_service_that_sends_none(service, database):
     service.converse("", bug=edit_system)
     with pytest.raises(BadRequest, match="never sent a version"):
         actions.resolve(database, service.problem().id, "2")
+
+
+def test_a_rollouts_inherited_failure_does_not_excuse_a_canarys_own(service, database):
+    service.ago = 3000
+    chat = service.turns(service.chat(), "1", 2)
+    service.ago = 2900
+    edit_system(chat)
+    service.turns(chat, "2")
+    service.ago = 0
+    service.converse("3", 20, bug=edit_system)
+    service.send()
+    result = verify_service(database, service.name, "3")
+    assert (result.verdict, result.own) == ("failing", 20)
+
+
+def test_a_warning_that_got_a_400_counts_as_rejected_also_if_stored_earlier(service, database):
+    chat = service.turns(service.chat(), "1", 2)
+    thinking = chat.messages[1]["content"][0]
+    thinking["signature"] = thinking["signature"][:20]
+    service.turns(chat, "1")
+    problem = describe_problem(database, service.problem().id)
+    assert (problem.kind, problem.rejected) == ("signature_corrupted", 1)
+    assert (problem.example.outcome, problem.stuck_conversations) == ("rejected", 1)
+
+    row = {"type": "warning", "service": service.name, "kind": "beta_missing"}
+    details = "the API rejected the request", "the API would reject the request"
+    database.insert("findings", [row | {"key": n, "detail": d} for n, d in enumerate(details)])
+    earlier = service.problem(kind="beta_missing")
+    assert (earlier.requests, earlier.rejected) == (2, 1)
+
+
+def test_a_short_name_is_not_taken_for_the_start_of_an_incident(service, database):
+    service.converse("1", bug=edit_system)
+    incident = service.problem().example.incident
+    assert incident in find_incidents(database, incident[:4])
+    assert find_incidents(database, incident[:3]) == []
