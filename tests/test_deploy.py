@@ -161,6 +161,14 @@ def test_clickhouse_keeps_none_of_its_busy_logs_for_ever(deploy):
         assert any(log.get("remove") or log.findtext("ttl") for log in logs), name
 
 
+def test_a_failed_query_raises_no_critical_alert_in_grafana():
+    """With `Error`, Grafana raises an alert that has the rule's own severity and contact."""
+    shipped = yaml.safe_load((DEPLOY / "grafana/alerting/prefixwatch.yaml").read_text())
+    rules = [rule for group in shipped["groups"] for rule in group["rules"]]
+    critical = [rule for rule in rules if rule["labels"]["severity"] == "critical"]
+    assert {rule["execErrState"] for rule in critical} == {"KeepLast"}
+
+
 def test_the_manual_gives_the_setting_that_a_read_only_user_needs():
     [setting] = ElementTree.parse(DEPLOY / "clickhouse/grafana-user.xml").find(".//constraints")
     assert f"{setting.tag} CHANGEABLE_IN_READONLY" in (ROOT / "docs/grafana.md").read_text()

@@ -59,7 +59,7 @@ def test_a_heartbeat_does_not_clear_a_failure_to_store(tmp_path, simulator):
     """Only the table of spans refuses rows here, so heartbeats are stored all along."""
     with serving(tmp_path, data := tmp_path / "data"):
         pass
-    with Storage(data).open_as_it_is() as database:
+    with Storage(data).open() as database:
         database.command("ALTER TABLE exchanges ADD CONSTRAINT refuse CHECK false")
     with serving(tmp_path, data) as (_, url):
         post(url, otlp(healthy(simulator)))
@@ -75,7 +75,9 @@ def test_a_disk_that_is_nearly_full_is_shown_and_takes_no_spans(tmp_path, disk, 
     with serving(tmp_path, disk.data) as (_, url):
         with disk.fill().open("r+b") as filler:
             filler.truncate(filler.seek(0, 2) - 20 * 2**20)
-        assert post(url, otlp(healthy(simulator))).status == 503
+        answer = post(url, otlp(healthy(simulator)))
+        eventually(lambda: "disk has only" in (tmp_path / "serve.log").read_text())
+        assert answer.status == 503
 
         def troubles():
             time.sleep(0.5)
@@ -84,7 +86,6 @@ def test_a_disk_that_is_nearly_full_is_shown_and_takes_no_spans(tmp_path, disk, 
         eventually(lambda: "fails at storing" in (said := troubles()) and "MiB free" in said, 60)
         assert (health(url)["failing"], health(url)["disk_low"]) == (["storing"], True)
         assert "MiB free" in cli("doctor", "--wait", "0", code=1, PREFIXWATCH_ENDPOINT=url)
-    assert "disk has only" in (tmp_path / "serve.log").read_text()
 
 
 def test_with_no_room_and_no_reserve_the_folder_is_left_alone(tmp_path, disk):

@@ -13,6 +13,7 @@ import pytest
 import urllib3
 
 from benchmarks.pipeline.traffic import Traffic
+from prefixwatch.processors.pipeline.intake import MAX_POST_BYTES
 from prefixwatch.sources.storage import Storage
 from tests.durability.disks import LoopDisk, run
 from tests.durability.serving import add_history, health, requests_of, serving
@@ -28,16 +29,17 @@ class Sender:
 
     def __init__(self):
         self.traffic, self._rng = Traffic(1, live=50, broken=0.04, together=True), random.Random(1)
-        self.posts = self.spans = 0
+        self.posts = self.spans = self.large = 0
         self._unanswered = None
 
     def send_until_cut(self, url):
         with suppress(urllib3.exceptions.HTTPError):
             while True:
                 # Small posts go through the journal, and large ones straight to the tables.
-                size = self._rng.choice([1] * 8 + [5] * 3 + [300])
+                size = self._rng.choice([1] * 40 + [5] * 15 + [300, 1500])
                 self._unanswered = self.traffic.batch(size)
                 self.spans += size
+                self.large += len(self._unanswered) > MAX_POST_BYTES
                 self.deliver(url)
                 time.sleep(0.02)
 
@@ -82,5 +84,6 @@ def test_nothing_acknowledged_is_lost(tmp_path):
             """)
     assert found == (expected, expected, expected, sender.traffic.mismatches, [])
     assert sender.traffic.mismatches > 0
+    assert sender.large > 0
     print(f"\n{CUTS} cuts, {in_journal} of them with spans in the journal: {sender.posts:,} posts,")
     print(f"{sender.spans:,} spans and {HISTORY:,} older requests, and none was lost")

@@ -17,6 +17,7 @@ from tests.processors.money.test_prices import CASES
 from tests.support.agents.agreement import exchange_of
 from tests.support.agents.traffic import traffic
 from tests.support.cli import cli
+from tests.support.findings import write_captures
 from tests.support.incidents import edited_system
 from tests.support.server import eventually, get, post
 from tests.support.spans import exchanges_of, otlp
@@ -98,3 +99,12 @@ def test_it_opens_whole_and_pages_nobody_again(tmp_path, webhook, simulator):
         assert post(url, otlp(edited_system(simulator, service="new"))).status == 200
         eventually(lambda: len(webhook.bodies) > told)
     assert all("new" in str(body) for body in webhook.bodies[told:])
+
+
+def test_import_migrates_nothing(tmp_path, storage, simulator):
+    with storage.open_for_processing() as database:
+        [(last,)] = database.tuples("SELECT max(number) FROM migrations")
+        database.command(f"DELETE FROM migrations WHERE number = {last}")
+    edited_system(simulator)
+    calls = write_captures(tmp_path / "calls.jsonl", simulator.captures)
+    assert "process --migrate" in cli("import", calls, "--data", storage.folder, code=2)
