@@ -165,8 +165,8 @@ def test_a_failed_query_raises_no_critical_alert_in_grafana():
     """With `Error`, Grafana raises an alert that has the rule's own severity and contact."""
     shipped = yaml.safe_load((DEPLOY / "grafana/alerting/prefixwatch.yaml").read_text())
     rules = [rule for group in shipped["groups"] for rule in group["rules"]]
-    critical = [rule for rule in rules if rule["labels"]["severity"] == "critical"]
-    assert {rule["execErrState"] for rule in critical} == {"KeepLast"}
+    may_page = [rule for rule in rules if rule["labels"].get("severity") != "warning"]
+    assert {rule["execErrState"] for rule in may_page} == {"KeepLast"}
 
 
 def test_the_manual_gives_the_setting_that_a_read_only_user_needs():

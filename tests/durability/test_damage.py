@@ -47,8 +47,8 @@ def test_a_flipped_bit_stops_nothing(tmp_path, simulator, table, file):
         assert post(url, traffic.batch(100)).status == 200
         assert post(url, stored).status == 200
         assert post(url, otlp(edited_system(simulator))).status == 200
+        eventually(lambda: get(f"{url}/api/mismatches").json().get("mismatches"), 60)
         eventually(lambda: health(url).get("damaged_parts") == 1, 60)
-        eventually(lambda: get(f"{url}/api/mismatches").json().get("mismatches"))
         eventually(lambda: requests_of(url) == 2103 and health(url)["status"] == "ok")
         [trouble] = eventually(
             lambda: [
