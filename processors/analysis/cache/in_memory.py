@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.cache.cells import Cell
 from prefixwatch.processors.analysis.cache.opportunities import (
@@ -16,7 +18,8 @@ from prefixwatch.processors.analysis.cache.opportunities import (
 )
 from prefixwatch.processors.analysis.cache.outside import Later
 from prefixwatch.processors.analysis.cache.sampling import MOMENT_SECONDS, choose, requests_for_each
-from prefixwatch.processors.analysis.gateway import counted
+from prefixwatch.processors.analysis.gateway import caller_labels, caller_of, counted, nearest
+from prefixwatch.processors.prices.passes import top_level
 
 
 class Replayed(NamedTuple):
@@ -26,11 +29,7 @@ class Replayed(NamedTuple):
 
 
 def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> Replayed:
-    requests: dict[int, Exchange] = {}
-    for exchange in exchanges:
-        if exchange.operation == "generate":
-            seen = requests.get(exchange.key)
-            requests[exchange.key] = counted([seen, exchange]) if seen else exchange
+    requests = _each_once(exchanges)
     deploys: dict[object, list[Exchange]] = defaultdict(list)
     for exchange in requests.values():
         deploys[deploy_of(exchange)].append(exchange)
@@ -56,17 +55,26 @@ def replay_all(exchanges: Iterable[Exchange], misses: Mapping[int, Missed]) -> R
     earlier = earlier_turns(e for e in requests.values() if not links.isdisjoint(e.reply_links))
     cells, prompt_tokens = [], 0
     for members, sample in zip(deploys.values(), samples, strict=True):
-        tokens, moments = _tokens(members), _moments(members)
+        tokens, moments = sum(top_level(e).prompt for e in members), _moments(members)
         cells += replay_deploy(Sample(sample, misses, earlier, tokens, moments, find_later))
         prompt_tokens += tokens
     return Replayed(cells, prompt_tokens)
 
 
-def _tokens(exchanges: list[Exchange]) -> int:
-    return sum(
-        e.input_tokens + e.cache_read_tokens + e.cache_write_5m_tokens + e.cache_write_1h_tokens
-        for e in exchanges
-    )
+def _each_once(exchanges: Iterable[Exchange]) -> dict[int, Exchange]:
+    """By key. Of several sightings, the one whose usage counts is put under its caller's labels."""
+    requests: dict[int, Exchange] = {}
+    repeated: dict[int, list[Exchange]] = {}
+    for exchange in exchanges:
+        if exchange.operation == "generate":
+            first = requests.setdefault(exchange.key, exchange)
+            if first is not exchange:
+                repeated.setdefault(exchange.key, [first]).append(exchange)
+    for key, sightings in repeated.items():
+        live = nearest(sightings)
+        labels = caller_labels(live, caller_of(sightings) or live)
+        requests[key] = replace(counted(sightings), **labels)
+    return requests
 
 
 def _moments(exchanges: list[Exchange]) -> dict[int, int]:

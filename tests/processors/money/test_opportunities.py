@@ -208,3 +208,13 @@ def test_audit_says_how_much_it_could_not_replay(traffic, tmp_path):
     write_captures(path, traffic.captures)
     assert audit_files(path).replayed_share == pytest.approx(0.25)
     assert "Opportunities cover 25% of the prompt tokens" in run_audit(path).stdout
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_opportunity_seen_on_both_sides_of_a_gateway_is_the_callers(traffic, order):
+    ask_once_each(traffic, 6, system=HANDBOOK)
+    front = exchanges_of(traffic.captures, "one", "support", call_site="bot.py:2 in ask")
+    behind = exchanges_of(traffic.captures, "two", "gateway", behind_gateway=True)
+    [alone] = Money(front, []).savings
+    assert (alone.service, alone.call_site) == ("support", "bot.py:2 in ask")
+    assert Money((front + behind)[::order], []).savings == [alone]
