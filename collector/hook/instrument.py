@@ -11,6 +11,7 @@ from prefixwatch.collector.hook import attempt, watching
 from prefixwatch.collector.hook.endings import Endings
 from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.rewrite.recovery import Recovery
+from prefixwatch.core import settings
 
 _lock = threading.RLock()
 _endings: Endings | None = None
@@ -54,7 +55,7 @@ def instrument(
             watching.attach(options.exporter.submit)
             _endings = Endings(_finish, _finish_at_exit)
         if keep_text is None:
-            keep_text = environment.get("PREFIXWATCH_KEEP_TEXT")
+            keep_text = settings.read("KEEP_TEXT")
         _write_text_to(capture, keep_text)
         options.add_beta, options.recovery = add_beta, recovery
 

@@ -122,3 +122,10 @@ def test_a_folder_that_cannot_be_written_harms_no_call(folder, claude, simulator
     talk(claude, clear, **OUTCOMES["dropped"])
     assert [capture["response"]["status"] for capture in simulator.captures] == [200] * 5
     assert "cannot write" in caplog.text
+
+
+def test_a_line_end_is_no_part_of_the_folders_name(span_catcher, claude, monkeypatch, tmp_path):
+    monkeypatch.setenv("PREFIXWATCH_KEEP_TEXT", f"{tmp_path / 'kept'}\n")
+    prefixwatch.instrument()
+    talk(claude, clear, **OUTCOMES["dropped"])
+    assert len(list((tmp_path / "kept").iterdir())) == 1
