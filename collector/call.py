@@ -6,6 +6,13 @@ from msgspec import Raw, Struct
 
 Body = bytes | Raw
 
+_KEPT_HEADERS = ("anthropic-beta", "anthropic-version", "user-agent")
+
+
+def kept_headers(request_headers: Mapping[str, str]) -> dict[str, str]:
+    """A live call holds only these, so that no observer ever sees a credential."""
+    return {name: request_headers[name] for name in _KEPT_HEADERS if name in request_headers}
+
 
 class Call(Struct, kw_only=True):
     """Header names are lower case, and bodies are already decompressed."""

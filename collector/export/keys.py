@@ -3,6 +3,7 @@
 import os
 import secrets
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from hashlib import blake2s
@@ -16,6 +17,8 @@ from prefixwatch.core import settings
 
 # Bedrock's short-term keys and OAuth tokens change within the life of a conversation.
 _SHORT_LIVED = ("bedrock-api-key-", "sk-ant-oat")
+# So begin the API keys of Anthropic and of gateways such as LiteLLM, and Bedrock's long-term keys.
+_API_KEYS = ("sk-", "ABSK")
 
 
 class Keys:
@@ -49,6 +52,12 @@ def client_key(api_key: object) -> bytes:
     if not api_key or not isinstance(api_key, str) or api_key.startswith(_SHORT_LIVED):
         return b""
     return blake2s(api_key.encode(errors="replace"), person=b"api key").digest()
+
+
+def key_from_headers(headers: Mapping[str, str]) -> bytes:
+    """A bearer token counts only if it looks like an API key. Any other may be renewed hourly."""
+    bearer = headers.get("authorization", "").partition(" ")[2]
+    return client_key(headers.get("x-api-key") or (bearer if bearer.startswith(_API_KEYS) else ""))
 
 
 @cache

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from opentelemetry import trace
 
-from prefixwatch.collector.call import Call
+from prefixwatch.collector.call import Call, kept_headers
 from prefixwatch.collector.hook.tags import labels
 from prefixwatch.collector.hook.waiting import wait_for_spans, wait_for_spans_async
 from prefixwatch.collector.log import contained, log
@@ -16,8 +16,6 @@ Observer = Callable[[Call], None]
 
 MAX_RESPONSE_BYTES = 256_000_000
 
-# Only these are kept, so no observer ever sees a credential.
-_REQUEST_HEADERS = ("anthropic-beta", "anthropic-version", "user-agent")
 _LAST_EVENT = b"event: message_stop\n"
 
 observers: list[Observer] = []
@@ -34,7 +32,7 @@ class Attempt:
             time_ns=time.time_ns(),
             method=method,
             url=url,
-            request_headers={name: headers[name] for name in _REQUEST_HEADERS if name in headers},
+            request_headers=kept_headers(headers),
             request_body=body,
             trace_id=f"{parent.trace_id:032x}" if parent.is_valid else "",
             parent_span_id=f"{parent.span_id:016x}" if parent.is_valid else "",

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.export.keys import client_key
+from prefixwatch.collector.export.keys import key_from_headers
 from prefixwatch.collector.hook import anthropic_sdk, call_sites
 from prefixwatch.collector.hook.attempt import Attempt, begin_observers, observers
 from prefixwatch.collector.hook.options import options
@@ -208,14 +208,7 @@ def _describe_client(call: Call, outgoing: Outgoing) -> None:
     call.provider = outgoing.route.provider
     if outgoing.sdk_client is not None:
         anthropic_sdk.describe(call, outgoing.sdk_client)
-    else:
-        call.client_key = client_key(_api_key(outgoing.headers))
-
-
-def _api_key(headers: Mapping[str, str]) -> str:
-    """Any other bearer token may be a cloud's, which changes within a conversation."""
-    bearer = headers.get("authorization", "").removeprefix("Bearer ")
-    return headers.get("x-api-key") or (bearer if bearer.startswith("sk-ant-") else "")
+    call.client_key = call.client_key or key_from_headers(outgoing.headers)
 
 
 @cache

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import urllib3
 
-from prefixwatch.collector.call import Call
-from prefixwatch.collector.export.keys import client_key
+from prefixwatch.collector.call import Call, kept_headers
+from prefixwatch.collector.export.keys import key_from_headers
 from prefixwatch.collector.hook.tags import MAX_CHARACTERS
 from prefixwatch.collector.log import contained, log
 
@@ -20,7 +20,6 @@ MAX_BODY_BYTES = 256 * 1024 * 1024
 """The API's limit for a Message Batch. For one message it is 32 MB."""
 MAX_HELD_BYTES = 1024 * 1024 * 1024
 
-_KEPT_HEADERS = ("anthropic-beta", "anthropic-version", "user-agent")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-")
 _WARNING_SECONDS = 60
 
@@ -40,13 +39,12 @@ class Recorder:
             return headers.get(f"x-prefixwatch-{name}", "")[:MAX_CHARACTERS]
 
         parent = _TRACEPARENT.match(headers.get("traceparent", ""))
-        bearer = headers.get("authorization", "").partition(" ")[2]
         return Call(
             time_ns=time.time_ns(),
             method=method,
             url=url,
-            request_headers={name: headers[name] for name in _KEPT_HEADERS if name in headers},
-            client_key=client_key(headers.get("x-api-key") or _if_lasting(bearer)),
+            request_headers=kept_headers(headers),
+            client_key=key_from_headers(headers),
             trace_id=parent[1] if parent else "",
             parent_span_id=parent[2] if parent else "",
             span_id=os.urandom(8).hex(),
@@ -134,8 +132,3 @@ def decompressed(headers: Mapping[str, str], body: bytes) -> bytes:
         while plain.tell() < MAX_BODY_BYTES and (data := reader.read1(1 << 16, True)):
             plain.write(data)
     return plain.getvalue()
-
-
-def _if_lasting(bearer: str) -> str:
-    """Google's access tokens and JWTs, such as Entra's, change within a conversation."""
-    return "" if bearer.startswith(("ya29.", "eyJ")) else bearer

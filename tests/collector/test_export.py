@@ -9,6 +9,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import anthropic
+import httpx2
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
@@ -21,6 +23,8 @@ from prefixwatch.collector.export import backlog, keys
 from prefixwatch.collector.export.destination import Destination
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.export.spans import otlp_requests
+from prefixwatch.collector.hook import watching
+from prefixwatch.collector.proxy.recorder import Recorder
 from prefixwatch.core.exchange import Exchange
 from tests.support.calling import call, run_script
 from tests.support.hooked import SpanCatcher, attributes_of
@@ -289,3 +293,25 @@ def test_the_hook_loads_nothing_that_gevent_must_patch_first(span_catcher):
         assert threading.active_count() == 1
     """)
     assert not stderr
+
+
+@pytest.mark.parametrize(
+    ("token", "lasts"),
+    [
+        *((token, True) for token in ("sk-ant-api03-a", "sk-1234", "ABSKa")),
+        *((token, False) for token in ("sk-ant-oat01-a", "ya29.a", "eyJa", "opaque")),
+    ],
+)
+def test_the_hook_and_the_proxy_take_the_same_bearer_tokens_for_api_keys(token, lasts, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    headers = {"authorization": f"Bearer {token}", "anthropic-version": "2023-06-01"}
+    calls = [Recorder([], behind_gateway=False).begin("POST", "/v1/messages", headers)]
+    http = httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json={})))
+    watching.attach(calls.append)
+    try:
+        http.post("http://127.0.0.1/v1/messages", headers=headers, json={})
+        sdk = anthropic.Anthropic(base_url="http://127.0.0.1", auth_token=token, http_client=http)
+        sdk.messages.create(model="claude", max_tokens=1, messages=[])
+    finally:
+        watching.detach(calls.append)
+    assert [x.client_key for x in calls] == [keys.client_key(token) if lasts else b""] * 3
