@@ -23,8 +23,6 @@ from prefixwatch.core.exchange import SPAN_FIELDS, STRIP_THINKING, Exchange
 from prefixwatch.core.fingerprints.records import link_id
 from prefixwatch.core.models import model_name, without_account
 
-__all__ = ["Builder", "Call", "is_batch_results", "read_content", "span_attributes"]
-
 # Requests of Message Batches, which wait here for their results.
 _SUBMITTED = Memo(max_bytes=20_000_000)
 _SUBMITTED_BYTES = 1500

@@ -17,7 +17,8 @@ import yaml
 import prefixwatch
 from prefixwatch.cli import main
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.shares import calls_in as captured_calls
+from prefixwatch.collector.captures.pieces import Piece
+from prefixwatch.collector.captures.pieces import calls_in as captured_calls
 from prefixwatch.core.models import load_rules
 from prefixwatch.processors.prices import price_file
 from tests.support.pages import PAGES, ROOT, blocks_of, tokens_of, transcript
@@ -179,7 +180,7 @@ def test_toml_loads(page, text, tmp_path, monkeypatch):
 def test_json_loads(page, text):
     assert json.loads(text)
     if page.stem == "audit":
-        [(_, call)] = captured_calls(io.BytesIO(text.encode()), "example.jsonl")
+        [(_, call)] = captured_calls(io.BytesIO(text.encode()), Piece("example.jsonl"))
         assert isinstance(call, Call)
 
 

@@ -9,7 +9,8 @@ from contextlib import suppress
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from prefixwatch.collector.builder import Builder, Call, read_content
+from prefixwatch.collector.builder import Builder, read_content
+from prefixwatch.collector.call import Call
 from prefixwatch.collector.export.spans import otlp_requests
 from prefixwatch.collector.receiver.otlp_json import to_protobuf
 from prefixwatch.core.otlp import BadRequest

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
 
-from prefixwatch.collector.builder import Call, read_content
+from prefixwatch.collector.builder import read_content
+from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.position import Position
 from prefixwatch.core.findings import Change
 

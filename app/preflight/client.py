@@ -6,7 +6,8 @@ from typing import NamedTuple
 import msgspec
 import urllib3
 
-from prefixwatch.collector.builder import Builder, Call, read_content
+from prefixwatch.collector.builder import Builder, read_content
+from prefixwatch.collector.call import Call
 from prefixwatch.collector.rewrite.beta import header_with_beta
 from prefixwatch.collector.wire.errors import error_kind
 from prefixwatch.collector.wire.values import Object, as_list, as_object, as_text, dig

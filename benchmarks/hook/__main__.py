@@ -19,7 +19,8 @@ import click
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks.hook.worker import CALLS
-from prefixwatch.collector.builder import Builder, Call
+from prefixwatch.collector.builder import Builder
+from prefixwatch.collector.call import Call
 
 ROOT = Path(__file__).parents[2]
 PEER = "opentelemetry-instrumentation-anthropic==0.62.4"

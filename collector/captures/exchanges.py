@@ -5,13 +5,11 @@ from sys import intern
 
 from prefixwatch.collector.builder import Builder, is_batch_results
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.captures.built import Built, build_singles, note_missing_beta
+from prefixwatch.collector.captures.built import Built, build_singles
 from prefixwatch.collector.captures.position import Position, Unreadable
 from prefixwatch.collector.captures.stand_ins import lacks_response, stand_ins
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.fingerprints.records import link_id
-
-__all__ = ["Calls", "Captured", "note_missing_beta"]
 
 Calls = Iterable[tuple[Position, Call | Built]]
 """Any that is already built must have been built with the same key."""

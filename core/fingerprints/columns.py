@@ -63,6 +63,9 @@ class Blocks:
         """Those whose flags, within `bits`, are `value`."""
         return self.flags.translate(_having(bits, value))
 
+    def roles(self) -> bytes:
+        return self.flags.translate(_ROLES)
+
     def total_size(self) -> int:
         return sum(sum(self._records[at::_STRIDE]) << 8 * byte for byte, at in enumerate(_SIZE))
 
@@ -74,7 +77,7 @@ class Blocks:
         return self._numbers(_DIGEST)
 
     def digests_with_roles(self) -> tuple[int, ...]:
-        return self._numbers(_DIGEST, last=self.flags.translate(_ROLES))
+        return self._numbers(_DIGEST, last=self.roles())
 
     def orders(self) -> tuple[int, ...]:
         return self._numbers(_ORDER)

@@ -65,6 +65,7 @@ PLAIN_STRING = 128  # `system` or `content` was a string, not a list
 
 ROLE_NAMES = {USER: "user", ASSISTANT: "assistant", SYSTEM: "system"}
 THINKING_KINDS: frozenset[int] = frozenset({Kind.THINKING, Kind.REDACTED_THINKING})
+MEDIA_KINDS = frozenset({Kind.IMAGE, Kind.DOCUMENT, Kind.TOOL_RESULT_WITH_MEDIA})
 TOOL_CALL_KINDS = frozenset({Kind.TOOL_USE, Kind.SERVER_TOOL_USE})
 
 

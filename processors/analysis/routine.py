@@ -3,7 +3,7 @@
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.processors.analysis.lookup.pool import By, Pool
 from prefixwatch.processors.analysis.request import appends_to
-from prefixwatch.processors.prices.passes import iterations
+from prefixwatch.processors.prices.passes import iterations, top_level
 
 
 def is_routine(exchange: Exchange, pool: Pool) -> bool:
@@ -19,7 +19,7 @@ def is_routine(exchange: Exchange, pool: Pool) -> bool:
     before = matches[0]
     if exchange.organization != before.organization:
         return False
-    left = before.cache_read_tokens + before.cache_write_5m_tokens + before.cache_write_1h_tokens
+    left = top_level(before).cached
     # A later pass reads what the first had to write, so their sum can hide a miss.
     read = iterations(exchange)[0].tokens.cache_read if exchange.iterations else left
     return not exchange.succeeded or min(exchange.cache_read_tokens, read) >= left

@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from prefixwatch.collector.builder import Builder, Call, read_content, span_attributes
+from prefixwatch.collector.builder import Builder, read_content, span_attributes
+from prefixwatch.collector.call import Call
 from prefixwatch.collector.captures.files import CaptureFiles
 from prefixwatch.collector.export.spans import otlp_requests
 from prefixwatch.collector.wire.values import as_list, parse

@@ -5,7 +5,8 @@ import tracemalloc
 
 import pytest
 
-from prefixwatch.collector.builder import Builder, Call
+from prefixwatch.collector.builder import Builder
+from prefixwatch.collector.call import Call
 from prefixwatch.collector.fingerprint import parts
 from prefixwatch.collector.fingerprint.memo import Memo
 from prefixwatch.core.fingerprints import records as f

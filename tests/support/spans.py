@@ -7,7 +7,8 @@ import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
-from prefixwatch.collector.builder import Builder, Call, span_attributes
+from prefixwatch.collector.builder import Builder, span_attributes
+from prefixwatch.collector.call import Call
 from prefixwatch.core.exchange import RESOURCE_FIELDS, SCOPE
 from prefixwatch.core.otlp import varint
 

@@ -42,7 +42,6 @@ from prefixwatch.processors.prices.rates import USUAL_RATES, rates_for
 # The markup around a block's own bytes.
 _BLOCK_BYTES = 24
 _BEFORE_MESSAGES = ("speed=", "citations=")
-_ROLES = bytes(flags & ROLE for flags in range(256))
 _NOT_DEFERRED = frozenset(range(256)) - {Kind.DEFERRED_TOOL}
 _TAKES_NO_BREAKPOINT = {*THINKING_KINDS, Kind.MESSAGE_FIELDS}
 
@@ -108,7 +107,7 @@ class Sent:
         self.flags = bytes(compress(blocks.flags, is_read))
         columns = list(zip(*compress(RECORD.iter_unpack(records), is_read), strict=True))
         _, _, sizes, *content = columns or [()] * 6
-        roles = self.flags.translate(_ROLES)
+        roles = bytes(compress(blocks.roles(), is_read))
         # Each block is hashed with its position, so a running XOR is a key for the whole prefix.
         hashes = map(hash, zip(count(), self._settings(), roles, *content))
         self.keys = array("q", accumulate(hashes, xor))

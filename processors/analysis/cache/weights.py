@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from prefixwatch.core.fingerprints.records import Kind
+from prefixwatch.core.fingerprints.records import MEDIA_KINDS, Kind
 
 _BYTES_PER_TOKEN = 4
 # The API scales an image down, so its tokens do not grow with its base64.
 _MOST_IMAGE_TOKENS = 1600
-_MEDIA = frozenset({Kind.IMAGE, Kind.TOOL_RESULT_WITH_MEDIA, Kind.DOCUMENT})
 _LEAST_MEDIA_SHARE = 0.05
 
 
 def has_media(kinds: bytes) -> bool:
-    return any(kind in kinds for kind in _MEDIA)
+    return any(kind in kinds for kind in MEDIA_KINDS)
 
 
 class Scale(NamedTuple):
@@ -33,7 +32,7 @@ class Scale(NamedTuple):
         """The tokens of each block."""
         return [
             self.media * _media_tokens(kind, size)
-            if kind in _MEDIA
+            if kind in MEDIA_KINDS
             else self.text * size / _BYTES_PER_TOKEN
             for kind, size in zip(kinds, sizes, strict=True)
         ]

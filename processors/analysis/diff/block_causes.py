@@ -2,11 +2,10 @@
 
 from prefixwatch.core.causes import Edit
 from prefixwatch.core.findings import Change
-from prefixwatch.core.fingerprints.records import ASSISTANT, TOOL_CALL_KINDS, Kind
+from prefixwatch.core.fingerprints.records import ASSISTANT, MEDIA_KINDS, TOOL_CALL_KINDS, Kind
 from prefixwatch.processors.analysis.diff.alignment import describe_edit, label
 from prefixwatch.processors.analysis.lookup.history import Item
 
-_MEDIA = frozenset({Kind.IMAGE, Kind.DOCUMENT, Kind.TOOL_RESULT_WITH_MEDIA})
 _RESULTS = frozenset({Kind.TOOL_RESULT, Kind.TOOL_RESULT_WITH_MEDIA, Kind.SERVER_TOOL_RESULT})
 
 
@@ -18,7 +17,7 @@ def edited(old: Item, new: Item) -> Change:
     [call] -> [call']               tool_use_rewritten
     """
     cause: Edit
-    if old.block.kind in _MEDIA and new.block.kind not in _MEDIA:
+    if old.block.kind in MEDIA_KINDS and new.block.kind not in MEDIA_KINDS:
         cause = "media_stripped"
     elif old.block.kind in _RESULTS:
         cause = "tool_results_rewritten"
@@ -60,7 +59,7 @@ def cause_of_removal(item: Item) -> Edit:
     if item.role != ASSISTANT:
         if item.block.kind in _RESULTS:
             return "tool_results_rewritten"
-        if item.block.kind in _MEDIA:
+        if item.block.kind in MEDIA_KINDS:
             return "media_stripped"
         if item.block.kind == Kind.TEXT:
             return "reminder_stripped"
