@@ -107,6 +107,11 @@ def decode(packed: str) -> list[Block]:
     return list(unpack(b64decode(packed)))
 
 
+def whole_records(packed: str) -> str:
+    """A limit on the length of attributes may have cut the last one short."""
+    return packed[: len(packed) // RECORD_CHARS * RECORD_CHARS]
+
+
 def unpack(records: bytes) -> Iterator[Block]:
     return map(tuple.__new__, repeat(Block), RECORD.iter_unpack(records))
 

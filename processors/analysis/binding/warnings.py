@@ -4,11 +4,11 @@ from prefixwatch.core.causes import WarningKind
 from prefixwatch.core.exchange import Exchange, order
 from prefixwatch.core.findings import Change, RequestWarning
 from prefixwatch.core.fingerprints.records import (
-    RECORD_CHARS,
     THINKING_KINDS,
     Kind,
     decode,
     head_content,
+    whole_records,
 )
 from prefixwatch.processors.advice.fixes import CAUSE_FIXES, THEN_KEEP_THINKING, WARNING_FIXES
 from prefixwatch.processors.analysis.binding.switches import any_switch
@@ -68,7 +68,7 @@ def inferred(
 def owed_thinking(producer: Exchange) -> list[int]:
     """The links of the thinking in its reply that later requests should send back."""
     owed: list[int] = []
-    for block in decode(producer.reply[: len(producer.reply) // RECORD_CHARS * RECORD_CHARS]):
+    for block in decode(whole_records(producer.reply)):
         if block.kind in THINKING_KINDS and block.extra:
             owed.append(block.extra)
         elif block.kind in (Kind.FALLBACK, Kind.COMPACTION):

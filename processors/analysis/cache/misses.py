@@ -6,7 +6,7 @@ from prefixwatch.core.causes import MissCause
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH, CacheMiss, Mismatch
 from prefixwatch.core.fingerprints.columns import Blocks
-from prefixwatch.core.fingerprints.records import RECORD_CHARS, Kind
+from prefixwatch.core.fingerprints.records import Kind, whole_records
 from prefixwatch.processors.advice.cache_fixes import fix_for
 from prefixwatch.processors.analysis.cache.causes import HOUR, explain, seconds_between
 from prefixwatch.processors.analysis.cache.prompts import Pair
@@ -99,7 +99,7 @@ def _pass_that_left(exchange: Exchange) -> Tokens | None:
 
 
 def had_one_pass(exchange: Exchange) -> bool:
-    whole = exchange.reply[: len(exchange.reply) // RECORD_CHARS * RECORD_CHARS]
+    whole = whole_records(exchange.reply)
     return not exchange.web_searches and _SEVERAL_PASSES.isdisjoint(Blocks.of(whole).kinds)
 
 
