@@ -103,14 +103,15 @@ class Consumer:
         for record in chain.from_iterable(batch.values()):
             if reason := refusal(record):
                 dead.append((record, reason))
-                self._pipeline.heartbeat.count("dead_letters")
             elif record.value:
                 readable.append(record)
+        unread = len(dead)  # The pipeline counts those that it refuses.
         for records in _inserts(readable):
             refused = self._pipeline.store([record.value for record in records])
             dead += [(records[position], str(error)) for position, error in refused.items()]
         if dead:
             set_aside(self._kafka, dead)
+            self._pipeline.heartbeat.count("dead_letters", unread)
             log.warning(
                 "Moved %d records to %s. The first: %s",
                 len(dead),

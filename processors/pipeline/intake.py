@@ -31,7 +31,6 @@ ENOUGH_BYTES = 24 * 2**20
 """This much is worth an insert of its own."""
 FULL_BYTES = 2 * ENOUGH_BYTES
 """With this much in the journal, senders wait, so that they go no faster than the inserts."""
-FULL_WAIT_SECONDS = 5
 MAX_POST_BYTES = 4 * 2**20
 """A post of this size cannot exceed an insert's limit on memory. An SDK's full batch is smaller."""
 
@@ -62,14 +61,20 @@ class Intake:
         # This is when the next prompt insert is earned. It lies in the past while some are left.
         self._earned_until = -inf
 
-    def take(self, requests: Sequence[bytes]) -> bool:
-        """True once they are durable. If False, the caller must insert them itself."""
+    def take(self, requests: Sequence[bytes], timeout: float = 0) -> bool:
+        """True once they are durable. If False, the caller must insert them itself.
+
+        `timeout` is how long to wait for room in a full journal.
+        """
         size = sum(map(len, requests))
         if size >= ENOUGH_BYTES or not all(map(_is_small_and_sound, requests)):
+            with self._changed:
+                if self._bytes:  # Their producers may be in the journal.
+                    self._bring_forward(time.monotonic())
             return False
         failure = any(mark in request for request in requests for mark in _FAILURE_MARKS)
         with self._changed:
-            if not self._changed.wait_for(lambda: self._bytes < FULL_BYTES, FULL_WAIT_SECONDS):
+            if not self._changed.wait_for(lambda: self._bytes < FULL_BYTES, timeout):
                 return False
             try:
                 if not has_room(self._folder.parent, size):
@@ -81,9 +86,7 @@ class Intake:
             now = time.monotonic()
             if failure:
                 self._failure_at = now
-            if (due := self._due_for(now)) < self._due or self._bytes >= ENOUGH_BYTES:
-                self._due = min(due, self._due)
-                self._changed.notify_all()
+            self._bring_forward(self._due_for(now))
         return True
 
     @property
@@ -104,8 +107,7 @@ class Intake:
                     self._insert_file(file)
             except BaseException:
                 with self._changed:
-                    self._due = time.monotonic()
-                    self._changed.notify_all()
+                    self._bring_forward(time.monotonic())
                 raise
             with self._changed:
                 self._bytes -= size
@@ -127,6 +129,11 @@ class Intake:
     def stop(self) -> None:
         with self._changed:
             self._stopping = True
+            self._changed.notify_all()
+
+    def _bring_forward(self, due: float) -> None:
+        if due < self._due or self._bytes >= ENOUGH_BYTES:
+            self._due = min(due, self._due)
             self._changed.notify_all()
 
     def _must_go_on(self, failed: bool) -> bool:

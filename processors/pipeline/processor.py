@@ -60,8 +60,8 @@ class Pipeline:
         metrics = metrics or CollectorRegistry()
         self.database, self._writer = database, secrets.randbits(63)
         self.heartbeat = Heartbeat(database, self._writer, metrics)
-        on_error = partial(self.heartbeat.count, "analysis_errors")
-        self._analyst = Analyst(database, on_findings, on_error, final=False)
+        self._on_error = partial(self.heartbeat.count, "analysis_errors")
+        self._analyst = Analyst(database, on_findings, self._on_error, final=False)
         self._on_findings = on_findings
         self._failures = Failures()
         self._stopping, self._hurrying = threading.Event(), threading.Event()
@@ -120,28 +120,24 @@ class Pipeline:
 
     def receive(self, requests: Sequence[bytes]) -> dict[int, BadRequest]:
         """Like `store`, but in a data folder small requests go to the journal first."""
+        deadline = time.monotonic() + STORE_WAIT_SECONDS
         self._wait_for_the_analysis()
-        if self._intake and "storing" not in self.errors and self._intake.take(requests):
+        intake = None if "storing" in self.errors else self._intake
+        if intake and intake.take(requests, deadline - time.monotonic()):
             return {}
-        return self.store(requests)
+        return self._store_now(requests)
 
     def store(self, requests: Sequence[bytes]) -> dict[int, BadRequest]:
         """A core.otlp.Sink: once it returns, the spans are on disk and will be analysed."""
         self._wait_for_the_analysis()
-        try:
-            return self._insert_if_room(requests)
-        except DATABASE_ERRORS as error:
-            self.heartbeat.count("refusals")
-            self._last_refused = requests
-            self._failures.report("storing", error)
-            raise Unavailable("ClickHouse cannot store spans now; see the server's log") from error
+        return self._store_now(requests)
 
-    def settle(self, silent_seconds: float = SILENT_SECONDS, replay: bool = True) -> None:
+    def settle(self, replay: bool = True) -> None:
         """Returns once all that was stored shows in every view. Raises DATABASE_ERRORS.
 
         Without `replay`, the opportunities of reports are left to the background.
         """
-        self._adopt(silent_seconds)
+        self._adopt()
         self._hurrying.set()
         try:
             self._drain()
@@ -176,6 +172,15 @@ class Pipeline:
         if not self._analysis.has_room(MAX_UNANALYSED_BYTES, STORE_WAIT_SECONDS):
             self.heartbeat.count("refusals")
             raise Unavailable("the analysis is behind")
+
+    def _store_now(self, requests: Sequence[bytes]) -> dict[int, BadRequest]:
+        try:
+            return self._insert_if_room(requests)
+        except DATABASE_ERRORS as error:
+            self.heartbeat.count("refusals")
+            self._last_refused = requests
+            self._failures.report("storing", error)
+            raise Unavailable("ClickHouse cannot store spans now; see the server's log") from error
 
     def _insert_if_room(self, requests: Sequence[bytes]) -> dict[int, BadRequest]:
         if self.database.folder:
@@ -247,10 +252,11 @@ class Pipeline:
 
     def _do_again(self, window: Window) -> None:
         self._hurrying.wait(RECHECK_SECONDS)
-        self.heartbeat.count("spans", self._finish(window))
+        # The first analysis has counted its errors.
+        self.heartbeat.count("spans", self._finish(window, on_error=lambda: None))
         self._analysed_until = window.until
 
-    def _finish(self, window: Window) -> int:
+    def _finish(self, window: Window, on_error: Callable[[], None]) -> int:
         """Does all the work of a window, on reads that have caught up. Returns its spans."""
         self.database.catch_up()
         # On a server, a final analysis looks out for concurrent ones by itself. It waits for
@@ -258,7 +264,7 @@ class Pipeline:
         with self._analysing if self.database.embedded else nullcontext():
             spans, suspects, orphans = triage(self.database, window)
             suspects |= suspect_orphans(self.database, window, orphans)
-            Analyst(self.database, self._on_findings).analyse(suspects)
+            Analyst(self.database, self._on_findings, on_error).analyse(suspects)
         roll_up(self.database, window)
         return spans
 
@@ -273,14 +279,14 @@ class Pipeline:
             with self._failures.reporting("reporting"):
                 self._beat()
                 if adopting:
-                    self._adopt(SILENT_SECONDS)
+                    self._adopt()
                     adopting = not self.database.embedded  # No other can start in our folder.
             self._stopping.wait(RETRY_SECONDS if "reporting" in self.errors else HEARTBEAT_SECONDS)
 
-    def _adopt(self, silent_seconds: float) -> None:
+    def _adopt(self) -> None:
         embedded = self.database.embedded
-        for window in abandoned(self.database, self._writer, 0 if embedded else silent_seconds):
-            spans = self._finish(window)
+        for window in abandoned(self.database, self._writer, 0 if embedded else SILENT_SECONDS):
+            spans = self._finish(window, self._on_error)
             mark_adopted(self.database, window)
             log.info("Finished the last %d spans of a processor that had stopped", spans)
 

@@ -1,4 +1,4 @@
-"""Works out findings and sums again from stored spans, after an upgrade or a change of prices."""
+"""Works out findings and sums again from stored spans, after an upgrade."""
 
 from datetime import datetime
 

@@ -18,7 +18,7 @@ from prefixwatch.processors.store.heartbeats import Heartbeat
 from prefixwatch.processors.store.window import Window
 
 ROUND_SECONDS = 10
-_BEHIND_SECONDS = 2
+_BEHIND_SECONDS, _YIELD_SECONDS = 2, 300
 _BEHIND_THE_SUMS = {"usage", "usage_buckets", "rates"}
 
 log = logging.getLogger(__name__)
@@ -51,9 +51,10 @@ class Upkeep:
                     self._sum_conversations()
 
     def keep_replaying(self, stopping: threading.Event, lag_seconds: Callable[[], float]) -> None:
-        rest = 2.0
+        rest, began = 2.0, time.monotonic()
         while not stopping.wait(rest):
-            if lag_seconds() > _BEHIND_SECONDS:  # A replay would slow the analysis by a third.
+            # A replay slows the analysis by a third, but a lasting lag must not end all replays.
+            if lag_seconds() > _BEHIND_SECONDS and time.monotonic() - began < _YIELD_SECONDS:
                 rest = 2.0
                 continue
             began = time.monotonic()

@@ -54,7 +54,8 @@ def test_steady_traffic_shares_inserts_but_a_failure_does_not_wait(
     clock, inserts = SimpleNamespace(now=0.0), []
     monkeypatch.setattr(intake_module, "time", SimpleNamespace(monotonic=lambda: clock.now))
     intake = Intake(tmp_path / "journal", inserts.append, pytest.fail)
-    routine, _, failure = (otlp([exchange]) for exchange in edited_system(simulator))
+    exchanges = edited_system(simulator)
+    routine, _, failure = (otlp([exchange]) for exchange in exchanges)
 
     def send(request):
         clock.now += 0.5
@@ -67,9 +68,13 @@ def test_steady_traffic_shares_inserts_but_a_failure_does_not_wait(
     sizes = list(map(len, inserts))
     assert sizes[:PROMPT_INSERTS] == [1] * PROMPT_INSERTS
     assert sizes[-3:] == [2 * GATHER_SECONDS] * 3
+    assert intake.take([routine])
+    assert intake.seconds_until_due > 0
+    assert not intake.take([otlp([replace(exchanges[-1], messages="A" * MAX_POST_BYTES)])])
+    assert intake.seconds_until_due <= 0
     send(failure)
     assert inserts[-1][-1] == failure
-    assert sum(map(len, inserts)) == 121
+    assert sum(map(len, inserts)) == 122
 
 
 def test_an_sdks_full_batch_is_taken_but_nothing_that_an_insert_might_refuse(tmp_path, simulator):
@@ -86,12 +91,11 @@ def test_senders_wait_for_a_full_journal_to_be_inserted(tmp_path, simulator, mon
     intake = Intake(tmp_path / "journal", inserts.append, pytest.fail)
     assert intake.take([request])
     with ThreadPoolExecutor(1) as sender:
-        taking = sender.submit(intake.take, [request])
+        taking = sender.submit(intake.take, [request], 60)
         assert wait([taking], 0.05).not_done
         intake.flush()
         assert taking.result()
     assert inserts == [[request]]
-    monkeypatch.setattr(intake_module, "FULL_WAIT_SECONDS", 0)
     assert not intake.take([request])
 
 

@@ -176,12 +176,13 @@ def test_a_request_counts_once_however_often_it_is_seen(database, pipeline, simu
     assert database.tuples("SELECT service FROM mismatches") == [("agent",)]
 
 
-def test_the_work_of_a_dead_processor_is_taken_over(shared, simulator):
+def test_the_work_of_a_dead_processor_is_taken_over(shared, simulator, monkeypatch):
     Pipeline(shared).store([otlp(edited_system(simulator))])  # its analysis never starts
     with Pipeline(shared) as pipeline:
         pipeline.settle()
         assert not stored(shared)
-        pipeline.settle(silent_seconds=0)
+        monkeypatch.setattr(pipeline_module, "SILENT_SECONDS", 0)
+        pipeline.settle()
     assert shared.tuples("SELECT cause FROM mismatches") == [("system_rerendered",)]
     assert totals(shared)[0] == 3
 
