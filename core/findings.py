@@ -14,6 +14,8 @@ else:
     Cause = Edit = MissCause = Rejection = WarningKind = str
 
 PREFIX_MISMATCH = "prefix_binding_mismatch"
+MODEL_MISMATCH = "model_binding_mismatch"
+ORGANIZATION_MISMATCH = "organization_binding_mismatch"
 
 Outcome = Literal["dropped", "rejected", "allowed", "unreported"]
 

@@ -3,9 +3,10 @@ import os
 
 import click
 
-from prefixwatch.collector.wire.routes import FOUNDRY, find_route
+from prefixwatch.collector.wire.routes import find_route
 from prefixwatch.core.errors import SetupError
 from prefixwatch.core.models import model_name
+from prefixwatch.core.providers import FOUNDRY
 from prefixwatch.preflight.checks import Result, run_checks
 from prefixwatch.preflight.client import Client
 from prefixwatch.preflight.converse import KEY_VARIABLE, ConverseClient

@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Literal, NamedTuple
 
 from prefixwatch.core.errors import SetupError
-from prefixwatch.core.findings import PREFIX_MISMATCH
+from prefixwatch.core.findings import MODEL_MISMATCH, ORGANIZATION_MISMATCH, PREFIX_MISMATCH
 from prefixwatch.core.models import model_name
 from prefixwatch.preflight.client import Answer, Client
 from prefixwatch.preflight.conversation import (
@@ -158,7 +158,7 @@ def _model_switch(chat: Conversation, other: str) -> Result:
         return Result("model_switch", "skip", "name an --other-model that cannot read its thinking")
     answer = chat.probe("error", model=other)
     fix = "Send the model that is asked for, with the thinking."
-    return _expect("model_switch", answer, "model_binding_mismatch", fix)
+    return _expect("model_switch", answer, MODEL_MISMATCH, fix)
 
 
 def _second_account(chat: Conversation, second: Client | None) -> Result:
@@ -168,7 +168,7 @@ def _second_account(chat: Conversation, second: Client | None) -> Result:
         return Result("second_account", "skip", f"{chat.model} is not bound to an account")
     fix = "Check that the two keys reach different organizations."
     answer = chat.probe("error", second)
-    return _expect("second_account", answer, "organization_binding_mismatch", fix)
+    return _expect("second_account", answer, ORGANIZATION_MISMATCH, fix)
 
 
 def _expect(check: str, answer: Answer, reason: str, fix: str) -> Result:

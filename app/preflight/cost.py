@@ -5,6 +5,7 @@ import time
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.models import model_name
 from prefixwatch.core.money import usd
+from prefixwatch.core.providers import ANTHROPIC
 from prefixwatch.preflight.conversation import MAX_TOKENS
 from prefixwatch.processors.prices.totals import totals_of
 
@@ -32,7 +33,7 @@ def _requests(models: list[str], output_tokens: int) -> list[Exchange]:
             key=key,
             time_ns=time.time_ns(),
             status=200,
-            provider="anthropic",
+            provider=ANTHROPIC,
             model=model_name(model),
             input_tokens=_INPUT_TOKENS,
             output_tokens=output_tokens,

@@ -12,6 +12,7 @@ from prefixwatch.collector.fingerprint.parts import Parts, tool_names
 from prefixwatch.collector.wire.request import ConverseRequest, Request
 from prefixwatch.collector.wire.values import Object, as_list, as_text, dig
 from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import MODEL_MISMATCH
 from prefixwatch.core.fingerprints.columns import Blocks
 from prefixwatch.core.fingerprints.paths import block_path, find_thinking
 from prefixwatch.core.fingerprints.records import (
@@ -27,6 +28,7 @@ from prefixwatch.core.fingerprints.records import (
     text_link,
     unpack,
 )
+from prefixwatch.core.providers import ANTHROPIC
 
 _PATH = re.compile(r"messages\.(\d{1,7})\.content\.(\d{1,7})")
 
@@ -49,7 +51,7 @@ class Fingerprinter:
         self._key_id = int.from_bytes(self._digester.digest(b"key id")[:4]) or 1
 
     def record_request(self, exchange: Exchange, request: Request) -> Prompt:
-        head = self._parts.head(request.tools, request.system, exchange.provider == "anthropic")
+        head = self._parts.head(request.tools, request.system, exchange.provider == ANTHROPIC)
         messages = self._parts.messages(request.messages, type(request) is ConverseRequest)
         packed, bound, chain, roles, traits = zip(*messages, strict=True) if messages else [()] * 5
         whole_head = head.bound + head.deferred
@@ -132,7 +134,7 @@ def _last_kept(exchange: Exchange, prompt: Prompt) -> int:
     dropped = {
         path
         for kind, reason, path in entries
-        if kind == "thinking_dropped" and reason != "model_binding_mismatch"
+        if kind == "thinking_dropped" and reason != MODEL_MISMATCH
     }
     if not dropped:
         return exchange.last_thinking_link

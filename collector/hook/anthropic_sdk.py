@@ -14,8 +14,8 @@ from prefixwatch.collector.call import Call
 from prefixwatch.collector.export.keys import client_key
 from prefixwatch.collector.hook.patch import Method, Patches
 from prefixwatch.collector.log import contained
-from prefixwatch.collector.wire.routes import BEDROCK, CLAUDE_ON_AWS, CLAUDE_ON_GOOGLE, FOUNDRY
 from prefixwatch.collector.wire.values import as_text
+from prefixwatch.core.providers import BEDROCK, CLAUDE_ON_AWS, CLAUDE_ON_GOOGLE, FOUNDRY
 
 # These use the Claude API's paths, so behind a gateway only the client's class tells them apart.
 _PROVIDERS = {

@@ -5,10 +5,11 @@ import re
 from typing import Any
 
 from prefixwatch.collector.wire.request import read_request
-from prefixwatch.collector.wire.routes import BEDROCK, FOUNDRY, VERTEX, Route
+from prefixwatch.collector.wire.routes import Route
 from prefixwatch.collector.wire.values import Object, as_list, as_object, as_text
 from prefixwatch.core.exchange import REPORTING_BETA
 from prefixwatch.core.models import model_name
+from prefixwatch.core.providers import BEDROCK, FOUNDRY, VERTEX
 
 _VERSION = re.compile(r"claude-[a-z]+-(\d+)(?:-(\d+))?")
 _FIRST_BOUND_VERSION = (5, 1)

@@ -5,13 +5,16 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
-Action = Literal["generate", "count_tokens", "create_batch", "batch_results"]
+from prefixwatch.core.providers import (
+    ANTHROPIC,
+    BEDROCK,
+    CLAUDE_ON_AWS,
+    CLAUDE_ON_GOOGLE,
+    FOUNDRY,
+    VERTEX,
+)
 
-BEDROCK = "aws.bedrock"
-CLAUDE_ON_AWS = "anthropic.aws"
-CLAUDE_ON_GOOGLE = "anthropic.gcp"
-FOUNDRY = "azure.ai.foundry"
-VERTEX = "gcp.vertex_ai"
+Action = Literal["generate", "count_tokens", "create_batch", "batch_results"]
 
 _URL = re.compile(r"(?:\w+://([^/?#]*))?([^?#]*)")
 _MESSAGES = re.compile(r"/messages(/count_tokens|/batches|/batches/([\w-]+)/results)?/?$")
@@ -70,7 +73,7 @@ def _route(host: str, path: str) -> Route | None:
     if match := _MESSAGES.search(path):
         if "/threads/" in path:  # OpenAI's Assistants API
             return None
-        provider = next((name for mark, name in _HOSTS.items() if mark in host), "anthropic")
+        provider = next((name for mark, name in _HOSTS.items() if mark in host), ANTHROPIC)
         if match[2]:
             return Route("batch_results", provider, batch_id=match[2])
         if match[1] == "/batches":

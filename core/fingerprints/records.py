@@ -21,6 +21,7 @@ RECORD = struct.Struct("<BBI5sHQ")
 RECORD_CHARS = RECORD.size * 4 // 3
 DIGEST_BYTES = 5
 LINE_DIGEST_BYTES = 3
+LINE_CHARS = LINE_DIGEST_BYTES * 4 // 3
 BOUND_BYTES = 1 + DIGEST_BYTES
 """What `bound_content` gives for each block that it compares: its role and its digest."""
 UNIQUE_TEXT_BYTES = 64
@@ -114,6 +115,16 @@ def whole_records(packed: str) -> str:
 
 def unpack(records: bytes) -> Iterator[Block]:
     return map(tuple.__new__, repeat(Block), RECORD.iter_unpack(records))
+
+
+def whole_records(packed: str) -> str:
+    """Without a last record that a limit on attributes has cut short."""
+    return packed[: len(packed) // RECORD_CHARS * RECORD_CHARS]
+
+
+def split_lines(digests: str) -> list[str]:
+    """The digest of each line, from one block's part of `system_lines`."""
+    return [digests[at : at + LINE_CHARS] for at in range(0, len(digests), LINE_CHARS)]
 
 
 def digest63(data: bytes) -> int:

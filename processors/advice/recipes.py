@@ -12,6 +12,7 @@ from prefixwatch.core.causes import Edit, Rejection, Switch
 from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import CacheMiss, Mismatch, RequestWarning
 from prefixwatch.core.frames import is_application
+from prefixwatch.core.providers import BEDROCK
 
 RECOVER = "prefixwatch run --recover, or prefixwatch.instrument(recover=True)"
 
@@ -64,7 +65,7 @@ def advise(finding: Mismatch | RequestWarning | CacheMiss, exchange: Exchange) -
         return
     recipe, on_stack = _find(cause, exchange)
     if recipe:
-        on_bedrock = exchange.provider == "aws.bedrock"
+        on_bedrock = exchange.provider == BEDROCK
         finding.fix = (on_bedrock and recipe.fix_on_bedrock) or recipe.fix
     if recipe and on_stack:
         finding.made_by = recipe.feature

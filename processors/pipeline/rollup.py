@@ -7,6 +7,7 @@ incremental view would count each redelivery.
 from collections.abc import Iterable, Mapping, Sequence
 
 from prefixwatch.core.dimensions import COARSE, LABELS
+from prefixwatch.core.providers import FOUNDRY
 from prefixwatch.processors.pipeline.deploys import note_deploys
 from prefixwatch.processors.pipeline.pricing import add_missing_rates
 from prefixwatch.processors.pipeline.sightings import supersede_extra_sightings
@@ -18,7 +19,7 @@ BUCKET_SECONDS = 300
 
 _BLANKS = {"tags": "[]", "conversation": "0"}
 # Foundry refuses the beta, so its users must not be told to add it.
-_TAKES_THE_BETA = "provider != 'azure.ai.foundry'"
+_TAKES_THE_BETA = f"provider != '{FOUNDRY}'"
 _ADDED = [
     "input_tokens",
     "output_tokens",

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from typing import NamedTuple
 
 from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.providers import ANTHROPIC
 
 LONG_CONTEXT_STEP = 100_000
 """Long-context prices start above one or two of these."""
@@ -35,7 +36,7 @@ class PriceClass(NamedTuple):
     """All that decides a rate, beside the day."""
 
     model: str
-    provider: str = "anthropic"
+    provider: str = ANTHROPIC
     regional: bool = False
     service_tier: str = ""
     speed: str = ""

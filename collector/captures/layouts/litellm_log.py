@@ -8,8 +8,8 @@ from msgspec import Raw, Struct, field
 from prefixwatch.collector.captures.entry import Entry, Labels, Request, Response
 from prefixwatch.collector.captures.layouts import openai_shape
 from prefixwatch.collector.captures.position import BadEntry, NoVerdict
-from prefixwatch.collector.wire.routes import BEDROCK, FOUNDRY, VERTEX
 from prefixwatch.collector.wire.values import Object, as_list, as_object, as_text, dig, parse
+from prefixwatch.core.providers import BEDROCK, FOUNDRY, VERTEX
 
 NAME = "LiteLLM"
 MARKS = {"call_type", "startTime", "model"}

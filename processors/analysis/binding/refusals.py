@@ -6,6 +6,7 @@ from prefixwatch.core.causes import PRODUCER_UNSEEN, UNEXPLAINED
 from prefixwatch.core.exchange import REPORTING_BETA, Exchange
 from prefixwatch.core.findings import Change, RequestWarning
 from prefixwatch.core.fingerprints.paths import find_thinking
+from prefixwatch.core.providers import FOUNDRY
 from prefixwatch.processors.advice import fixes
 from prefixwatch.processors.analysis.binding.switches import any_switch
 from prefixwatch.processors.analysis.binding.warnings import (
@@ -25,7 +26,6 @@ from prefixwatch.processors.analysis.lookup.history import History
 from prefixwatch.processors.analysis.lookup.links import Links, Step
 from prefixwatch.processors.analysis.lookup.origins import produced_history
 
-_FOUNDRY = "azure.ai.foundry"
 _REJECTED = "the API rejected the request"
 # An edit can part a call from its result, or leave a message empty. It cannot cause the rest.
 _MAY_FOLLOW_AN_EDIT = ("tool_result_missing", "tool_use_missing", "empty_content")
@@ -68,7 +68,7 @@ def refusal(
 def _beta_missing(exchange: Exchange) -> RequestWarning:
     detail = _REJECTED if exchange.status == 400 else "the API would reject the request"
     found = warning("beta_missing", None, detail)
-    if exchange.provider == _FOUNDRY:
+    if exchange.provider == FOUNDRY:
         found.fix = fixes.BETA_UNAVAILABLE
     elif REPORTING_BETA in exchange.betas:
         found.detail += " as if the beta were missing, though it was sent"

@@ -2,14 +2,13 @@
 
 from prefixwatch.core.causes import Switch
 from prefixwatch.core.exchange import Exchange
+from prefixwatch.core.findings import MODEL_MISMATCH, ORGANIZATION_MISMATCH
 from prefixwatch.processors.analysis.lookup.model_rules import is_account_bound, loses_thinking
-
-MODEL, ORGANIZATION = "model_binding_mismatch", "organization_binding_mismatch"
 
 # For each of the API's reasons: our cause, and the field of an exchange that shows the switch.
 SWITCHES: dict[str, tuple[Switch, str]] = {
-    MODEL: ("model_switched", "model"),
-    ORGANIZATION: ("organization_switched", "organization"),
+    MODEL_MISMATCH: ("model_switched", "model"),
+    ORGANIZATION_MISMATCH: ("organization_switched", "organization"),
     "end_user_binding_mismatch": ("end_user_switched", "provider"),
 }
 
@@ -17,8 +16,8 @@ SWITCHES: dict[str, tuple[Switch, str]] = {
 def reason_to_drop(producer: Exchange, request: Exchange) -> str | None:
     """Why the API would drop this producer's thinking unchecked, by its documented rules."""
     if _differs(producer, request, "organization") and is_account_bound(producer.model):
-        return ORGANIZATION
-    return MODEL if loses_thinking(request.model, producer.model) else None
+        return ORGANIZATION_MISMATCH
+    return MODEL_MISMATCH if loses_thinking(request.model, producer.model) else None
 
 
 def any_switch(producer: Exchange, request: Exchange) -> tuple[Switch, str] | None:

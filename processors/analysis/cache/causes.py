@@ -8,9 +8,11 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.core.fingerprints.records import ROLE, THINKING_KINDS, URL_SOURCE, USER, Kind
 from prefixwatch.core.models import forgets_thinking
+from prefixwatch.core.providers import ANTHROPIC
 from prefixwatch.processors.analysis.cache.prompts import Pair
 from prefixwatch.processors.analysis.lookup.history import comparable
 from prefixwatch.processors.prices.passes import price_class, price_day, top_level
+from prefixwatch.processors.prices.price_file import real_model
 from prefixwatch.processors.prices.rates import rates_for
 
 FIVE_MINUTES, HOUR = 300, 3600
@@ -124,7 +126,7 @@ def _removed_thinking(new: Exchange, old: Exchange, pair: Pair | None) -> Iterat
             )
         detail = f"the API dropped a thinking block: {reason}"
         yield Why("thinking_removed", detail, path, dropped_for=reason)
-    if pair and forgets_thinking(new.model):
+    if pair and forgets_thinking(real_model(new.model)):
         last = pair.new.history.blocks[-1]
         is_question = last.flags & ROLE == USER and last.kind == Kind.TEXT
         if is_question and any(pair.old.cached.of_kind(THINKING_KINDS)):
@@ -147,7 +149,7 @@ def _breakpoints(pair: Pair) -> Iterator[Why]:
     request = pair.new.history.exchange
     if not pair.old.breakpoints and (pair.new.breakpoints or top_level(request).cached):
         return  # something downstream sets them, and still does
-    distance = pair.distance_to_breakpoint(runs_count_once=request.provider == "anthropic")
+    distance = pair.distance_to_breakpoint(runs_count_once=request.provider == ANTHROPIC)
     if distance is None:
         where = " as far on as the last turn's" if pair.new.breakpoints else ""
         yield Why("no_breakpoint", f"the request has no breakpoint{where}")

@@ -4,7 +4,13 @@ from collections.abc import Sequence
 
 from prefixwatch.core.causes import MissCause
 from prefixwatch.core.exchange import Exchange
-from prefixwatch.core.findings import PREFIX_MISMATCH, CacheMiss, Mismatch
+from prefixwatch.core.findings import (
+    MODEL_MISMATCH,
+    ORGANIZATION_MISMATCH,
+    PREFIX_MISMATCH,
+    CacheMiss,
+    Mismatch,
+)
 from prefixwatch.core.fingerprints.columns import Blocks
 from prefixwatch.core.fingerprints.records import Kind, whole_records
 from prefixwatch.processors.advice.cache_fixes import fix_for
@@ -27,9 +33,9 @@ from prefixwatch.processors.prices.totals import bill, dollars
 _CLOCK_SKEW_SECONDS = 60
 _REASONS: dict[MissCause, str] = {
     "prefix_edited": PREFIX_MISMATCH,
-    "model_switched": "model_binding_mismatch",
-    "cheaper_model": "model_binding_mismatch",
-    "workspace_switched": "organization_binding_mismatch",
+    "model_switched": MODEL_MISMATCH,
+    "cheaper_model": MODEL_MISMATCH,
+    "workspace_switched": ORGANIZATION_MISMATCH,
 }
 _SEVERAL_PASSES = {Kind.SERVER_TOOL_USE, Kind.SERVER_TOOL_RESULT, Kind.COMPACTION}
 

@@ -26,6 +26,7 @@ from prefixwatch.core.fingerprints.records import (
     Kind,
 )
 from prefixwatch.core.models import forgets_thinking, minimum_cached_tokens
+from prefixwatch.core.providers import ANTHROPIC
 from prefixwatch.processors.analysis.cache.causes import (
     FASTEST_RESPONSE_SECONDS,
     FIVE_MINUTES,
@@ -162,7 +163,7 @@ class Sent:
     def searched(self, at: int) -> "array[int]":
         """The keys that a breakpoint at this position looks for, the longest prefix first."""
         start = max(at - LOOKBACK + 1, 0)
-        if self.exchange.provider == "anthropic":
+        if self.exchange.provider == ANTHROPIC:
             runs = self.kinds[: at + 1].translate(_RUN_OF)
             if b"\1\1" in runs or b"\2\2" in runs:
                 start, left = at, LOOKBACK

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from prefixwatch.core.fingerprints.columns import Blocks
-from prefixwatch.core.fingerprints.records import IGNORED
+from prefixwatch.core.fingerprints.records import IGNORED, split_lines
 from prefixwatch.processors.analysis.cache.sent import Sent, Spot
 
 _MOST_SPOTS = 2
-_LINE_CHARS = 4
 
 
 def shared_openings(requests: Sequence[Sent]) -> list[Spot]:
@@ -74,7 +73,7 @@ def _blocks(system: str, lines: str) -> list[_SystemBlock]:
         _SystemBlock(
             number,
             block.size,
-            tuple(text[at : at + _LINE_CHARS] for at in range(0, len(text), _LINE_CHARS)),
+            tuple(split_lines(text)),
         )
         for number, (block, text) in enumerate(
             zip(Blocks.of(system), lines.split(","), strict=False)

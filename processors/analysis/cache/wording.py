@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from prefixwatch.core.providers import BEDROCK
 from prefixwatch.processors.analysis.cache.causes import HOUR
 from prefixwatch.processors.analysis.cache.plans import PADDING_MARGIN, STABLE_SYSTEM, Plan
 from prefixwatch.processors.analysis.cache.replay import Replay
@@ -162,7 +163,7 @@ def _ending(plan: Plan, sent: Sent) -> Advice:
             "Put a breakpoint on the last block of the last assistant message, and none after it.",
         )
     # Bedrock's InvokeModel and Converse refuse a top-level `cache_control`.
-    how = "" if sent.exchange.provider == "aws.bedrock" else ", with a top-level `cache_control`"
+    how = "" if sent.exchange.provider == BEDROCK else ", with a top-level `cache_control`"
     return Advice(
         "no_breakpoint", "each turn resends the history at full price", f"{_LAST_BLOCK}{how}."
     )

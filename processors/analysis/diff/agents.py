@@ -79,6 +79,7 @@ def _mostly_differ(before: set[str], after: set[str]) -> bool:
     return 2 * len(before & after) < max(len(before), len(after))
 
 
-def _listed(names: set[str], most: int = 3) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(sorted(names)[:most]) + more or "none"
+def _listed(names: set[str]) -> str:
+    first = sorted(names)[:3]
+    more = len(names) - len(first)
+    return ", ".join(first) + f" and {more} more" * (more > 0) or "none"

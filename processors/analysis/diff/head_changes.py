@@ -9,16 +9,17 @@ from prefixwatch.core.findings import Change
 from prefixwatch.core.fingerprints.columns import positions
 from prefixwatch.core.fingerprints.records import (
     IGNORED,
+    LINE_CHARS,
     PLAIN_STRING,
     Block,
     Kind,
     has_billing_line,
     link_id,
+    split_lines,
 )
 from prefixwatch.processors.analysis.diff.alignment import describe_edit, pairs
 from prefixwatch.processors.analysis.lookup.history import History
 
-_LINE_CHARS = 4  # base64 of one line's digest
 _BILLING_SLACK = 16  # bytes
 
 
@@ -101,12 +102,11 @@ def system_path(history: History, index: int) -> str:
 
 
 def line_digests(history: History, index: int) -> list[str]:
-    lines = _lines(history, index)
-    return [lines[at : at + _LINE_CHARS] for at in range(0, len(lines), _LINE_CHARS)]
+    return split_lines(_lines(history, index))
 
 
 def line_count(history: History, index: int) -> int:
-    return len(_lines(history, index)) // _LINE_CHARS
+    return len(_lines(history, index)) // LINE_CHARS
 
 
 def _compared(history: History, other: History) -> list[int]:
@@ -128,7 +128,7 @@ def _describe(old: History, old_index: int | None, new: History, new_index: int)
     before, after = _lines(old, old_index), _lines(new, new_index)
     if not before or not after or before == after:
         return detail
-    return f"line {Prefix.similarity(before, after) // _LINE_CHARS + 1}: {detail}"
+    return f"line {Prefix.similarity(before, after) // LINE_CHARS + 1}: {detail}"
 
 
 def _lines(history: History, index: int) -> str:

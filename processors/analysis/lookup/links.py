@@ -29,6 +29,7 @@ class Lookup(NamedTuple):
 
 T = TypeVar("T")
 Step = Generator[Lookup, Mapping[int, Sequence[Exchange]], T]
+"""What it is sent may also hold the answers to other steps' lookups."""
 
 
 def imported_trace_id(key: int) -> str:
@@ -118,7 +119,7 @@ class Links:
             return []
         found = yield Lookup(By.REPLY, hints)
         known = _by_reply_link(
-            request for matches in found.values() for request in self._requests(matches)
+            request for link in hints for request in self._requests(found.get(link, ()))
         )
         turns: dict[int, Exchange] = {}
         turn = exchange

@@ -3,8 +3,7 @@
 The facts are in core/models.toml. These functions also know the deployments that users name.
 """
 
-from prefixwatch.core.models import is_listed, matches
-from prefixwatch.core.models import load_rules as load_rules
+from prefixwatch.core.models import is_listed, load_rules, matches
 from prefixwatch.processors.prices.price_file import cached_until_prices_change, real_model
 
 

@@ -8,13 +8,12 @@ from prefixwatch.core.exchange import Exchange
 from prefixwatch.core.fingerprints.columns import Blocks
 from prefixwatch.core.fingerprints.records import (
     ASSISTANT,
+    LINE_CHARS,
     ROLE,
     STARTS_MESSAGE,
     message_links,
     text_link,
 )
-
-_LINE_CHARS = 4  # This much base64 holds one line's digest.
 
 
 def last_text_link(exchange: Exchange) -> int:
@@ -45,6 +44,6 @@ def _last_reply(blocks: Blocks) -> tuple[int, int]:
 
 def _systems_are_alike(one: Exchange, other: Exchange) -> bool:
     """They open with the same line, or have a block that differs at most in its digits."""
-    return one.system_lines[:_LINE_CHARS] == other.system_lines[:_LINE_CHARS] or bool(
+    return one.system_lines[:LINE_CHARS] == other.system_lines[:LINE_CHARS] or bool(
         set(Blocks.of(one.system).extras()).intersection(Blocks.of(other.system).extras())
     )

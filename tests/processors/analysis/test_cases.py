@@ -11,9 +11,10 @@ import pytest
 from msgspec.structs import replace
 
 from prefixwatch.auditing.audit import find
+from prefixwatch.core.models import load_rules
 from prefixwatch.processors.analysis.binding import edited
 from prefixwatch.processors.analysis.driver import analyse
-from prefixwatch.processors.analysis.lookup.model_rules import can_read, load_rules, runs_check
+from prefixwatch.processors.analysis.lookup.model_rules import can_read, runs_check
 from prefixwatch.processors.analysis.lookup.pool import MemoryPool
 from prefixwatch.processors.analysis.side_by_side import side_by_side
 from prefixwatch.simulator import REPORTING_BETA, text, thinking

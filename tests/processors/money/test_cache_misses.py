@@ -338,3 +338,16 @@ def test_sending_the_default_effort_changes_nothing(traffic, model):
     first, second, _ = exchanges_of(traffic.captures)
     assert first.parameters == second.parameters
     assert [(miss["line"], miss["parameter"]) for miss in misses(traffic)] == [(3, "effort")]
+
+
+def test_a_named_deployment_forgets_thinking_as_its_model_does(own_prices, traffic, tmp_path):
+    own_prices('[names]\nsupport-prod = "claude-haiku-4-5"')
+    chat = traffic.session()
+    for number in range(3):
+        chat.turn(f"Question {number}")
+    for capture in traffic.captures:
+        reply = capture["response"]["body"]
+        capture["request"]["body"]["model"] = reply["model"] = "support-prod"
+    reply["usage"] = {"input_tokens": 3, "cache_creation_input_tokens": 9000, "output_tokens": 5}
+    [miss] = audit_files(write_captures(tmp_path / "c.jsonl", traffic.captures)).cache_misses
+    assert miss["detail"] == "support-prod drops earlier thinking at a new question"
