@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import requests
 from grafana_api.grafana_api import GrafanaException
-from grafana_api.grafana_face import GrafanaFace
 
+from prefixwatch.alerts.grafana.client import connect, find
 from prefixwatch.alerts.grafana.contact_points import VARIABLES, integrations
 from prefixwatch.alerts.grafana.rule_groups import UID_PREFIX, rule_groups
 from prefixwatch.alerts.grafana.setup import Json, Setup
@@ -38,7 +38,10 @@ def push(
     dry_run: bool,
 ) -> Iterator[Update]:
     """Yields each step once it is done. `contacts` has the secret of each kind to set."""
-    grafana = _connect(url, token)
+    check_url(url, "--url")
+    if not (token or urlsplit(url).password):
+        raise SetupError(f"Set {TOKEN_VARIABLE} to the token of a Grafana service account.")
+    grafana = connect(url, token)
     try:
         steps = [
             _folder(grafana),
@@ -64,25 +67,8 @@ def push(
         raise SetupError(f"Cannot reach Grafana at {host}: {type(error).__name__}.") from None
 
 
-def _connect(url: str, token: str | None) -> Any:
-    check_url(url, "--url")
-    parts = urlsplit(url)
-    login = parts.password and (unquote(parts.username or ""), unquote(parts.password))
-    if not (token or login):
-        raise SetupError(f"Set {TOKEN_VARIABLE} to the token of a Grafana service account.")
-    grafana = GrafanaFace(
-        token or login,
-        host=parts.netloc.rpartition("@")[2],
-        url_path_prefix=f"{parts.path.strip('/')}/".lstrip("/"),
-        protocol=parts.scheme,
-        timeout=30,
-    )
-    grafana.api.s.max_redirects = 0  # a redirected POST becomes a GET, and seems to succeed
-    return grafana
-
-
 def _folder(grafana: Any) -> Update:
-    found = _find(grafana.folder.get_folder, FOLDER)
+    found = find(grafana.folder.get_folder, FOLDER)
     create = partial(grafana.folder.create_folder, FOLDER, FOLDER)
     return Update("unchanged" if found else "create", f"folder {FOLDER}", create)
 
@@ -90,7 +76,7 @@ def _folder(grafana: Any) -> Update:
 def _datasource(grafana: Any, setup: Setup, password: str | None) -> Update:
     uid, wanted = setup.datasource_uid, setup.datasource()
     path = f"/datasources/uid/{uid}"
-    found = _find(grafana.api.GET, path)
+    found = find(grafana.api.GET, path)
     if found and found["type"] != PLUGIN:
         raise SetupError(f"The datasource {uid} is a {found['type']}, not a {PLUGIN}.")
     if not (found or setup.datasource_url):
@@ -110,7 +96,7 @@ def _datasource(grafana: Any, setup: Setup, password: str | None) -> Update:
 
 
 def _dashboard(grafana: Any, dashboard: Json) -> Update:
-    found = _find(grafana.dashboard.get_dashboard, dashboard["uid"])
+    found = find(grafana.dashboard.get_dashboard, dashboard["uid"])
     action = "create"
     if found:
         own = {name: found["dashboard"].get(name) for name in ("id", "version")}
@@ -122,7 +108,7 @@ def _dashboard(grafana: Any, dashboard: Json) -> Update:
 
 def _alerting(grafana: Any, setup: Setup, contacts: Mapping[str, str]) -> Iterator[Update]:
     points = f"{_ALERTING}/contact-points"
-    listed = _find(grafana.api.GET, points)
+    listed = find(grafana.api.GET, points)
     if listed is None:
         raise SetupError("This Grafana has no alerting provisioning API. Use `grafana export`.")
     if setup.contact_point and setup.contact_point not in {point["name"] for point in listed}:
@@ -154,7 +140,7 @@ def _alerting(grafana: Any, setup: Setup, contacts: Mapping[str, str]) -> Iterat
 def _rule_group(grafana: Any, group: Json) -> Update:
     """The PUT replaces the group, so it carries over the user's rules, pauses and routing."""
     path = f"{_ALERTING}/folder/{FOLDER}/rule-groups/{group['title']}"
-    found = _find(grafana.api.GET, path)
+    found = find(grafana.api.GET, path)
     before = {rule["uid"]: rule for rule in found["rules"]} if found else {}
     rules = []
     for rule in group["rules"]:
@@ -185,15 +171,6 @@ def _contains(found: Any, wanted: Any) -> bool:
     if isinstance(wanted, list) and isinstance(found, list):
         return len(found) == len(wanted) and all(map(_contains, found, wanted))
     return bool(found == wanted)
-
-
-def _find(get: Callable[[str], Any], key: str) -> Any:
-    try:
-        return get(key)
-    except GrafanaException as error:
-        if error.status_code != 404:
-            raise
-        return None
 
 
 def _message(response: object) -> str:

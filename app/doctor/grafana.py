@@ -6,14 +6,18 @@ from functools import partial
 from typing import Any
 
 import requests
+from grafana_api.grafana_api import GrafanaException
 
+from prefixwatch.alerts.grafana.client import connect, find
 from prefixwatch.alerts.grafana.rule_groups import UID_PREFIX
 from prefixwatch.alerts.rules import MISMATCH, RULES
-from prefixwatch.alerts.settings import is_slack
+from prefixwatch.alerts.settings import check_url, is_slack
 from prefixwatch.doctor import Check
 
 Get = Callable[[str], Any]
 
+_REFUSED = (401, 403)
+_NO_ANSWER = (GrafanaException, requests.RequestException, AttributeError, KeyError, TypeError)
 _CRITICAL = {rule.name for rule in RULES if rule.severity == "critical"}
 _SET_A_CONTACT = (
     "Give `grafana export` or `push` a contact. For Compose, give it to deploy/init.sh."
@@ -21,26 +25,32 @@ _SET_A_CONTACT = (
 
 
 def check_grafana(url: str, token: str | None) -> Iterator[Check]:
-    get = partial(_get, url.rstrip("/"), token)
+    check_url(url, "--grafana-url")
+    get = partial(find, connect(url, token).api.GET)
     try:
-        rules = [r for r in get("v1/provisioning/alert-rules") if r["uid"].startswith(UID_PREFIX)]
+        rules = [r for r in get("/v1/provisioning/alert-rules") if r["uid"].startswith(UID_PREFIX)]
         yield _check_rules(get, rules)
         if rules:
             yield from _check_contacts(get, rules)
-    except PermissionError:
-        fix = "Set PREFIXWATCH_GRAFANA_TOKEN to the token of a service account that is an Admin."
-        yield Check("grafana", "fail", "it refuses the login", fix)
-    except (requests.RequestException, AttributeError, KeyError, TypeError) as error:
-        found = f"no Grafana answers at that URL ({type(error).__name__})"
-        yield Check("grafana", "fail", found, "Give Grafana's root URL.")
+    except _NO_ANSWER as error:
+        if getattr(error, "status_code", None) in _REFUSED:
+            fix = (
+                "Set PREFIXWATCH_GRAFANA_TOKEN to the token of a service account that is an Admin."
+            )
+            yield Check("grafana", "fail", "it refuses the login", fix)
+        else:
+            found = f"no Grafana answers at that URL ({type(error).__name__})"
+            yield Check("grafana", "fail", found, "Give Grafana's root URL.")
 
 
-def _get(url: str, token: str | None, path: str) -> Any:
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    response = requests.get(f"{url}/api/{path}", headers=headers, timeout=30)
-    if response.status_code in (401, 403):
-        raise PermissionError
-    return None if response.status_code == 404 else response.json()
+def _datasource_health(get: Get, uid: str) -> Any:
+    try:
+        return get(f"/datasources/uid/{uid}/health") or {}
+    except GrafanaException as error:
+        # Grafana gives the reason why a datasource fails with a status of 400 or 500.
+        if error.status_code in _REFUSED:
+            raise
+        return error.response
 
 
 def _check_rules(get: Get, rules: Sequence[Any]) -> Check:
@@ -50,14 +60,14 @@ def _check_rules(get: Get, rules: Sequence[Any]) -> Check:
     for rule in rules:
         if rule.get("isPaused") and rule["title"] in _CRITICAL:
             return Check("grafana", "fail", f"{rule['title']} is paused", "Resume it in Grafana.")
-    health = get(f"datasources/uid/{main['data'][0]['datasourceUid']}/health") or {}
+    health = _datasource_health(get, main["data"][0]["datasourceUid"])
     if health.get("status") != "OK":
         fix = "Check the datasource's host, user and password, and that its plugin is installed."
         found = f"its datasource fails: {health.get('message', 'there is none')}"
         return Check("grafana", "fail", found, fix)
     # A rule whose query fails keeps its last state, so nothing else would show it.
     titles = {rule["title"] for rule in rules}
-    for group in get("prometheus/grafana/api/v1/rules")["data"]["groups"]:
+    for group in get("/prometheus/grafana/api/v1/rules")["data"]["groups"]:
         for rule in group["rules"]:
             if rule["name"] in titles and rule.get("health") == "error":
                 fix = "Export or push the rules with the version that the processors run."
@@ -69,16 +79,16 @@ def _check_rules(get: Get, rules: Sequence[Any]) -> Check:
 def _check_contacts(get: Get, rules: Sequence[Any]) -> Iterator[Check]:
     names = {routing["receiver"] for r in rules if (routing := r.get("notification_settings"))}
     if not names:
-        policy = get("v1/provisioning/policies")
+        policy = get("/v1/provisioning/policies")
         if policy.get("routes"):
             found = "alerts follow your notification policy, whose routes were not checked"
             yield Check("grafana", "warn", found, "Check that it routes them by `severity`.")
             return
         names = {policy["receiver"]}
-    points = get("v1/provisioning/contact-points")
+    points = get("/v1/provisioning/contact-points")
     attempts = {
         receiver["name"]: receiver["integrations"]
-        for receiver in get("alertmanager/grafana/config/api/v1/receivers") or []
+        for receiver in get("/alertmanager/grafana/config/api/v1/receivers") or []
     }
     for name in sorted(names):
         own = [point for point in points if point["name"] == name]
