@@ -8,8 +8,10 @@ import atexit
 import os
 import signal
 from collections.abc import Callable
-from functools import wraps
+from functools import partial
 from typing import Any
+
+from prefixwatch.collector.hook.patch import Method, Patches
 
 _FATAL = {
     getattr(signal, name, None)
@@ -37,22 +39,19 @@ class Endings:
         """Neither may raise. `at_exit` is for the ordinary end, when other handlers still run."""
         self._last_words: Callable[[], None] | None = last_words
         self._at_exit = at_exit
-        self._wrapped = [self._wrap(*ending) for ending in _ENDINGS]
+        self._patches = Patches()
+        for module, name, ends in _ENDINGS:
+            self._patches.wrap(module, name, partial(self._wrap, ends))
+            getattr(module, name).__module__ = module.__name__  # Pickle will look for it there.
         # Handlers run last in, first out, so this precedes the shutdown of a given provider.
         atexit.register(at_exit)
 
     def undo(self) -> None:
-        """A wrapper that someone has since wrapped stays, and passes calls straight through."""
         self._last_words = None
         atexit.unregister(self._at_exit)
-        for module, name, wrapper in self._wrapped:
-            if getattr(module, name) is wrapper:
-                setattr(module, name, wrapper.__wrapped__)
+        self._patches.undo()
 
-    def _wrap(self, module: Any, name: str, ends: Callable[..., bool]) -> tuple[Any, str, Any]:
-        original = getattr(module, name)
-
-        @wraps(original)
+    def _wrap(self, ends: Callable[..., bool], original: Method) -> Method:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             try:
                 if self._last_words and ends(*args):
@@ -62,6 +61,4 @@ class Endings:
                 result = original(*args, **kwargs)
             return result
 
-        wrapper.__module__ = module.__name__  # where pickle will look for it
-        setattr(module, name, wrapper)
-        return module, name, wrapper
+        return wrapper
