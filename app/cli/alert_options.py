@@ -1,32 +1,20 @@
 """Options of the commands that notify, or that set Grafana up to."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from prefixwatch.alerts.settings import PAGERDUTY_URL, WASTE_PER_HOUR, Alerting
-from prefixwatch.cli.options import Function, setting
+from prefixwatch.cli.options import Function, only_one, setting
 from prefixwatch.core import settings
-
-
-def _contact(name: str) -> Callable[[Function], Function]:
-    """Refuses a second URL, which would otherwise quietly replace the first."""
-
-    def only(_: click.Context, __: click.Parameter, urls: tuple[str, ...]) -> str | None:
-        if len(urls) > 1:
-            raise click.BadParameter("it takes one URL.")
-        return urls[0] if urls else None
-
-    return setting(name, metavar="URL", multiple=True, callback=only)
 
 
 def contact_options(command: Function) -> Function:
     """Passes `alerting: Alerting`."""
 
-    @_contact("--webhook")
-    @_contact("--slack")
+    @setting("--webhook", metavar="URL", multiple=True, callback=only_one)
+    @setting("--slack", metavar="URL", multiple=True, callback=only_one)
     @setting(
         "--pagerduty-url",
         metavar="URL",

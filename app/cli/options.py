@@ -41,18 +41,18 @@ def time_value(text: str, ahead: bool = False) -> datetime:
         raise click.BadParameter(f"{error}.") from error
 
 
+def only_one(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """The callback of a `multiple` option. A second value would otherwise replace the first."""
+    if len(values) > 1:
+        raise click.BadParameter("it takes one value.")
+    return values[0] if values else None
+
+
 def filter_option(
     name: str, metavar: str, help: str, choices: "click.Choice[str] | None" = None
 ) -> Callable[[Function], Function]:
-    """Refuses a second value, which would otherwise quietly replace the first."""
-
-    def only(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
-        if len(values) > 1:
-            raise click.BadParameter("it takes one value.")
-        return values[0] if values else None
-
     return click.option(
-        name, metavar=metavar, help=help, type=choices, multiple=True, callback=only
+        name, metavar=metavar, help=help, type=choices, multiple=True, callback=only_one
     )
 
 

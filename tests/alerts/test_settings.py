@@ -22,4 +22,4 @@ def test_a_contact_that_would_get_nothing_is_refused(tmp_path):
     with pytest.raises(SetupError, match="PREFIXWATCH_PAGERDUTY_KEY"):
         Alerting(webhook="https://events.pagerduty.com/v2/enqueue")
     twice = ("--webhook", "http://127.0.0.1/a", "--webhook", "http://127.0.0.1/b")
-    assert "takes one URL" in cli("grafana", "export", str(tmp_path), *twice, code=2)
+    assert "takes one value" in cli("grafana", "export", str(tmp_path), *twice, code=2)

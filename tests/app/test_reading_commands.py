@@ -70,6 +70,8 @@ def test_a_report_says_when_its_range_begins_before_its_data(ask, server, simula
     [
         ("mismatch", "No such command"),
         ("report --tag a=1 --tag b=2", "takes one value"),
+        ("report --until 1d --until 2d", "takes one value"),
+        ("problems --since 1d --since 2d", "takes one value"),
         ("report --data here", "--server or --data, not both"),
         ("report -o bill.xlsx", "cannot be .xlsx"),
         ("snooze service=a --until 2020-01-01", "already begun"),
