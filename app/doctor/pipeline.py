@@ -60,7 +60,7 @@ def check_pipeline(status: Mapping[str, Any], probe: int | None) -> Iterator[Che
         else:
             yield Check("processor", "ok", found)
 
-    for trouble in status.get("troubles", ()):  # A server of version 0.2 names none.
+    for trouble in status["troubles"]:
         yield Check("storage", "fail", trouble["what"], trouble["fix"])
 
     if status["requests"]:
@@ -74,14 +74,13 @@ def check_pipeline(status: Mapping[str, Any], probe: int | None) -> Iterator[Che
 
 
 def check_notifier(status: Mapping[str, Any], has_grafana: bool) -> Iterator[Check]:
-    # A server of version 0.2 gives no states.
-    failing = [state for state in status.get("contact_states", []) if state["error"]]
+    failing = [state for state in status["contact_states"] if state["error"]]
     for state in failing:
         since = state["failing_since"][:19].replace("T", " ")
         found = f"{state['contact']} has taken no alert since {since} UTC: {state['error']}"
         fix = "Check its URL or key. What it is owed is sent once it takes alerts again."
         yield Check("alerts", "fail", found, fix)
-    if well := sorted(set(status["contacts"]) - {state["contact"] for state in failing}):
+    if well := [state["contact"] for state in status["contact_states"] if not state["error"]]:
         yield Check("alerts", "ok", f"in the last hour, a notifier ran for {', '.join(well)}")
     elif not (failing or has_grafana):
         fix = "Give `serve` or `process` a --webhook. If Grafana alerts, pass --grafana-url."

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from prefixwatch.processors.analysis.lookup.pool import By
+from prefixwatch.processors.queries.contacts import contact_states
 from prefixwatch.processors.store.damage import parts_set_aside
 from prefixwatch.processors.store.database import Database
 from prefixwatch.processors.store.heartbeats import HEARTBEAT_SECONDS
@@ -32,10 +33,12 @@ def read_status(database: Database, probe: int = 0) -> dict[str, Any]:
         FROM heartbeats WHERE time > now() - {3 * HEARTBEAT_SECONDS}
         GROUP BY writer HAVING NOT argMax(closed, time)
     """)
-    contacts = database.tuples(f"SELECT DISTINCT contact FROM notified_until WHERE {_HOUR}")
+    states = contact_states(database)
     return status | {
         "processors": processors,
-        "contacts": sorted(row[0] for row in contacts),
+        "contact_states": states,
+        # Servers are upgraded first, and the `doctor` of 0.2.0 needs this key.
+        "contacts": [state.contact for state in states],
         "troubles": [trouble._asdict() for trouble in troubles(database)],
     }
 

@@ -18,7 +18,7 @@ from tests.support.spans import otlp
 
 
 def test_a_working_server_passes_and_the_test_span_counts_nowhere(server, webhook):
-    eventually(lambda: get(f"{server.url}/api/status").json()["contacts"])
+    eventually(lambda: get(f"{server.url}/api/status").json()["contact_states"])
     env = {"PREFIXWATCH_KEY": "k", "OTEL_RESOURCE_ATTRIBUTES": "service.name=a,service.version=7"}
     report = doctor(server.url, "--test-alert", "--webhook", webhook.url, code=0, env=env)
     for line in (
@@ -98,7 +98,7 @@ def grafana(changes):
             raise web.HTTPUnauthorized
         if (body := answers[request.path.rpartition("/")[2]]) is None:
             raise web.HTTPNotFound
-        return web.json_response(body)
+        return web.json_response(body, status=400 if "'ERROR'" in str(body) else 200)
 
     app = web.Application()
     app.router.add_get("/api/{path:.*}", answer)
