@@ -69,7 +69,7 @@ def _reused_links(exchanges: list[Exchange]) -> set[int]:
     """Those that name no one reply: several had them, or a request had them before any reply."""
     uses: Counter[int] = Counter()
     for exchange in exchanges:
-        uses.update(History(exchange).thinking_links.keys() - uses.keys())
+        uses.update([link for link in History(exchange).thinking_links if link not in uses])
         uses.update(exchange.reply_links)
     return {link for link, count in uses.items() if count > 1}
 

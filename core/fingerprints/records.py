@@ -117,11 +117,6 @@ def unpack(records: bytes) -> Iterator[Block]:
     return map(tuple.__new__, repeat(Block), RECORD.iter_unpack(records))
 
 
-def whole_records(packed: str) -> str:
-    """Without a last record that a limit on attributes has cut short."""
-    return packed[: len(packed) // RECORD_CHARS * RECORD_CHARS]
-
-
 def split_lines(digests: str) -> list[str]:
     """The digest of each line, from one block's part of `system_lines`."""
     return [digests[at : at + LINE_CHARS] for at in range(0, len(digests), LINE_CHARS)]
