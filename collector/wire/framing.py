@@ -14,7 +14,10 @@ _SSE = httpx2.Headers({"content-type": "text/event-stream"})
 _REQUEST = httpx2.Request("POST", "/")  # EventSource wants one, for its error messages
 _PIECE_BYTES = 4096  # botocore copies what is left of its buffer after every event.
 
-_NEXT_OF_A_BLOCK = re.compile(rb"\n\nevent: content_block_(?:delta|start|stop)\ndata: ")
+# Nearly all events are deltas, and EventSource's cost is by the event. So a run of them is joined
+# to the data before it, kept apart by NULs, which JSON cannot hold. Other layouts stay as they are.
+_NEXT_DELTA = b"\n\nevent: content_block_delta\ndata: "
+_DELTA_RUN = re.compile(rb"\ndata: .*+(?:(?<!\r)%b.*+)+(?=\n\n)" % _NEXT_DELTA)
 
 
 class _Finished(httpx2.Response):
@@ -29,23 +32,9 @@ class _Finished(httpx2.Response):
 
 
 def server_sent_events(body: bytes) -> list[Any]:
-    # EventSource's cost is by the event, and nearly all events are those of content blocks. So the
-    # data of each of these is joined to the line before it with a NUL, which JSON cannot hold.
-    joined, joins = _NEXT_OF_A_BLOCK.subn(b"\0", body)
-    events = _data_of_each(joined)
-    pieces = _split(events)
-    if len(pieces) != len(events) + joins:
-        # One was joined to a line that is not data, or to an event that the stream's end cut off.
-        pieces = _split(_data_of_each(body))
-    return parse_each(pieces)
-
-
-def _data_of_each(body: bytes) -> list[str]:
-    return [event.data for event in httpx2.EventSource(_Finished(body), max_event_size=None)]
-
-
-def _split(events: list[str]) -> list[bytes]:
-    return "\0".join(events).encode().split(b"\0") if events else []
+    body = _DELTA_RUN.sub(lambda run: run[0].replace(_NEXT_DELTA, b"\0"), body)
+    events = httpx2.EventSource(_Finished(body), max_event_size=None)
+    return parse_each("\0".join([event.data for event in events]).encode().split(b"\0"))
 
 
 def aws_events(body: bytes) -> Iterator[tuple[str, Object]]:
