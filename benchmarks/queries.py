@@ -3,7 +3,8 @@
     python -m benchmarks.queries [--requests 10000000] [--data DIR] [--only TEXT]
 
 Everything that has a range is asked for all 30 days. Screens and API calls go through the server.
-CPU is the whole process's, on all its threads.
+CPU is the whole process's, on all its threads. The search for savings is finished first, which
+takes about 12 minutes for a new database, so keep one with --data.
 """
 
 import subprocess

@@ -12,7 +12,6 @@ from prefixwatch.core.errors import BadRequest
 from prefixwatch.core.parameters import accept, number
 from prefixwatch.core.times import parse_time
 from prefixwatch.processors.queries import actions, incidents
-from prefixwatch.processors.queries.contacts import contact_states
 from prefixwatch.processors.queries.conversations import Conversation, describe_conversation
 from prefixwatch.processors.queries.problem import describe_problem
 from prefixwatch.processors.queries.problem_model import (
@@ -194,7 +193,7 @@ def report(database: Database, parameters: Parameters) -> Report:
 def status(database: Database, parameters: Parameters) -> dict[str, Any]:
     accept(parameters, "probe")
     probe = number(parameters, "probe", 0, range(10**18))
-    return read_status(database, probe) | {"contact_states": contact_states(database)}
+    return read_status(database, probe)
 
 
 def _described(database: Database, problem: str, scope: Scope) -> ProblemDetail:

@@ -50,13 +50,13 @@ def fill(database: Database, requests: int, period_seconds: int = PERIOD_SECONDS
     for table in _TABLES:
         database.command(f"DROP TABLE original_{table} SYNC")
     roll_up(database, Window(None, 0, database.now()))
-    while sum_conversations(database, quiet_seconds=0):
-        pass
     catch_up(database)
 
 
 def catch_up(database: Database) -> None:
     """Finishes the background work, so that none of it runs while something is timed."""
+    while sum_conversations(database, quiet_seconds=0):
+        pass
     while Replays(database).catch_up(seconds=3600):
         pass
     wait_for_merges(database)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from math import fsum
 from typing import Any, NamedTuple, TypeVar
 
 from prefixwatch.processors.pipeline.conversations import CONVERSATION, ByConversation
@@ -33,7 +34,7 @@ _WASTED = {
 # What the replay found beyond the misses. A part of a range may have less than nothing.
 _FURTHER = ("further_usd", "further_tokens")
 _NAMES = [*_SPENT, *_WASTED, *_FURTHER]
-_DOLLARS = ("cost_usd", "wasted_usd", "avoidable_usd")
+_FRACTIONAL = ("cost_usd", "wasted_usd", "avoidable_usd", *_FURTHER)
 
 M = TypeVar("M", bound=Measures)
 
@@ -61,7 +62,12 @@ def read_spend(database: Database, query: Query, step_seconds: int) -> Spend:
     start = f"toDateTime(intDiv(toUInt32(time), {step_seconds}) * {step_seconds}, 'UTC')"
     rows = _sums(database, query, start)
     periods = [row for row in rows if row[0]]
-    total = [sum(row[at] for row in periods) for at in range(-len(_NAMES), 0)]
+    total = [
+        dollars(fsum(row[at] for row in periods))
+        if name in _FRACTIONAL
+        else sum(row[at] for row in periods)
+        for at, name in enumerate(_NAMES, -len(_NAMES))
+    ]
     return Spend(
         [_group(query, row) for row in rows if not row[0]],
         [_measures(Period, row, start=row[1]) for row in periods],
@@ -85,15 +91,16 @@ def _group(query: Query, row: Sequence[Any]) -> Group:
     return _measures(Group, row, group=dict(zip(query.by, map(str, row[2:]), strict=False)))
 
 
-def _measures(kind: type[M], row: Sequence[Any], **more: Any) -> M:
-    """The row ends with the sums of _NAMES."""
-    sums = [value if value > 0 else 0 for value in row[-len(_NAMES) :]]
-    fields = dict(zip(_NAMES, sums, strict=True))
-    fields["avoidable_usd"] += fields.pop("further_usd")
+def _measures(kind: type[M], row: Sequence[Any], **fields: Any) -> M:
+    """The row ends with the sums of _NAMES, which are rounded."""
+    sums = row[-len(_NAMES) :]
+    if min(sums) < 0:
+        sums = [max(value, type(value)()) for value in sums]
+    fields.update(zip(_NAMES, sums, strict=True))
+    if further_usd := fields.pop("further_usd"):
+        fields["avoidable_usd"] = dollars(fields["avoidable_usd"] + further_usd)
     fields["opportunity_tokens"] = round(fields.pop("further_tokens"))
-    for name in _DOLLARS:
-        fields[name] = dollars(float(fields[name]))
-    return kind(**fields, **more)
+    return kind(**fields)
 
 
 def _sums(database: Database, query: Query, start: str = "") -> Sequence[Sequence[Any]]:
@@ -133,7 +140,7 @@ def _parts(query: Query, usage: str, keys: dict[str, str]) -> list[str]:
     def part(source: str, keys: dict[str, str], terms: dict[str, str]) -> str:
         columns = [f"{key} AS {name}" for name, key in keys.items()]
         for name in _NAMES:
-            cast = "toFloat64" if name in (*_DOLLARS, *_FURTHER) else "toInt64"
+            cast = "toFloat64" if name in _FRACTIONAL else "toInt64"
             total = f"sum({terms[name]})" if name in terms else "0"
             columns.append(f"{cast}({total}) AS part_{name}")
         return f"SELECT {', '.join(columns)} FROM {source} WHERE {query.where} GROUP BY ALL"
