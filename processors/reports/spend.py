@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from math import fsum
 from typing import Any, NamedTuple, TypeVar
 
@@ -59,8 +60,7 @@ def usage_column(name: str) -> str:
 
 def read_spend(database: Database, query: Query, step_seconds: int) -> Spend:
     """Reads each table once for both the groups and the timeline."""
-    start = f"toDateTime(intDiv(toUInt32(time), {step_seconds}) * {step_seconds}, 'UTC')"
-    rows = _sums(database, query, start)
+    rows = _sums(database, query, f"intDiv(toUInt32(time), {step_seconds}) * {step_seconds}")
     periods = [row for row in rows if row[0]]
     total = [
         dollars(fsum(row[at] for row in periods))
@@ -70,7 +70,7 @@ def read_spend(database: Database, query: Query, step_seconds: int) -> Spend:
     ]
     return Spend(
         [_group(query, row) for row in rows if not row[0]],
-        [_measures(Period, row, start=row[1]) for row in periods],
+        [_measures(Period, row, start=datetime.fromtimestamp(row[1], UTC)) for row in periods],
         _measures(Measures, total),
     )
 
