@@ -10,6 +10,7 @@ from prefixwatch.processors.pipeline.conversations import sum_conversations
 from prefixwatch.processors.pipeline.processor import Pipeline
 from prefixwatch.processors.reports.build import build_report
 from prefixwatch.processors.reports.query import Query
+from prefixwatch.processors.reports.spend import groups as groups_of
 from tests.support.agents.agreement import exchange_of
 from tests.support.agents.traffic import traffic
 from tests.support.server import eventually, feed
@@ -44,6 +45,8 @@ def assert_exact(database):
     }
     named = build_report(database, Query(filters={"conversation": "named"})).totals
     assert named.requests == sum(g.requests for g in groups if "named" in g.group.values()) > 0
+    every, dearest = (groups_of(database, Query(by=("conversation",), limit=n)) for n in (999, 2))
+    assert dearest == every[:3] != every
 
 
 def test_before_during_and_after_summing(database, pipeline, exchanges, monkeypatch):
