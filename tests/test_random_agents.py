@@ -58,6 +58,7 @@ def test_the_analysis_agrees_with_the_simulator_and_the_planted_edits(numbers):
     assert [d for d in found if d.about not in AMBIGUOUS.get(d.conversation, ())] == []
 
 
+@pytest.mark.usefixtures("no_replay")
 @pytest.mark.parametrize("numbers", POOLS, ids=str)
 def test_audit_and_the_pipeline_agree_in_any_order(numbers, pipeline, database, tmp_path):
     rng, sent = random.Random(numbers.start), traffic(numbers)

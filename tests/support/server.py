@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import urllib3
 
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.processors.pipeline.processor import Pipeline
+from prefixwatch.processors.pipeline.replays import Replays
 from prefixwatch.serving.server import run_server
 from prefixwatch.sources.storage import Storage
 from tests.support.spans import otlp
@@ -26,10 +28,26 @@ def storage(tmp_path):
     (tmp_path / "data" / "reserve").unlink(missing_ok=True)
 
 
+@pytest.fixture(scope="session")
+def migrated_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("migrated")
+    with Storage(folder).open_for_processing():
+        pass
+    (folder / "reserve").unlink(missing_ok=True)
+    return folder
+
+
 @pytest.fixture
-def database(storage):
+def migrated_storage(storage, migrated_folder):
+    """A copy opens in a fifth of the time that the migrations take."""
+    shutil.copytree(migrated_folder, storage.folder, symlinks=True)
+    return storage
+
+
+@pytest.fixture
+def database(migrated_storage):
     """Empty and migrated."""
-    with storage.open_for_processing() as database:
+    with migrated_storage.open_for_processing() as database:
         yield database
 
 
@@ -40,9 +58,9 @@ def pipeline(database):
 
 
 @pytest.fixture
-def server(storage, webhook):
+def server(migrated_storage, webhook):
     """`serve`, in this process, alerting to the `webhook` fixture."""
-    with run_server(storage, alerting=Alerting(webhook=webhook.url)) as server:
+    with run_server(migrated_storage, alerting=Alerting(webhook=webhook.url)) as server:
         yield server
 
 
@@ -87,6 +105,12 @@ class _WebhookHandler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@pytest.fixture
+def no_replay(monkeypatch):
+    """For tests of much traffic that read no opportunity, where replays would take most time."""
+    monkeypatch.setattr(Replays, "catch_up", lambda *_: False)
 
 
 def feed(pipeline, *batches):
