@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -92,6 +93,9 @@ def verify(database: Database, parameters: Parameters) -> Verification:
     version = parameters["version"]
     if "problem" in parameters:
         accept(parameters, "problem", "version")
+        # A whole id needs no looking up. Anything else is refused here, and looked up below.
+        with suppress(BadRequest):
+            return verify_problem(database, parameters["problem"], version)
         return verify_problem(database, _problem_id(database, parameters["problem"]), version)
     accept(parameters, "service", "environment", "version")
     return verify_service(database, parameters["service"], version, parameters.get("environment"))
