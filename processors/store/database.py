@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import os
 import re
 import secrets
 import shutil
@@ -48,6 +49,8 @@ _EMBEDDED = {
     "compile_sort_description": "0",
     # Measuring memory twenty times a second would take half the CPU of an idle engine.
     "memory_worker_period_ms": "500",
+    # Each thread of a FINAL opens every column again, and a screen runs several queries at once.
+    "max_final_threads": str(max((os.cpu_count() or 1) // 2, 1)),
 }
 
 
