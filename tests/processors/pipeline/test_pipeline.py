@@ -29,6 +29,8 @@ from tests.support.incidents import edited_system, healthy
 from tests.support.server import feed
 from tests.support.spans import exchanges_of, otlp
 
+pytestmark = pytest.mark.usefixtures("no_replay")
+
 
 @pytest.fixture(scope="module")
 def agents():
