@@ -54,6 +54,7 @@ class StoredPool:
     def __init__(self, database: Database, memory: Memory | None = None) -> None:
         self._database, self._memory = database, memory or Memory()
         self._located: dict[By, dict[int, list[Location]]] = defaultdict(dict)
+        self._found: dict[tuple[By, bool], dict[int, list[Exchange]]] = defaultdict(dict)
         self._days: set[int] = set()
         self.seen: dict[tuple[By, int], int] = {}
         """How many sightings each lookup found, the first time it was made."""
@@ -61,20 +62,10 @@ class StoredPool:
     def fetch(
         self, by: By, values: Collection[int], outline: bool
     ) -> Mapping[int, Sequence[Exchange]]:
-        located = self._located[by]
-        self._locate(by, [value for value in values if value not in located])
-        known = self._memory.outlines if outline else self._memory.whole
-        missing = {at for value in values for at in located[value] if at not in known}
-        for chunk in chunks(missing, 4000):
-            self._read(chunk, outline)
-        found = {}
-        for value in values:
-            # A link can be visible a moment before its exchange is.
-            sightings = {at.sighting: known[at] for at in located[value] if at in known}
-            if sightings:
-                found[value] = list(sightings.values())
-            self.seen.setdefault((by, value), len(sightings))
-        return found
+        found = self._found[by, outline]
+        if unasked := [value for value in values if value not in found]:
+            found.update(self._look_up(by, unasked, outline))
+        return {value: sightings for value in values if (sightings := found[value])}
 
     def in_stored_order(self, keys: Collection[int]) -> list[int]:
         self._locate(By.KEY, list(keys))
@@ -98,6 +89,22 @@ class StoredPool:
     def look_again(self) -> None:
         """Makes later lookups see what has been stored since."""
         self._located.clear()
+        self._found.clear()
+
+    def _look_up(self, by: By, values: list[int], outline: bool) -> dict[int, list[Exchange]]:
+        located = self._located[by]
+        self._locate(by, [value for value in values if value not in located])
+        known = self._memory.outlines if outline else self._memory.whole
+        missing = {at for value in values for at in located[value] if at not in known}
+        for chunk in chunks(missing, 4000):
+            self._read(chunk, outline)
+        found = {}
+        for value in values:
+            # A link can be visible a moment before its exchange is.
+            sightings = {at.sighting: each for at in located[value] if (each := known.get(at))}
+            found[value] = list(sightings.values())
+            self.seen.setdefault((by, value), len(sightings))
+        return found
 
     def _locate(self, by: By, values: Sequence[int]) -> None:
         located = self._located[by]
