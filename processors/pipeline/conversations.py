@@ -1,6 +1,6 @@
 """Sums by conversation, for the buckets that have gone quiet.
 
-A busy bucket is summed every second, and it can have a conversation for every request. So these
+A busy bucket is summed again and again, and it can have a conversation for every request. So these
 sums are made later and once, and readers take the buckets that lack them from `charges`.
 """
 
