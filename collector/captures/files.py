@@ -1,5 +1,6 @@
 """The files, folders and standard input that a user names, as one series of calls."""
 
+import os
 import shutil
 import sys
 from collections import defaultdict
@@ -29,6 +30,7 @@ from prefixwatch.collector.captures.shares import Numbered, build_at_once, proce
 STDIN = "<stdin>"
 
 _PACKED = "it is an archive, and only gzip is unpacked. Unpack it, or name the other files"
+_ROTATED = "it was rotated or cut while it was being read. Run again, with its older copies"
 _PROGRESS_EVERY = 64
 
 
@@ -44,6 +46,7 @@ class CaptureFiles:
         self._no_verdict: dict[str, list[str]] = defaultdict(list)
         self._names = dict.fromkeys(names)
         self._copies: dict[str, BufferedIOBase] = {}
+        self._listed: dict[str, os.stat_result] = {}
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -75,6 +78,8 @@ class CaptureFiles:
                         if not built and count % _PROGRESS_EVERY == 0:
                             progress(done + file.tell(), total)
                         yield found
+                    # Other processes open it by its name, once for each piece.
+                    self._require_same(name, name if built else file.fileno())
             except OSError as error:
                 self._note(name, error)
             done += size
@@ -141,7 +146,8 @@ class CaptureFiles:
                 elif name != given and not may_hold_captures(name):
                     self.other_files.append(name)
                 elif Path(name).is_file():
-                    yield name, Path(name).stat().st_size
+                    listed = self._listed[name] = Path(name).stat()
+                    yield name, listed.st_size
                 else:
                     with Path(name).open("rb") as pipe:
                         yield name, self._copy(name, pipe)
@@ -156,6 +162,15 @@ class CaptureFiles:
 
     def _open(self, name: str) -> AbstractContextManager[BufferedIOBase]:
         return nullcontext(self._copies[name]) if name in self._copies else Path(name).open("rb")
+
+    def _require_same(self, name: str, read: str | int) -> None:
+        """Raises OSError unless what was read is the file that was listed, or that file grown."""
+        if listed := self._listed.get(name):
+            now = os.stat(read)  # noqa: PTH116
+            # Some network file systems give an unchanged file a new inode.
+            replaced = now.st_ino != listed.st_ino and now.st_mtime_ns != listed.st_mtime_ns
+            if replaced or now.st_size < listed.st_size:
+                raise OSError(_ROTATED)
 
     def _note(self, name: str, error: OSError) -> None:
         self.problems.append(Unreadable(Position(name, 0), error.strerror or str(error)))

@@ -4,6 +4,7 @@ import copy
 import gzip
 import itertools
 import json
+import os
 import sys
 
 import pytest
@@ -299,6 +300,34 @@ def test_several_processes_give_what_one_does(recordings, save, monkeypatch, pac
     monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
     assert len(pieces.tasks({str(large): large.stat().st_size}, 3)) >= 3
     assert audit_files(*given) == alone
+
+
+def rename(log):
+    size = log.rename(log.with_suffix(".1")).stat().st_size
+    log.write_bytes(b"\n" * size)
+    os.utime(log, (0, 0))
+
+
+def truncate(log):
+    log.write_bytes(b"")
+
+
+def grow(log):
+    log.write_bytes(log.read_bytes() + b"\n")
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.parametrize(("change", "problems"), [(rename, 1), (truncate, 1), (grow, 0)])
+def test_a_log_rotated_under_the_reader_is_reported(
+    captures, save, monkeypatch, processes, change, problems
+):
+    first, second = save(lines(captures), "first"), save(lines(captures), "second")
+    monkeypatch.setattr(files, "processes_for", lambda size: processes)
+    with files.CaptureFiles([str(first), str(second)]) as given:
+        next(calls := given.calls(key="key"))
+        change(second)
+        list(calls)
+    assert ["rotated" in message for _, message in given.problems] == [True] * problems
 
 
 def test_a_worker_that_dies_is_an_error_and_no_verdict(captures, save, monkeypatch):
