@@ -61,7 +61,7 @@ def _look_up(source: Source, name: str) -> tuple[str, Any]:
         record = _get(source, kind, wanted)
     except SetupError as error:
         hits = source.get("/api/search", q=wanted)["hits"]
-        if found := _conversation(source, hits) or _problem_of_request(source, hits):
+        if found := _conversation(source, hits) or _problem_of_request(source, hits, wanted):
             return found
         if advice := next(filter(None, map(_advice, hits)), None):
             raise SetupError(one_line(f"No incident: {advice}")) from error
@@ -82,13 +82,19 @@ def _conversation(source: Source, hits: list[Any]) -> tuple[str, Any] | None:
     return ("conversation", _get(source, "conversation", id)) if id else None
 
 
-def _problem_of_request(source: Source, hits: list[Any]) -> tuple[str, Any] | None:
+def _problem_of_request(source: Source, hits: list[Any], name: str) -> tuple[str, Any] | None:
     """A request with no mismatch may have had another 400, a warning or a cache miss."""
     requests = [hit for hit in hits if hit["kind"] == "request" and not hit.get("incident")]
     ids = {hit["id"] for hit in requests}
+
+    def is_named(turn: Any) -> bool:
+        if turn["request_id"]:
+            return turn["request_id"] in ids
+        return bool(turn["trace_id"]) and turn["trace_id"] in name.lower()
+
     for conversation in dict.fromkeys(hit["conversation"] for hit in requests):
         turns = _get(source, "conversation", conversation)["turns"]
-        found = [each for turn in turns if turn["request_id"] in ids for each in turn["findings"]]
+        found = [each for turn in filter(is_named, turns) for each in turn["findings"]]
         if found:
             worst = min(found, key=lambda finding: finding["type"] == "cache_miss")
             return "problem", _get(source, "problem", worst["problem"])

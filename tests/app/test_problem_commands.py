@@ -82,6 +82,18 @@ def test_a_400_that_is_no_mismatch_is_explained_by_its_request_id(ask, service):
     assert ask("explain", problem.example.request_id).startswith(f"Problem {problem.id}")
 
 
+def test_a_call_with_no_request_id_is_told_from_others_by_its_trace(ask, service):
+    chat = service.turns(service.chat(), "1", 2)
+    chat.messages[1]["content"][0]["signature"] = "cut"
+    service.turns(chat, "1")
+    healthy, _, failing = service.unsent = [
+        replace(each, request_id="", trace_id=f"{each.key:032x}"[::-1]) for each in service.unsent
+    ]
+    problem = service.problem(kind="signature_corrupted")
+    assert ask("explain", failing.trace_id).startswith(f"Problem {problem.id}")
+    assert "that request had no mismatch" in ask("explain", healthy.trace_id, code=2)
+
+
 def test_a_conversations_id_wins_over_the_start_of_another_id(ask, service):
     service.converse("1", bug=edit_system)
     problem = service.problem()
