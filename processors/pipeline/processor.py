@@ -81,7 +81,7 @@ class Pipeline:
         # The rests let work gather, since most of its cost is the same for one span as for many.
         self._analysis = Stage("analysing", self._analyse, lambda took: min(4 * took, 0.5))
         self._search = Stage("searching", self._search_orphans, lambda took: 0.5)
-        self._sums = Stage("summing", self._sum, lambda took: max(1, 19 * took))
+        self._sums = Stage("summing", self._sum, lambda took: min(max(1, 19 * took), 15))
         self._recheck = Stage("rechecking", self._do_again, lambda took: 0)
         self._stages = (self._analysis, self._search, self._sums, self._recheck)
         tasks: list[Callable[[], None]] = [

@@ -267,9 +267,11 @@ def _new_problems(database: Database, scope: Scope) -> list[Problem]:
     """
     # For each problem of this deploy, this finds its latest failure that an earlier deploy had. An
     # inherited failure comes of a rollout, so it cannot excuse a failure that is this deploy's own.
+    # A deploy can have findings before the sums have noted it. It is then the newest.
     elsewhere = database.tuples(
         f"""
-        WITH (SELECT min(deployed) FROM deploys WHERE {scope.matching()}) AS released,
+        WITH ifNull((SELECT minOrNull(deployed) FROM deploys WHERE {scope.matching()}), now64(6))
+                AS released,
             version = {{version:String}} AS here,
             if(own AND deployed < released, latest, latest_before) AS earlier
         SELECT problem_key, toUnixTimestamp64Micro(

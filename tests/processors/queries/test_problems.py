@@ -257,6 +257,19 @@ def test_a_canary_fails_only_on_what_is_new_in_it(service, database):
         verify_service(database, "a typo", "2")
 
 
+def test_an_old_problem_does_not_fail_a_canary_that_is_not_yet_summed(
+    service, database, monkeypatch
+):
+    service.converse("1", bug=edit_system)
+    service.send()
+    monkeypatch.setattr("prefixwatch.processors.pipeline.rollup.note_deploys", lambda *_: None)
+    service.converse("2", bug=edit_system)
+    service.converse("2", turns=4, bug=edit_message)
+    service.send()
+    new = verify_service(database, service.name, "2").new_problems
+    assert [problem.cause for problem in new] == ["message_edited"]
+
+
 def test_conversations_that_open_with_the_same_words_are_counted_apart(service, database):
     service.same_opening = True
     service.converse("1", 3, bug=edit_system)
