@@ -114,6 +114,13 @@ class Evaluator:
                 watch.expires = watch.rested = 0
 
     @property
+    def failing_rules(self) -> dict[str, str]:
+        """The marks are no rule: without them, the rules only run more often."""
+        errors = self.errors.copy()
+        errors.pop(self._findings.name, None)
+        return errors
+
+    @property
     def woken(self) -> bool:
         return any(watch.woken and watch.name not in self.errors for watch in self._prompt)
 
@@ -132,7 +139,9 @@ class Evaluator:
 
         wakes, marks = self._wakes, self._marks(rule)
         changed = {key for key, mark in (marks or {}).items() if watch.marks.get(key) != mark}
-        takes_any = rule in ABOUT_FINDINGS and (resting is None or marks is None)
+        # With lag, the rule may have run on a replica that lacked what the marks had seen.
+        unsure = marks is None or self._database.lag_seconds > 0
+        takes_any = rule in ABOUT_FINDINGS and (resting is None or unsure)
         if changed.difference(resting or ()) or (takes_any and watch.wakes != wakes):
             watch.woken = True
 

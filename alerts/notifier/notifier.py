@@ -117,7 +117,7 @@ class Notifier(Collector):
         return _rows("contact", errors)
 
     def _failing_rules(self) -> dict[str, str]:
-        errors = self._evaluator.errors.copy()
+        errors = self._evaluator.failing_rules
         for courier in self.couriers:
             errors |= courier.errors.copy()
         return errors

@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from prefixwatch.alerts.notifier import evaluator
 from prefixwatch.alerts.settings import Alerting
 from prefixwatch.serving.server import run_server
 from tests.support.cli import cli
@@ -84,6 +85,28 @@ def test_a_rule_that_fails_silences_no_other(database, webhook, monkeypatch):
         "[FIRING:1] RulesFailing: prefixwatch cannot run the alert rule PrefixBindingMismatch",
     ]
     assert timeline.metrics.get_sample_value("prefixwatch_rules_failing") == 1
+
+
+def test_marks_that_cannot_be_read_delay_nothing_and_alarm_nobody(database, webhook, monkeypatch):
+    monkeypatch.setattr(evaluator, "MARKS_SQL", "SELECT throwIf(true)")
+    timeline = Timeline(database, Alerting(webhook=webhook.url), monkeypatch)
+    timeline.mismatches(1, "a")
+    timeline.run(1, 2, 5)
+    assert [alert["labels"]["alertname"] for alert in webhook.alerts] == ["PrefixBindingMismatch"]
+
+
+def test_a_rule_that_read_a_stale_replica_runs_again_soon(database, webhook, monkeypatch):
+    monkeypatch.setattr(database, "lag_seconds", 0.5)
+    timeline = Timeline(database, Alerting(webhook=webhook.url), monkeypatch)
+    timeline.run(0)
+    timeline.mismatches(1, "a")
+    with monkeypatch.context() as stale:
+        fresh = database.rows
+        stale.setattr(database, "rows", lambda sql: fresh(sql) if "sumDistinctIf" in sql else [])
+        timeline.run(1)
+    assert not webhook.alerts
+    timeline.run(1 + 1 / 60)
+    assert len(webhook.alerts) == 1
 
 
 def test_a_ledger_that_cannot_be_saved_silences_and_repeats_nothing(database, webhook, monkeypatch):
