@@ -66,12 +66,12 @@ def without_account(model_id: str) -> str:
 def load_rules() -> list[Rules]:
     """The user's rules, which win, and then ours. Raises SetupError."""
     path = settings.read("MODELS")
-    return [_read(Path(path), Rules), _bundled()] if path else [_bundled()]
+    return [_read(Path(path), Rules), bundled_rules()] if path else [bundled_rules()]
 
 
 @lru_cache(maxsize=1024)
 def default_effort(model: str) -> str:
-    return _value(model, [_bundled().default_effort]) or "high"
+    return _value(model, [bundled_rules().default_effort]) or "high"
 
 
 @lru_cache(maxsize=1024)
@@ -104,7 +104,7 @@ def _value(model: str, tables: list[Mapping[str, T]]) -> T | None:
 
 
 @cache
-def _bundled() -> _Bundled:
+def bundled_rules() -> _Bundled:
     return _read(Path(__file__).with_name("models.toml"), _Bundled)
 
 

@@ -27,6 +27,8 @@ class Backlog:
         self._bytes = 0
         self._work, self._hurry = _Bell(), _Bell()
         self._closed = False
+        # Otherwise one thread could tell another that a call is built while a third still has it.
+        self._turn = threading.RLock()
 
     @property
     def is_full(self) -> bool:
@@ -46,7 +48,8 @@ class Backlog:
         self._work.ring()
         self._hurry.ring()
         if not self.has_thread:
-            self._build_all()
+            with self._turn:
+                self._build_all()
         return built.wait(seconds)
 
     def close(self) -> None:
@@ -61,7 +64,9 @@ class Backlog:
     def run(self) -> None:
         while not self._closed:
             self._work.wait()
-            if self._build_all():
+            with self._turn:
+                found = self._build_all()
+            if found:
                 # Under load, waking once for many calls costs less than once for each.
                 self._hurry.wait(GATHER_SECONDS)
 

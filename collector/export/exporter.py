@@ -108,8 +108,8 @@ class Exporter:
         """Until the spans are sent, unless the collector has been found to be down or hung."""
         submitted = self._submitted
         if self._built(BUILD_SECONDS) and self._processor:
-            self._processor.wait_briefly()
-            if self._put_off and (unsent := self._processor.waiting):
+            sent = self._processor.wait_briefly()
+            if not sent and self._put_off and (unsent := self._processor.waiting):
                 # The master runs no exit handler, so this is the last chance to say so.
                 log.warning("prefixwatch may lose %d unsent spans in uWSGI's master", unsent)
         self._waited_for = max(self._waited_for, submitted)
@@ -149,7 +149,9 @@ class Exporter:
     def _load(self) -> None:
         from prefixwatch.collector.builder import Builder
         from prefixwatch.collector.export import processor, spans
+        from prefixwatch.core.models import bundled_rules
 
+        bundled_rules()  # Reading them imports a parser and a codec.
         self._builder = lru_cache(maxsize=256)(Builder)
         if self._provider is None:
             self._processor = processor.Processor(self._destination)

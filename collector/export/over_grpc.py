@@ -1,6 +1,8 @@
 """The official OTLP/gRPC exporter, set up by OpenTelemetry's variables alone."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
@@ -14,6 +16,10 @@ from prefixwatch.collector.export.threads import blocking
 
 _BUSY = ("ABORTED", "CANCELLED", "DATA_LOSS", "INTERNAL", "OUT_OF_RANGE", "UNKNOWN")
 _GAVE_UP = Failure("the exporter gave up", "busy")
+
+# The first channel would import this on our own thread, where a fork could interrupt it.
+with suppress(ImportError):
+    import_module("grpc._channel")
 
 
 class GrpcConnection:

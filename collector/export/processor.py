@@ -53,6 +53,7 @@ class Processor(SpanProcessor):
         self._connect = destination.connector()
         self._connection: Connection | None = None
         self._changed = threading.Condition()
+        self._turn = threading.Lock()  # Two senders would take the same spans.
         self._outbox = Outbox(OUTBOX_BYTES)
         self._batch_spans = BATCH_SPANS
         self._taken = self._misses = self._hurry_up_to = 0
@@ -108,16 +109,25 @@ class Processor(SpanProcessor):
             too_late = self._not_before > deadline or self._closed
             return hopeless or too_late or not self._outbox.holds_any_up_to(goal)
 
-        while not self.has_thread and not over() and time.monotonic() < deadline:
-            self._attempt()
+        if not self.has_thread and self._turn.acquire(timeout=timeout_millis / 1000):
+            try:
+                while not over() and time.monotonic() < deadline:
+                    with contained:
+                        self._attempt()
+            finally:
+                self._turn.release()
         with self._changed:
             self._changed.wait_for(over, deadline - time.monotonic())
             return not self._outbox.holds_any_up_to(goal)
 
-    def wait_briefly(self) -> None:
+    def wait_briefly(self) -> bool:
+        """Whether the spans that had ended were sent meanwhile."""
         began = time.monotonic()
-        if (seconds := self.patience.for_a_call()) and not self.force_flush(seconds * 1000):
+        if not (seconds := self.patience.for_a_call()):
+            return False
+        if not (sent := self.force_flush(seconds * 1000)):
             self.patience.waited_in_vain(time.monotonic() - began)
+        return sent
 
     def finish(self) -> None:
         """Waits for as long as the collector makes progress, and logs whatever is lost."""
@@ -150,9 +160,10 @@ class Processor(SpanProcessor):
     def run(self) -> None:
         # Otherwise an instrumented `requests` would trace each export.
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
-        while not self._closed:
-            with contained:
-                self._attempt()
+        with self._turn:
+            while not self._closed:
+                with contained:
+                    self._attempt()
         self._disconnect()
 
     def _attempt(self) -> None:

@@ -171,6 +171,32 @@ def test_the_outbox_keeps_its_order_its_bound_and_what_is_being_sent():
     assert [letter.span for letter in outbox.next_batch(9, 9)] == list("BEH")
 
 
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_our_threads_import_nothing(span_catcher, monkeypatch, protocol):
+    """A fork in the middle of such an import would leave the module locked in the child."""
+    if protocol == "grpc":
+        monkeypatch.delenv("PREFIXWATCH_ENDPOINT")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", span_catcher.url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+    run_script(
+        """
+        import sys, threading, prefixwatch
+        from tests.support.calling import call
+
+        def note(event, arguments):
+            if event == "import" and threading.current_thread().name.startswith("prefixwatch"):
+                imported.append(arguments[0])
+
+        imported = []
+        sys.addaudithook(note)
+        prefixwatch.instrument()
+        call()
+        prefixwatch.flush()
+        assert not imported, imported
+        """
+    )
+
+
 def test_each_way_to_end_delivers_each_call_once(span_catcher):
     stderr = run_script(
         """

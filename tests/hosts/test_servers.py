@@ -41,7 +41,7 @@ def test_gunicorn(site, before, options, variables):
     [
         ("", {}),
         ("", {"WARM_UP": 1}),
-        ("--master --processes 2", {"WARM_UP": 1}),
+        ("--master --processes 2 --need-app", {"WARM_UP": 7}),
         # That release lets no thread run between two requests.
         ("--master --processes 2", {"WARM_UP": 1, "install": "hosts-oldest"}),
     ],

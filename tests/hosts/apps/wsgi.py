@@ -1,6 +1,7 @@
-"""For gunicorn and uWSGI. With WARM_UP set, it also calls Claude as it is loaded."""
+"""For gunicorn and uWSGI. While it loads, it has WARM_UP conversations, all but one at once."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import agent
 
@@ -8,8 +9,10 @@ if os.environ.get("INSTRUMENT"):
     import prefixwatch
 
     prefixwatch.instrument()
-if os.environ.get("WARM_UP"):
+if count := int(os.environ.get("WARM_UP", 0)):
     agent.converse()
+    with ThreadPoolExecutor(count) as callers:
+        list(callers.map(lambda _: agent.converse(), range(count - 1)))
 
 
 def application(environ, start_response):
