@@ -1,4 +1,4 @@
-"""Copies every table to a ZIP file, and back into any database of the same release.
+"""Copies every table to a ZIP file, and back into any database of this release or a later one.
 
 The file holds each table as pieces of tab-separated rows in zstd, and lastly a manifest. It owes
 nothing to the engine, so it also moves data between a folder, a server and a cluster.
@@ -51,7 +51,10 @@ def write_backup(database: Database, output: IO[bytes]) -> None:
 
 
 def restore(database: Database, path: Path) -> None:
-    """Adds the backup to what is stored. A request counts once, so it is safe to run again."""
+    """Adds the backup to what is stored. A request counts once, so it is safe to run again.
+
+    A column that an earlier release lacked takes its default, as it does in a migration.
+    """
     manifest = read_manifest(path)
     _require_fit(database, manifest)
     if database.folder:
@@ -59,9 +62,9 @@ def restore(database: Database, path: Path) -> None:
     in_use = any(database.tuples(f"SELECT 1 FROM {table} LIMIT 1") for table in _PRICES)
     with ZipFile(path) as archive, database.client() as client:
         for table in _in_restoring_order():
-            if in_use and table in _PRICES:
+            described = manifest["tables"].get(table)
+            if not described or (in_use and table in _PRICES):
                 continue
-            described = manifest["tables"][table]
             for name in described["pieces"]:
                 piece = archive.read(name)
                 client.raw_insert(table, described["columns"], piece, _INSERT, "TSV", "zstd")
@@ -74,11 +77,8 @@ def restore(database: Database, path: Path) -> None:
 
 
 def _require_fit(database: Database, manifest: dict[str, Any]) -> None:
-    if manifest["migrations"] != list(migrations()):
-        raise SetupError(
-            "Another release of prefixwatch made this backup. Restore it with that release, and "
-            "then upgrade."
-        )
+    if set(manifest["migrations"]) - migrations().keys():
+        raise SetupError("A later prefixwatch made this backup. Upgrade this one.")
     if (days := manifest["retention_days"]) > retention_days(database):
         raise SetupError(
             f"The backup keeps {days} days, more than this database does, so its oldest data "

@@ -1,16 +1,18 @@
 """`backup`, `restore` and `erase`, on a folder and through a running `serve`."""
 
+import re
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
 
 from prefixwatch.alerts.settings import Alerting
-from prefixwatch.processors.pipeline import erasure
+from prefixwatch.processors.pipeline import backups, erasure
 from prefixwatch.processors.pipeline.conversations import sum_conversations
 from prefixwatch.processors.pipeline.processor import Pipeline
-from prefixwatch.processors.store.schema import retention_days, tables
+from prefixwatch.processors.store.schema import migrations, retention_days, tables
 from prefixwatch.serving.server import run_server
 from prefixwatch.sources.storage import Storage
 from tests.support.cli import cli
@@ -18,6 +20,8 @@ from tests.support.server import eventually, feed, post
 from tests.support.simulated import Chat
 from tests.support.spans import exchanges_of, otlp
 
+FIRST_WITH_BACKUPS = 14
+"""The last migration of the first release that could make a backup."""
 VIEWS = ("requests", "request_costs", "usage_by_label", "mismatches", "cache_misses")
 
 
@@ -85,6 +89,41 @@ def test_a_backup_of_a_running_server_restores_whole(tmp_path, storage, webhook,
     assert "damaged, in exchanges" in cli("restore", file, *other, code=2)
     file.write_bytes(whole[:-100])
     assert "not a whole backup" in cli("restore", file, *other, code=2)
+
+
+def test_a_backup_restores_on_later_releases_only(tmp_path, storage, simulator, monkeypatch):
+    chat = Chat(simulator)
+    chat.turn()
+    chat.messages[1]["content"][0]["signature"] = "cut"
+    chat.turn()
+    exchanges = exchanges_of(simulator.captures) + conversation(simulator)
+    earlier, later, columns = tmp_path / "earlier.zip", tmp_path / "later.zip", backups._columns
+    with storage.open_for_processing() as database, monkeypatch.context() as patch:
+        with Pipeline(database) as pipeline:
+            feed(pipeline, exchanges)
+        before = contents(database)
+        patch.setattr(backups, "migrations", lambda: [*migrations(), 9999])
+        with later.open("wb") as file:
+            backups.write_backup(database, file)
+        patch.setattr(backups, "migrations", lambda: range(1, FIRST_WITH_BACKUPS + 1))
+        patch.setattr(backups, "_columns", lambda *a: [c for c in columns(*a) if c != "rejected"])
+        patch.setattr(backups, "tables", lambda: [t for t in tables() if t.name != "snoozes"])
+        with earlier.open("wb") as file:
+            backups.write_backup(database, file)
+
+    restored = Storage(tmp_path / "restored")
+    assert "A later prefixwatch" in cli("restore", later, "--data", restored.folder, code=2)
+    cli("restore", earlier, "--data", restored.folder)
+    with restored.open() as database:
+        assert contents(database) == before
+        assert database.tuples("SELECT rejected FROM warnings") == [(True,)]
+
+
+def test_migrations_leave_older_backups_fit_to_load():
+    """One that moves or converts rows must teach `restore` to do the same."""
+    later = [each for number, each in migrations().items() if number > FIRST_WITH_BACKUPS]
+    code = re.sub("--.*", "", "\n".join(chain(*later)))
+    assert not re.findall(r"\b(?:INSERT|UPDATE|DELETE|DROP|RENAME|MODIFY)\b", code)
 
 
 def test_erasing_leaves_no_trace_in_any_table_and_spares_the_rest(server, simulator):
