@@ -213,7 +213,7 @@ def test_json_that_only_some_parsers_take_is_still_told_apart(value):
 
 @pytest.mark.parametrize(
     "body",
-    [b"", b"[]", b'{"messages": 7}', b'{"messages": [' + b"[" * 10**5 + b"]" * 10**5 + b"]}"],
+    [b"", b"[]", b'{"messages": 7}', b'{"messages": [' + b"[" * 10**6 + b"]" * 10**6 + b"]}"],
     ids=["empty", "list", "number", "deep"],
 )
 def test_an_unreadable_request_keeps_its_usage(body):

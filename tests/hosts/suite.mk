@@ -4,12 +4,13 @@
 test-hosts: install build/hosts build/hosts-oldest build/hosts-0.2.0 build/otelcol
 	$(BIN)/pytest tests/hosts
 
-build/hosts: pyproject.toml | install
+build/hosts: pyproject.toml tests/hosts/suite.mk | install
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
 	$(BIN)/uv pip install --quiet --python $@/bin/python --editable '.[grpc]' anthropic awslambdaric \
-		'celery[redis]' 'gunicorn[gevent]' opentelemetry-distro rq uvicorn uwsgi || ! rm -r $@
+		'celery[redis]' eventlet 'gunicorn[gevent]' opentelemetry-distro rq uvicorn uwsgi \
+		|| ! rm -r $@
 
-build/hosts-oldest: pyproject.toml | install
+build/hosts-oldest: pyproject.toml tests/hosts/suite.mk | install
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
 	$(BIN)/uv pip install --quiet --python $@/bin/python --editable '.[grpc]' anthropic 'gunicorn[gevent]' \
 		opentelemetry-sdk==1.30.0 opentelemetry-exporter-otlp-proto-grpc==1.30.0 \

@@ -98,6 +98,30 @@ def test_gevent_patches_at_any_time(site, steps, install):
     assert CALL in steps or not site.log
 
 
+GREEN = "eventlet.monkey_patch()"
+EVENTLET = """
+import os, eventlet, prefixwatch
+
+def converse(_=None):
+    import agent
+    agent.converse()
+
+{}
+list(eventlet.GreenPool().imap(converse, range(3)))
+if os.fork() == 0:
+    converse()
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.parametrize("steps", [(GREEN, HOOK), (HOOK, GREEN)])
+def test_eventlet_patches_before_or_after_the_hook(site, steps):
+    site.run("python", "-W", "ignore", "-c", EVENTLET.format("\n".join(steps)))
+    site.expect(4)
+    assert not site.log
+
+
 def test_a_hung_grpc_collector_does_not_stop_other_greenlets(site):
     program = f"""
 from gevent import monkey; {PATCH}

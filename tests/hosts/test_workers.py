@@ -43,7 +43,7 @@ def test_rq_waits_for_a_hung_collector_in_only_one_job(site, redis):
     assert note.stat().st_mtime_ns == noted  # a second long wait would have renewed it
 
 
-@pytest.mark.parametrize("options", ["--max-tasks-per-child 1", "--pool gevent"])
+@pytest.mark.parametrize("options", ["--max-tasks-per-child 1", "--pool gevent", "--pool eventlet"])
 def test_celery(site, redis, options):
     site.run("python", "-c", "import tasks\nfor _ in range(3): tasks.converse.delay()")
     quiet = ["--without-gossip", "--without-mingle", "-l", "info"]

@@ -1,5 +1,5 @@
 # Other projects' clients and frameworks, each in an environment of its own. They need Node.js.
-.PHONY: test-clients test-gateway test-oldest
+.PHONY: test-clients test-gateway test-oldest test-newest
 CLIENTS := $(foreach name,frameworks crewai llama-index typescript,build/$(name)/installed)
 test-clients: install $(CLIENTS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/integrations \
@@ -9,9 +9,11 @@ test-clients: install $(CLIENTS)
 test-gateway: install build/litellm/installed
 	$(BIN)/pytest tests/integrations/test_litellm.py
 
-# The plain install's tests, with each of its dependencies at its floor.
-test-oldest: build/oldest/installed
-	build/oldest/bin/python -m pytest --noconftest -p tests.integrations.old_click \
+# The plain install's tests: with each of its dependencies at its floor, and on the newest Python.
+NEWEST_PYTHON ?= python3.15
+test-oldest: PLUGINS := -p tests.integrations.old_click
+test-oldest test-newest: test-%: build/%/installed
+	build/$*/bin/python -m pytest --noconftest $(PLUGINS) \
 		-p tests.support.hooked -p tests.support.simulated \
 		$(foreach name,call_sites delivery export framing hook kept surfaces,tests/collector/test_$(name).py) \
 		tests/app/test_run.py tests/app/auditing/test_formats.py tests/app/testing/test_check_history.py
@@ -25,12 +27,15 @@ build/crewai/installed: WANTED := --editable . 'crewai[anthropic]==1.15.44' anth
 build/llama-index/installed: WANTED := --editable . llama-index-core==0.14.26 \
 	llama-index-llms-anthropic==0.12.3 'anthropic<2'
 build/litellm/installed: WANTED := 'litellm[proxy]==1.108.22'
-build/oldest/installed: WANTED := --resolution lowest-direct --editable . 'anthropic[bedrock]>=1' \
-	'opentelemetry-exporter-otlp-proto-grpc>=1.30' 'pytest>=9' 'pytest-timeout>=2.4' 'vcrpy>=8.3'
+PLAIN := --editable . 'anthropic[bedrock]>=1' 'opentelemetry-exporter-otlp-proto-grpc>=1.30' \
+	'pytest>=9' 'pytest-timeout>=2.4' 'vcrpy>=8.3'
+build/oldest/installed: WANTED := --resolution lowest-direct $(PLAIN)
+build/newest/installed: WANTED := $(PLAIN)
+build/newest/installed: ON := $(NEWEST_PYTHON)
 
-$(foreach name,frameworks crewai llama-index litellm oldest,build/$(name)/installed): \
+$(foreach name,frameworks crewai llama-index litellm oldest newest,build/$(name)/installed): \
 		pyproject.toml tests/integrations/suite.mk | install
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(or $(ON),$(BIN)/python) $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python $(WANTED)
 	touch $@
 

@@ -115,7 +115,7 @@ def test_other_traffic_is_skipped_and_counted(captures, save):
         (b'{"request": {"body": {}}, "response": {"status": "fine"}}', "HTTP status"),
         (b'{"request": {"body": {}}, "response": {"status": "inf"}}', "HTTP status"),
         (b'{"request": {"body_base64": "H4sIbm90IGd6aXAgYXQgYWxs"}}', "not valid gzip"),
-        (b'{"request": {"body": ' + b"[" * 100_000 + b"]" * 100_000 + b"}}", "nested"),
+        (b'{"request": {"body": ' + b"[" * 10**6 + b"]" * 10**6 + b"}}", "nested"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
