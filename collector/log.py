@@ -38,7 +38,9 @@ class Contained:
 def _is_from_a_signal_handler(trace: TracebackType | None) -> bool:
     """Job queues enforce time limits that way, so the exception is the application's own."""
     handlers = map(signal.getsignal, signal.valid_signals())
-    code = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    # A handler may be a function, a method, a `partial` or an object that can be called.
+    called = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]
+    code = {getattr(x, "__code__", None) for each in called for x in (each, type(each).__call__)}
     return any(frame.f_code in code for frame, _ in traceback.walk_tb(trace))
 
 

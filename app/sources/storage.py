@@ -30,11 +30,17 @@ class Storage:
     def folder(self) -> Path:
         from platformdirs import user_data_path
 
-        return self.data or user_data_path("prefixwatch") / "data"
+        try:
+            return self.data or user_data_path("prefixwatch") / "data"
+        except RuntimeError as error:
+            raise SetupError("This user has no home folder. Name a folder with --data.") from error
 
     @property
     def has_folder(self) -> bool:
-        return (self.folder / "clickhouse").is_dir()
+        try:
+            return (self.folder / "clickhouse").is_dir()
+        except SetupError:
+            return False
 
     @property
     def address_file(self) -> Path:

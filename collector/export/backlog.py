@@ -53,7 +53,11 @@ class Backlog:
         return built.wait(seconds)
 
     def close(self) -> None:
+        waiting = self._items.copy()
         self.abandon()
+        for item in waiting:
+            if isinstance(item, _Bell):
+                item.ring()
         self._work.ring()
 
     def abandon(self) -> None:

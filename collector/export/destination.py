@@ -84,7 +84,7 @@ class Destination:
         return self.url.hostname in _LOOPBACK
 
     def connector(self) -> Callable[[], Connection]:
-        """Imports the exporter, which is slow and loads urllib3, so it waits for the first call.
+        """Imports the exporter, which is slow and loads urllib3.
 
         If urllib3 is loaded before gevent patches `ssl`, the application's HTTPS requests fail.
         """

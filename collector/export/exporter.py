@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import groupby
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -29,8 +31,12 @@ if TYPE_CHECKING:
 BUILD_SECONDS = 10.0
 """The longest wait for calls to be built, which takes only CPU, whatever the collector does."""
 PROVIDER_SECONDS = 5.0
+LONGEST_FLUSH_SECONDS = 86_400
+"""A lock cannot be asked to wait for ever."""
 
 _OPEN: WeakSet["Exporter"] = WeakSet()
+_importing = threads.ForkGuard()
+"""A module that is half imported at a fork stays locked in the child."""
 
 
 class Exporter:
@@ -67,6 +73,15 @@ class Exporter:
         self._record: Callable[[Call, Exchange], None] | None = None
         self._submitted = self._waited_for = self._unbuilt = self._lost_at_flush = 0
 
+    def prepare(self) -> None:
+        """Imports now what the first call would, when other threads or a signal could interfere.
+
+        It leaves that to the first call if gevent or eventlet may yet patch `ssl`.
+        """
+        with contained:
+            if self in _OPEN and not (self._is_off or find_spec("gevent") or find_spec("eventlet")):
+                self._import()
+
     def submit(self, call: Call) -> None:
         """It never raises, and never waits for the network."""
         if self._is_off:
@@ -90,6 +105,7 @@ class Exporter:
 
     def flush(self, timeout: float) -> bool:
         """Whether no span is left to send, and none has been lost since the last flush."""
+        timeout = min(max(timeout, 0), LONGEST_FLUSH_SECONDS)
         deadline = time.monotonic() + timeout
         sent = self._built(timeout) and self._sent(max(deadline - time.monotonic(), 0))
         lost_before = self._lost_at_flush
@@ -135,7 +151,6 @@ class Exporter:
 
     def _start(self, backlog: Backlog) -> None:
         try:
-            # On the caller's thread, since a fork in the middle of an import would hang the child.
             self._load()
         finally:
             self._give_thread(backlog, "build")
@@ -146,12 +161,21 @@ class Exporter:
         else:
             work.has_thread = threads.in_background(work.run, name)
 
+    def _import(self) -> None:
+        """After this, neither of our threads imports anything."""
+        with _importing.lock:
+            for name in ("builder", "export.processor"):
+                import_module(f"prefixwatch.collector.{name}")
+            # Reading them imports a parser and a codec.
+            import_module("prefixwatch.core.models").bundled_rules()
+            if self._provider is None:
+                self._destination.connector()
+
     def _load(self) -> None:
+        self._import()
         from prefixwatch.collector.builder import Builder
         from prefixwatch.collector.export import processor, spans
-        from prefixwatch.core.models import bundled_rules
 
-        bundled_rules()  # Reading them imports a parser and a codec.
         self._builder = lru_cache(maxsize=256)(Builder)
         if self._provider is None:
             self._processor = processor.Processor(self._destination)

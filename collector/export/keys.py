@@ -9,9 +9,8 @@ from functools import cache
 from hashlib import blake2s
 from pathlib import Path
 
-from platformdirs import user_state_path
-
 from prefixwatch.collector.export.destination import Destination
+from prefixwatch.collector.export.state import state_folder
 from prefixwatch.collector.log import log
 from prefixwatch.core import settings
 
@@ -63,7 +62,7 @@ def key_from_headers(headers: Mapping[str, str]) -> bytes:
 @cache
 def machine_key() -> str:
     """Generated once, and kept where only this user can read it."""
-    path = user_state_path("prefixwatch") / "key"
+    path = state_folder() / "key"
     try:
         if not path.exists():
             _create(path)

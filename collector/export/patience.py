@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from hashlib import blake2s
 
-from platformdirs import user_state_path
+from prefixwatch.collector.export.state import state_folder
 
 WAIT_SECONDS = 2.0
 PROVEN_WAIT_SECONDS = 5.0
@@ -22,7 +22,7 @@ class Patience:
 
     def __init__(self, destination: str) -> None:
         name = blake2s(destination.encode(errors="replace"), digest_size=8).hexdigest()
-        self._note = user_state_path("prefixwatch") / f"waited-for-{name}"
+        self._note = state_folder() / f"waited-for-{name}"
         self._proven = self._spent = False
 
     def for_a_call(self) -> float:

@@ -6,7 +6,7 @@ The call itself is seen in httpx, so it would be watched even if the SDK changed
 from functools import cache
 from types import ModuleType
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from opentelemetry import trace
 
@@ -27,7 +27,7 @@ _PROVIDERS = {
 _SDK_SCOPE = "com.anthropic.sdk"
 
 clients: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-"""The SDK client that built each httpx request."""
+"""The SDK client that built each httpx request, weakly, since it may lead back to the request."""
 
 
 def patch(patches: Patches, base_client: ModuleType) -> None:
@@ -52,7 +52,7 @@ def _note_client(build_request: Method) -> Method:
     def wrapper(client: Any, *args: Any, **kwargs: Any) -> Any:
         request = build_request(client, *args, **kwargs)
         with contained:
-            clients[request] = client
+            clients[request] = ref(client)
         return request
 
     return wrapper

@@ -37,7 +37,7 @@ class Httpx:
         if _VERSION_HEADER not in request.headers and not _CLOUD_PATH.search(path):
             return None
         url = f"{request.url.scheme}://{request.url.netloc.decode()}{path.decode()}"
-        client = anthropic_sdk.clients.get(request)
+        client = (built_by := anthropic_sdk.clients.get(request)) and built_by()
         if not (route := find_route(request.method, url, anthropic_sdk.provider_of(client))):
             return None
         try:

@@ -5,6 +5,7 @@ import threading
 from datetime import date
 
 from opentelemetry.trace import TracerProvider
+from wrapt import register_post_import_hook
 
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.hook import attempt, watching
@@ -50,10 +51,11 @@ def instrument(
     environment = {k: v for k, v in os.environ.items() if k.startswith(("OTEL_", "PREFIXWATCH_"))}
     with _lock:
         if options.exporter is None or _settings != (tracer_provider, environment):
-            uninstrument()
-            options.exporter, _settings = Exporter(tracer_provider), (tracer_provider, environment)
-            watching.attach(options.exporter.submit)
-            _endings = Endings(_finish, _finish_at_exit)
+            _turn_off()
+            exporter = options.exporter = Exporter(tracer_provider)
+            watching.attach(exporter.submit)
+            _settings, _endings = (tracer_provider, environment), Endings(_finish, _finish_at_exit)
+            register_post_import_hook(lambda _: exporter.prepare(), "anthropic")
         if keep_text is None:
             keep_text = settings.read("KEEP_TEXT")
         _write_text_to(capture, keep_text)
@@ -72,6 +74,12 @@ def flush(timeout: float = 10.0) -> bool:
 
 def uninstrument() -> None:
     """Exports what is waiting, and leaves the libraries as they were."""
+    if options.exporter:
+        attempt.finish_open_streams()
+    _turn_off()
+
+
+def _turn_off() -> None:
     with _lock:
         options.add_beta, options.recovery = False, None
         _write_text_to(None, None)

@@ -80,9 +80,9 @@ class _Sending:
         request, self._attempt = self._request, None
         with contained:
             request, self._attempt = self._begin()
-        self.in_flight = True
-        _current.set(self)
         try:
+            self.in_flight = True
+            _current.set(self)
             yield request
         except BaseException as error:
             if self._attempt:

@@ -1,7 +1,7 @@
 """Labels that the caller puts on its calls, for reports."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -40,7 +40,9 @@ def tags(*, conversation: object = None, tenant: object = None, **others: object
     try:
         yield
     finally:
-        labels.reset(token)
+        # A generator may be resumed or closed in another context, which never had these labels.
+        with suppress(ValueError):
+            labels.reset(token)
 
 
 def _text(value: object) -> str:
