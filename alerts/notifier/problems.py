@@ -80,6 +80,7 @@ class ProblemDispatcher:
         self._heard = self.ledger.told[PROBLEM.name]
         self._upgrade: Upgrade | None = None
         self._waiting: dict[str, float] = {}
+        self._seen: set[str] = set()
         self._sent: deque[float] = deque(maxlen=MANY_PROBLEMS)
         self._storm = _Storm(-float("inf"), "", frozenset())
         self._now, self._evaluated, self._watching = 0.0, 0.0, False
@@ -100,8 +101,9 @@ class ProblemDispatcher:
         fresh, self._evaluated = min(since, now - HOUR), evaluation.time
         owed, ended = self._owed(alerts, fresh)
         due = self._due(owed, last)
-        if due or ended:
+        if due or ended or alerts.keys() - self._seen:
             self.ledger.load()  # another processor, or a restored backup, may have it as told
+            self._seen = set(alerts)
             owed, ended = self._owed(alerts, fresh)
             due = self._due(owed, last)
         settled = [self._announce(*batch) for batch in self._batches(due)]
