@@ -10,6 +10,7 @@ from prefixwatch.core.causes import NOT_COMPARABLE, UNATTRIBUTED
 from prefixwatch.core.errors import BadRequest
 from prefixwatch.core.findings import PREFIX_MISMATCH
 from prefixwatch.processors.pipeline.conversations import CONVERSATION
+from prefixwatch.processors.queries.novelty import new_problems
 from prefixwatch.processors.queries.problem_model import (
     ANALYSIS_BEHIND,
     Problem,
@@ -17,13 +18,10 @@ from prefixwatch.processors.queries.problem_model import (
 )
 from prefixwatch.processors.queries.problems import (
     among,
-    complete,
     no_such_problem,
     problem_key,
-    problem_rows,
-    problem_states,
 )
-from prefixwatch.processors.queries.scope import Scope, microseconds
+from prefixwatch.processors.queries.scope import Scope
 from prefixwatch.processors.store.database import Database
 
 LEAST_CONVERSATIONS = 20
@@ -34,7 +32,8 @@ LEAST_TURNS = 2
 SAMPLE = 20_000
 """The old rate is taken from this many requests on each side of the last failure."""
 
-_STATE = "problem_key, state, resolved_at"
+_EDIT_KINDS = (PREFIX_MISMATCH, "thinking_stripped", "latent_mismatch")
+"""Stripping thinking, or a model that does not check, hides an edit and does not end it."""
 
 
 class _Bar(NamedTuple):
@@ -71,7 +70,7 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
     failing = Scope(filters={**scope.filters, **edit, "type": known["type"]})
     unanalysed = _unanalysed(database)
     with ThreadPoolExecutor(2) as beside:
-        others = beside.submit(_new_problems, database, scope)
+        others = beside.submit(new_problems, database, scope)
         failures = beside.submit(_failures, database, failing)
         bar = _bar(database, known, version)
         evidence = _evidence(database, scope, bar, unanalysed)
@@ -81,8 +80,10 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
     verdict, reason = _verdict(scope, bar, evidence)
     if own:
         verdict, reason = "failing", f"{own:,} of its own requests failed"
-    elif any(map(_is_own_edit, new)):
+    elif edits := list(filter(_is_own_edit, new)):
         verdict, reason = "failing", "this edit has gone, but it has a new one of its own"
+        if hidden := [each.kind for each in edits if (each.cause, each.place) == same[1:]]:
+            reason = f"this edit is still made, and now shows as {hidden[0]}"
     elif verdict == "clean":
         reason += f", where {evidence.conversations * bar.rate:,.0f} would have failed before"
     found = {"problem": problem, "own": own, "inherited": inherited, "new_problems": new}
@@ -99,13 +100,16 @@ def verify_service(
     scope, bar = _deploy(service, environment, version), _Bar()
     unanalysed = _unanalysed(database)
     with ThreadPoolExecutor(1) as beside:
-        others = beside.submit(_new_problems, database, scope)
+        others = beside.submit(new_problems, database, scope)
         evidence = _evidence(database, scope, bar, unanalysed)
-        _, inherited = _failures(database, Scope(filters={**scope.filters, "type": "mismatch"}))
+        mismatches = Scope(filters={**scope.filters, "type": "mismatch"})
+        own_mismatches, inherited = _failures(database, mismatches)
     new = others.result()
     verdict, reason = _verdict(scope, bar, evidence)
     if new:
         verdict, reason = "failing", f"problems that are new in it: {len(new)}"
+    elif own_mismatches:
+        reason += f", though {own_mismatches:,} of its own requests failed as in earlier deploys"
     own = sum(sum(figures.own.values()) for each in new for figures in each.versions)
     found = {"problem": "", "own": own, "inherited": inherited, "new_problems": new}
     return _result(scope, bar, evidence, verdict=verdict, reason=reason, **found)
@@ -123,7 +127,7 @@ def _failures(database: Database, scope: Scope) -> tuple[int, int]:
 
 
 def _is_own_edit(problem: Problem) -> bool:
-    named = problem.kind == PREFIX_MISMATCH and problem.cause not in UNATTRIBUTED
+    named = problem.kind in _EDIT_KINDS and problem.cause not in UNATTRIBUTED
     return named and any(figures.own for figures in problem.versions)
 
 
@@ -258,43 +262,3 @@ def _evidence(database: Database, scope: Scope, bar: _Bar, unanalysed: str) -> _
         **scope.filters,
     )
     return _Evidence(*row)
-
-
-def _new_problems(database: Database, scope: Scope) -> list[Problem]:
-    """Those that no earlier deploy has had, or none since they were resolved and came back.
-
-    Resolving a problem does not clear the deploy that brought it.
-    """
-    # For each problem of this deploy, this finds its latest failure that an earlier deploy had. An
-    # inherited failure comes of a rollout, so it cannot excuse a failure that is this deploy's own.
-    # A deploy can have findings before the sums have noted it. It is then the newest.
-    elsewhere = database.tuples(
-        f"""
-        WITH ifNull((SELECT minOrNull(deployed) FROM deploys WHERE {scope.matching()}), now64(6))
-                AS released,
-            version = {{version:String}} AS here,
-            if(own AND deployed < released, latest, latest_before) AS earlier
-        SELECT problem_key, toUnixTimestamp64Micro(
-            if(max(own AND here), maxIf(earlier, own AND NOT here), maxIf(earlier, NOT here)))
-        FROM (
-            SELECT problem_key, service, environment, version, own, max(time) AS latest,
-                maxIf(time, time < released) AS latest_before
-            FROM failures WHERE {scope.matching(("service", "environment"))}
-            GROUP BY problem_key, service, environment, version, own
-        ) AS seen
-        LEFT JOIN deploys USING (service, environment, version)
-        GROUP BY problem_key HAVING max(here)
-        """,
-        **scope.filters,
-    )
-    if not elsewhere:
-        return []
-    states = problem_states(database, [key for key, _ in elsewhere], _STATE)
-    new = [key for key, last in elsewhere if key in states and last <= _closed_before(states[key])]
-    return complete(database, scope, problem_rows(database, scope, new)) if new else []
-
-
-def _closed_before(state: Mapping[str, Any]) -> int:
-    """For a problem that came back, when it had been resolved, in microseconds. Otherwise 0."""
-    regressed = state["resolved_at"] and state["state"] != "resolved"
-    return microseconds(state["resolved_at"]) if regressed else 0

@@ -98,6 +98,8 @@ FROM (
             maxIf(ended, own AND (r.version = '' OR r.version = g.version
                 OR if(ran.deployed = never, began, ran.deployed)
                     > if(fixed.deployed = never, r.as_of, fixed.deployed)
+                    -- After a rollback, only the later version's next failure reopens it.
+                    AND (ended > r.as_of OR ended >= fixed.last_served)
             )) AS last_reopening,
             -- A snooze of labels holds until there is a failure that it does not cover.
             if(maxIf(ended, empty(mutes))

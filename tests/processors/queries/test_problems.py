@@ -257,6 +257,78 @@ def test_a_canary_fails_only_on_what_is_new_in_it(service, database):
         verify_service(database, "a typo", "2")
 
 
+def canary(service, database, version):
+    service.send()
+    return verify_service(database, service.name, version)
+
+
+def test_an_old_replica_does_not_excuse_a_fix_that_failed(service, database):
+    service.converse("1", bug=edit_system)
+    actions.resolve(database, service.problem().id, "2")
+    broken = service.converse("1", bug=edit_system)
+    service.turns(broken, "2")
+    assert not canary(service, database, "2").new_problems
+    service.converse("2", bug=edit_system)
+    assert canary(service, database, "2").verdict == "failing"
+    service.converse("3", bug=edit_system)
+    assert not canary(service, database, "3").new_problems
+
+
+@pytest.mark.parametrize("fixed_in", ["4", ""])
+def test_resolving_a_regression_does_not_clear_its_deploy(service, database, fixed_in):
+    service.converse("1", bug=edit_system)
+    service.converse("2")
+    actions.resolve(database, service.problem().id, "2")
+    service.converse("3", bug=edit_system)
+    actions.resolve(database, service.problem().id, fixed_in)
+    assert canary(service, database, "3").verdict == "failing"
+
+
+@pytest.mark.parametrize(("then", "verdict"), [("1", "failing"), ("2", "clean")])
+def test_a_deploy_that_was_rolled_back_excuses_nothing(service, database, then, verdict):
+    for service.ago, version, bug in [(90, "1", None), (60, "2", edit_system), (30, then, None)]:
+        service.converse(version, bug=bug)
+    service.ago = 0
+    service.converse("3", 20, turns=2)
+    service.converse("3", bug=edit_system)
+    result = canary(service, database, "3")
+    assert result.verdict == verdict
+    assert ("1 of its own requests failed" in result.reason) == (verdict == "clean")
+
+
+def test_a_rollback_resolves_until_the_later_version_fails_again(service, database):
+    for service.ago, version, bug in [(90, "1", None), (60, "2", edit_system), (30, "1", None)]:
+        service.converse(version, bug=bug)
+    actions.resolve(database, service.problem().id, "1")
+    assert service.problem().state == "resolved"
+    service.ago = 0
+    service.converse("2", bug=edit_system)
+    assert service.problem().state == "regressed"
+
+
+def edit_and_strip(chat):
+    edit_system(chat)
+    for message in chat.messages[1::2]:
+        message["content"] = [each for each in message["content"] if each["type"] != "thinking"]
+
+
+@pytest.mark.parametrize(
+    ("bug", "chat", "kind"),
+    [
+        (edit_and_strip, None, "thinking_stripped"),
+        (edit_system, {"model": "claude-opus-5"}, "latent_mismatch"),
+    ],
+)
+def test_hiding_an_edit_is_no_fix(service, database, bug, chat, kind):
+    service.converse("1", bug=edit_system)
+    problem = service.problem().id
+    service.converse("2", 20, bug=bug, chat=chat)
+    service.send()
+    result = verify_problem(database, problem, "2")
+    assert result.verdict == "failing"
+    assert result.reason.endswith(f"now shows as {kind}")
+
+
 def test_an_old_problem_does_not_fail_a_canary_that_is_not_yet_summed(
     service, database, monkeypatch
 ):
