@@ -114,8 +114,8 @@ def resolution_text(problem: ProblemDetail) -> str:
     elif problem.resolved_in not in ("", *(each.version for each in problem.versions)):
         newest = problem.versions[-1].version or "unnamed"
         text += (
-            f" {problem.resolved_in} has not been deployed since it began. Unless you rolled back "
-            f"to it, failures in the newest version, {newest}, will not reopen it."
+            f" {problem.resolved_in} is not among the deploys seen since it began. "
+            f"Unless you rolled back to it, failures in the newest, {newest}, will not reopen it."
         )
     return one_line(text)
 

@@ -207,7 +207,7 @@ def test_a_processor_that_is_behind_does_not_close_what_another_has_opened(peopl
     assert people.words == ["NEW critical"] * 2
 
 
-def test_an_alert_that_came_with_a_backup_is_closed(people, database):
+def test_an_alert_that_came_with_a_backup_is_closed(people):
     """The first notifier is a server that was already running, and hears of nothing until then."""
     people.run(0)
     people.restart(beside=True)
@@ -215,6 +215,6 @@ def test_an_alert_that_came_with_a_backup_is_closed(people, database):
     people.mismatches(1, "a")
     people.settle(1)
     people.minute, people.notifiers = 2, [running]
-    actions.resolve(database, *people.ids())
+    actions.resolve(people.database, *people.ids())
     people.settle(3)
     assert people.pager == [("trigger", 0), ("resolve", 0)]

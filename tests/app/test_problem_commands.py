@@ -54,7 +54,7 @@ def test_from_the_list_to_a_verified_fix(ask, server, service):
     service.send()
     assert ask("verify", problem, "--version", "5.2", "--wait", "1m").startswith("Clean")
     assert "is regressed" in ask("resolve", problem, "--in", "5.1", code=1)
-    assert "v5.2 has not been deployed" in ask("resolve", problem, "--in", "v5.2")
+    assert "v5.2 is not among the deploys" in ask("resolve", problem, "--in", "v5.2")
     assert "is resolved in 5.2" in ask("resolve", problem, "--in", "5.2")
     assert "is open" in ask("resolve", problem, "--undo")
     assert f"problem={problem}" in ask("snooze", problem, "--until", "2h")
