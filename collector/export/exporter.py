@@ -49,7 +49,7 @@ class Exporter:
     def __init__(self, tracer_provider: TracerProvider | None = None) -> None:
         self.exiting = False
         """Once set, every call waits for its span, since no exit handler of ours will run again."""
-        self._provider = tracer_provider
+        self._provider, self._prepared = tracer_provider, False
         self._destination = destination = Destination()
         self._keys = Keys(destination if tracer_provider is None else None)
         self._resource = ProcessResource()
@@ -78,8 +78,9 @@ class Exporter:
 
         It leaves that to the first call if gevent or eventlet may yet patch `ssl`.
         """
+        done, self._prepared = self._prepared, True
         with contained:
-            if self in _OPEN and not (self._is_off or find_spec("gevent") or find_spec("eventlet")):
+            if not (done or self._is_off or find_spec("gevent") or find_spec("eventlet")):
                 self._import()
 
     def submit(self, call: Call) -> None:

@@ -12,6 +12,7 @@ from opentelemetry import trace
 
 from prefixwatch.collector.call import Call
 from prefixwatch.collector.export.keys import client_key
+from prefixwatch.collector.hook.options import options
 from prefixwatch.collector.hook.patch import Method, Patches
 from prefixwatch.collector.log import contained
 from prefixwatch.collector.wire.values import as_text
@@ -32,6 +33,7 @@ clients: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 def patch(patches: Patches, base_client: ModuleType) -> None:
     patches.wrap(base_client.BaseClient, "_build_request", _note_client)
+    patches.wrap(base_client.BaseClient, "__init__", _prepare_exporter)
 
 
 def provider_of(client: Any) -> str:
@@ -46,6 +48,17 @@ def describe(call: Call, client: Any) -> None:
     call.has_sdk_span = span.is_recording() and scope.startswith(_SDK_SCOPE)
     conversation = getattr(getattr(client, "_otel", None), "conversation_id", None)
     call.conversation_id = call.conversation_id or as_text(conversation)
+
+
+def _prepare_exporter(initialize: Method) -> Method:
+    """Any sooner, the application might not have set the variables that protobuf reads."""
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if exporter := options.exporter:
+            exporter.prepare()
+        return initialize(*args, **kwargs)
+
+    return wrapper
 
 
 def _note_client(build_request: Method) -> Method:

@@ -5,7 +5,6 @@ import threading
 from datetime import date
 
 from opentelemetry.trace import TracerProvider
-from wrapt import register_post_import_hook
 
 from prefixwatch.collector.export.exporter import Exporter
 from prefixwatch.collector.hook import attempt, watching
@@ -52,10 +51,9 @@ def instrument(
     with _lock:
         if options.exporter is None or _settings != (tracer_provider, environment):
             _turn_off()
-            exporter = options.exporter = Exporter(tracer_provider)
-            watching.attach(exporter.submit)
-            _settings, _endings = (tracer_provider, environment), Endings(_finish, _finish_at_exit)
-            register_post_import_hook(lambda _: exporter.prepare(), "anthropic")
+            options.exporter, _settings = Exporter(tracer_provider), (tracer_provider, environment)
+            watching.attach(options.exporter.submit)
+            _endings = Endings(_finish, _finish_at_exit)
         if keep_text is None:
             keep_text = settings.read("KEEP_TEXT")
         _write_text_to(capture, keep_text)

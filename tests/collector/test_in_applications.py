@@ -120,13 +120,14 @@ def test_closing_wakes_whoever_waits_for_a_build():
         assert waited.result()
 
 
-def test_the_exporter_is_imported_with_the_sdk_unless_ssl_may_be_patched(span_catcher):
+def test_the_exporter_is_imported_with_the_first_client_unless_ssl_may_be_patched(span_catcher):
     run_script(
         """
         import importlib.util, sys, prefixwatch
         prefixwatch.instrument()
-        assert "requests" not in sys.modules
         import anthropic
+        assert not {"requests", "google.protobuf"} & sys.modules.keys()
+        anthropic.Anthropic(api_key="unused")
         green = any(map(importlib.util.find_spec, ["gevent", "eventlet"]))
         assert ("prefixwatch.collector.export.over_http" in sys.modules) != green
         """
