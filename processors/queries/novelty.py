@@ -51,31 +51,38 @@ def new_problems(database: Database, scope: Scope) -> list[Problem]:
     ):
         deploys[environment][name] = _Deploy(*times)
     # A deploy can have findings before the sums have noted it. It is then the newest.
-    starts = (each[version].began for each in deploys.values() if version in each)
-    released = min(starts, default=database.now())
+    released: dict[str, int] = defaultdict(database.now)
+    released |= {name: each[version].began for name, each in deploys.items() if version in each}
     failures = _failures(database, scope, released)
     states = problem_states(database, failures, _STATE) if failures else {}
     new = [
         key
         for key, state in states.items()
         if not _is_excused(
-            failures[key], state, _Release(version, released, deploys[state["environment"]])
+            failures[key],
+            state,
+            _Release(version, released[state["environment"]], deploys[state["environment"]]),
         )
     ]
     return complete(database, scope, problem_rows(database, scope, new)) if new else []
 
 
-def _failures(database: Database, scope: Scope, released: int) -> dict[int, list[_Failures]]:
-    """In every deploy, of each problem that this one has."""
+def _failures(
+    database: Database, scope: Scope, released: Mapping[str, int]
+) -> dict[int, list[_Failures]]:
+    """In every deploy, of each problem that this one has. `released` is by environment."""
+    times = [database.now(), *released.values()]
+    its_release = f"{times}[1 + indexOf({{environments:Array(String)}}, environment)]"
     rows = database.tuples(
         f"""
         SELECT problem_key, groupArray((version, own, latest, latest_before)) FROM (
             SELECT problem_key, version, own, max(toUnixTimestamp64Micro(time) AS at) AS latest,
-                maxIf(at, at < {released}) AS latest_before
+                maxIf(at, at < {its_release}) AS latest_before
             FROM failures WHERE {scope.matching(_PLACE)} GROUP BY problem_key, version, own
         )
         GROUP BY problem_key HAVING max(version = {{version:String}})
         """,
+        environments=list(released),
         **scope.filters,
     )
     return {key: list(map(_Failures._make, groups)) for key, groups in rows}
@@ -90,7 +97,9 @@ def _is_excused(failures: list[_Failures], state: Mapping[str, Any], release: _R
         others = [
             each
             for each in others
-            if each.own and _began(each, release) >= oldest and not _was_rolled_back(each, release)
+            if each.own
+            and _began(each, release) >= oldest
+            and not _was_rolled_back(each.version, release, each.latest)
         ]
     came_back = state["resolved_at"] and state["state"] != "resolved"
     since = microseconds(state["resolved_at"]) if came_back else 0
@@ -110,7 +119,8 @@ def _oldest_excuse(state: Mapping[str, Any], release: _Release) -> int:
             return fixed
     # A problem keeps only its last resolution, which may have replaced one that this deploy undid.
     if state["resolved_at"] and (fixed_in or microseconds(state["resolved_at"]) > release.time):
-        starts = (each.began for each in release.deploys.values())
+        kept = (name for name in release.deploys if not _was_rolled_back(name, release))
+        starts = (release.deploys[name].began for name in kept)
         return max((start for start in starts if start < release.time), default=0)
     return 0
 
@@ -119,10 +129,12 @@ def _began(failures: _Failures, release: _Release) -> int:
     return release.deploys.get(failures.version, _Deploy()).began
 
 
-def _was_rolled_back(failures: _Failures, release: _Release) -> bool:
+def _was_rolled_back(version: str, release: _Release, last_failed: int = 0) -> bool:
     """Whether that deploy had ended before the release, and an older one had outlived it."""
-    began, last_served = release.deploys.get(failures.version, _Deploy())
-    ended = max(last_served, failures.latest)
+    began, last_served = release.deploys.get(version, _Deploy())
+    ended = max(last_served, last_failed)
+    # A job that names no version may run beside every deploy.
     return ended < release.time and any(
-        other.began < began and other.last_served > ended for other in release.deploys.values()
+        name and other.began < began and other.last_served > ended
+        for name, other in release.deploys.items()
     )

@@ -80,10 +80,10 @@ def verify_problem(database: Database, problem: str, version: str) -> Verificati
     verdict, reason = _verdict(scope, bar, evidence)
     if own:
         verdict, reason = "failing", f"{own:,} of its own requests failed"
-    elif edits := list(filter(_is_own_edit, new)):
+    elif hidden := _hidden_as(database, scope, known):
+        verdict, reason = "failing", f"this edit is still made, and now shows as {hidden}"
+    elif any(map(_is_own_edit, new)):
         verdict, reason = "failing", "this edit has gone, but it has a new one of its own"
-        if hidden := [each.kind for each in edits if (each.cause, each.place) == same[1:]]:
-            reason = f"this edit is still made, and now shows as {hidden[0]}"
     elif verdict == "clean":
         reason += f", where {evidence.conversations * bar.rate:,.0f} would have failed before"
     found = {"problem": problem, "own": own, "inherited": inherited, "new_problems": new}
@@ -124,6 +124,15 @@ def _failures(database: Database, scope: Scope) -> tuple[int, int]:
         **scope.filters,
     )
     return own, inherited
+
+
+def _hidden_as(database: Database, scope: Scope, problem: Mapping[str, Any]) -> str:
+    """The kind under which the deploy still makes the problem's edit, if any, new in it or not."""
+    if problem["kind"] not in _EDIT_KINDS or problem["cause"] in UNATTRIBUTED:
+        return ""
+    same = Scope(filters={**scope.filters, "cause": problem["cause"], "place": problem["place"]})
+    sql = f"SELECT min(kind) FROM failures WHERE {same.where} AND own AND kind IN {_EDIT_KINDS}"
+    return str(database.tuples(sql, **same.filters)[0][0])
 
 
 def _is_own_edit(problem: Problem) -> bool:

@@ -286,9 +286,7 @@ def test_resolving_a_regression_does_not_clear_its_deploy(service, database, fix
 
 @pytest.mark.parametrize(("then", "verdict"), [("1", "failing"), ("2", "clean")])
 def test_a_deploy_that_was_rolled_back_excuses_nothing(service, database, then, verdict):
-    for service.ago, version, bug in [(90, "1", None), (60, "2", edit_system), (30, then, None)]:
-        service.converse(version, bug=bug)
-    service.ago = 0
+    deploy(service, f"1 2! {then}")
     service.converse("3", 20, turns=2)
     service.converse("3", bug=edit_system)
     result = canary(service, database, "3")
@@ -296,12 +294,38 @@ def test_a_deploy_that_was_rolled_back_excuses_nothing(service, database, then, 
     assert ("1 of its own requests failed" in result.reason) == (verdict == "clean")
 
 
+def deploy(service, history):
+    """Each word is a conversation, in order. `2!` has the bug, and `2s` is in staging."""
+    for number, word in enumerate(history.split()):
+        service.ago, bug = 900 - 60 * number, edit_system if "!" in word else None
+        environment = "staging" if "s" in word else "production"
+        service.converse(word.strip("!s-"), bug=bug, environment=environment)
+    service.ago = 0
+
+
+@pytest.mark.parametrize(
+    ("history", "is_new"),
+    [
+        ("- 2! 3! -", False),  # A job that names no version is no rollback.
+        ("1 2! 3s 2 1 3!", True),
+        ("1 3s 2! 3! 2!", False),
+    ],
+)
+def test_a_canary_is_judged_by_its_own_environments_deploys(service, database, history, is_new):
+    deploy(service, history)
+    assert bool(canary(service, database, "3").new_problems) == is_new
+
+
+def test_an_aborted_canary_is_not_what_the_next_one_replaces(service, database):
+    deploy(service, "1! 2 1! 3! 1!")
+    actions.resolve(database, service.problem().id, "9")
+    assert not canary(service, database, "3").new_problems
+
+
 def test_a_rollback_resolves_until_the_later_version_fails_again(service, database):
-    for service.ago, version, bug in [(90, "1", None), (60, "2", edit_system), (30, "1", None)]:
-        service.converse(version, bug=bug)
+    deploy(service, "1 2! 1")
     actions.resolve(database, service.problem().id, "1")
     assert service.problem().state == "resolved"
-    service.ago = 0
     service.converse("2", bug=edit_system)
     assert service.problem().state == "regressed"
 
@@ -322,6 +346,7 @@ def edit_and_strip(chat):
 def test_hiding_an_edit_is_no_fix(service, database, bug, chat, kind):
     service.converse("1", bug=edit_system)
     problem = service.problem().id
+    service.converse("1.5", bug=bug, chat=chat)
     service.converse("2", 20, bug=bug, chat=chat)
     service.send()
     result = verify_problem(database, problem, "2")
