@@ -21,7 +21,7 @@ class Connection(asyncio.Protocol):
         self.on_open: Callable[[], object] = lambda: None
         self.on_close: Callable[[], object] = lambda: None
         """Called when the other end hangs up, whether or not anything is reading."""
-        self._lost = False
+        self._lost = self._reset = False
         self._unread = 0
         self._readable = asyncio.Event()
         self._writable = asyncio.Event()
@@ -38,7 +38,10 @@ class Connection(asyncio.Protocol):
 
     def received(self) -> Any:
         """The next event if it has already arrived, else h11.NEED_DATA."""
-        return self.http.next_event()
+        event = self.http.next_event()
+        if event is h11.NEED_DATA and self._reset:
+            raise h11.RemoteProtocolError("the connection was reset")
+        return event
 
     def send(self, *events: Any) -> None:
         """In one write, and without waiting: see `drain`."""
@@ -48,6 +51,13 @@ class Connection(asyncio.Protocol):
 
     async def drain(self) -> None:
         await self._writable.wait()
+
+    async def flush(self) -> None:
+        """Until the system has all that was sent, which it delivers even if this process ends."""
+        if self._transport.get_write_buffer_size():
+            self._transport.set_write_buffer_limits(0)
+            await self.drain()
+            self._transport.set_write_buffer_limits()
 
     def recycle(self) -> bool:
         """Readies it for the next request, if both sides finished this one cleanly."""
@@ -90,7 +100,10 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if not self._lost:
             self._lost = True
-            self.http.receive_data(b"")
+            # An orderly close ends a body that has no length. A reset must not.
+            self._reset = exc is not None
+            if not self._reset:
+                self.http.receive_data(b"")
             self._readable.set()
             self._writable.set()
             self.on_close()

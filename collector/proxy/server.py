@@ -95,6 +95,7 @@ class _Server:
                 while not self.stopping.is_set():
                     await self._answer(client)
                     await _discard_request(client)
+                    await client.flush()
                     if not client.recycle():
                         break
         finally:

@@ -5,10 +5,12 @@ import json
 import random
 import socket
 import ssl
+import struct
 import subprocess
 import threading
 import time
 import zlib
+from contextlib import suppress
 from itertools import accumulate, pairwise
 
 import brotli
@@ -298,3 +300,50 @@ def test_tls_is_verified(tmp_path, monkeypatch):
 def test_a_bad_upstream_is_named(url):
     with pytest.raises(SetupError, match="should be a URL"):
         Upstream(url)
+
+
+def test_a_reset_does_not_end_a_response_that_has_no_length():
+    read = threading.Event()
+
+    def answer(connection):
+        connection.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\none")
+        read.wait(10)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        connection.close()
+
+    calls = []
+    with (
+        RawUpstream(answer) as upstream,
+        proxy_to(upstream.url, calls.append) as url,
+        connect(url) as client,
+    ):
+        client.sendall(post(b"/v1/messages"))
+        read_until(client, b"one\r\n")
+        read.set()
+        assert read_until(client, b"0\r\n\r\n") == b""
+    assert calls[0].error == "RemoteProtocolError"
+
+
+def test_a_stop_delivers_the_end_of_a_response_to_a_slow_client():
+    response = b"HTTP/1.1 200 OK\r\ncontent-length: 1000000\r\n\r\n" + b"x" * 1_000_000
+    received = bytearray()
+
+    def read_slowly():
+        with suppress(TimeoutError):
+            while data := client.recv(16384):
+                received.extend(data)
+                time.sleep(0.01)
+
+    reader = threading.Thread(target=read_slowly)
+    with RawUpstream(response) as upstream, socket.socket() as client:
+        # As on a network. Loopback's own buffers would take the whole response.
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16384)
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
+        client.settimeout(3)
+        with proxy_to(upstream.url) as url:
+            client.connect(("127.0.0.1", int(url.rpartition(":")[2])))
+            client.sendall(post(b"/v1/messages"))
+            received.extend(client.recv(1))
+            reader.start()
+        reader.join()
+    assert len(received) == len(response)
