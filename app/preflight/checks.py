@@ -92,10 +92,10 @@ def _is_clean(answer: Answer) -> bool:
 
 
 def _conversation(chat: Conversation) -> str:
-    """The second reply is streamed, and a last request sends all three back."""
+    """The third reply is streamed, and a last request sends all three back."""
     time.sleep(PAUSE_SECONDS)
     for number, question in enumerate((*QUESTIONS[1:], None), 2):
-        answer = chat.turn(question, stream=number == 2) if question else chat.probe("error")
+        answer = chat.turn(question, stream=number == 3) if question else chat.probe("error")
         if not _is_clean(answer):
             return f"turn {number} only appended, and got {answer}. Pass requests on unchanged."
     return "" if chat.blocks("tool_use") else "no tool call came back. Forward `tools`."
@@ -107,6 +107,10 @@ def _empty_thinking(chat: Conversation) -> str:
     blocks = [block for block in chat.blocks("thinking") if block.get("signature")]
     if not blocks:
         return "no signed thinking came back. Keep thinking blocks in replies, even with no text."
+    in_stream = sum(block in blocks for block in chat.messages[-1]["content"])
+    if in_stream in (0, len(blocks)):
+        kind = "plain" if in_stream else "streamed"
+        return f"no {kind} reply had signed thinking. Keep thinking blocks, even with no text."
     block = next((block for block in blocks if not block.get("thinking")), None)
     if block is None:
         return 'all thinking came back with text. Forward `display: "omitted"`, and add none.'

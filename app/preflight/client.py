@@ -16,6 +16,8 @@ from prefixwatch.core.exchange import Exchange
 
 _VERSION = "2023-06-01"
 _TIMEOUT = urllib3.Timeout(connect=10, read=180)
+_NOT_SERVED = (401, 403, 404, 408, 429, 503, 504, 529)
+"""These say nothing of how the gateway treats thinking."""
 _RETRY = urllib3.Retry(
     3,
     connect=0,
@@ -97,4 +99,11 @@ class Client:
         [exchange], (_, reply) = Builder("preflight").build(call), read_content(call)
         content = [as_object(block) for block in as_list(reply.get("content"))]
         message = as_text(dig(reply, "error", "message"))
-        return Answer(exchange, content, message, error_kind(reply) == "beta_missing")
+        for name in ("x-api-key", "authorization"):
+            if key := self.headers.get(name, "").removeprefix("Bearer "):
+                message = message.replace(key, "[key]")
+        answer = Answer(exchange, content, message, error_kind(reply) == "beta_missing")
+        if response.status in _NOT_SERVED:
+            fix = "Check the URL, the keys and the models, or run it again."
+            raise SetupError(f"A request to {body['model']} got {answer}. {fix}")
+        return answer

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -54,6 +55,8 @@ def test_the_simulator_passes_and_the_cost_comes_first(simulator, simulator_url)
         ("no streamed transformations", {"input_transformations"}),
         ("no empty thinking in requests", {"empty_thinking"}),
         ("no empty thinking in replies", {"empty_thinking"}),
+        ("no empty thinking in streamed replies", {"empty_thinking"}),
+        ("no empty thinking in plain replies", {"empty_thinking"}),
         ("fresh masks", {"masking"}),
         ("only the last turn masked", {"masking"}),
         ("one model", {"model_switch"}),
@@ -155,3 +158,30 @@ def test_a_gateway_that_cannot_be_used_is_exit_2(simulator):
     for result, message in [(refused, "401"), (keyless, "Set "), (preflight(closed), "not answer")]:
         assert (result.exit_code, message in result.stderr) == (2, True)
         assert "sk-first" not in result.output
+
+
+def refusing(status, message, after):
+    def front(respond):
+        sent = []
+
+        def answer(path, headers, data):
+            sent.append(response := respond(path, headers, data))
+            body = json.dumps({"type": "error", "error": {"message": message}}).encode()
+            return replace(response, status=status, body=body) if len(sent) > after else response
+
+        return answer
+
+    return gateway(front=front)
+
+
+@pytest.mark.parametrize("status", [401, 404, 504])
+def test_a_later_request_that_is_not_served_blames_no_check(status):
+    with refusing(status, "No", after=4) as (url, _):
+        result = preflight(url)
+    assert (result.exit_code, "FAIL" in result.stdout) == (2, False)
+    assert str(status) in result.stderr
+
+
+def test_a_key_that_the_gateway_quotes_is_not_printed():
+    with refusing(401, "Invalid key: sk-first", after=0) as (url, _):
+        assert "sk-first" not in preflight(url).output

@@ -68,7 +68,10 @@ def _on_the_way_back(fault, response, streamed):
     body = response.body
     if fault == "no transformations" or (fault == "no streamed transformations" and streamed):
         body = body.replace(b'"input_transformations"', b'"other"')
-    elif fault == "no empty thinking in replies" and response.status == 200:
+    elif response.status == 200 and fault in (
+        "no empty thinking in replies",
+        f"no empty thinking in {'streamed' if streamed else 'plain'} replies",
+    ):
         if streamed:
             body = re.sub(rb'event: \w+\ndata: [^\n]*"index":0[^\n]*\n\n', b"", body)
         else:
