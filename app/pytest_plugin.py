@@ -1,14 +1,18 @@
 """The pytest plugin. Every run loads it, so it imports nothing until a test is to be watched."""
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pytest
 
 if TYPE_CHECKING:
+    from prefixwatch.collector.call import Call
     from prefixwatch.testing.watch import Watch
 
 _WATCH: "pytest.StashKey[Watch]" = pytest.StashKey()
+_Shared: TypeAlias = "dict[pytest.FixtureDef[Any], tuple[Watch, list[Call]]]"
+_SHARED: "pytest.StashKey[_Shared]" = pytest.StashKey()
+"""The calls of each fixture that outlives a test, and the watch that saw them."""
 _CALLS = "prefixwatch_calls"
 
 
@@ -37,12 +41,33 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
         enabled = marker.args[0] if marker.args else marker.kwargs.get("enabled", True)
     else:
         enabled = item.config.getoption("prefixwatch")
-    if enabled:
-        from prefixwatch.testing.watch import Watch
+    if not enabled:
+        return (yield)
+    from prefixwatch.testing.watch import Watch
 
-        watch = item.stash[_WATCH] = Watch()
-        watch.start()
-    return (yield)
+    watch = item.stash[_WATCH] = item.config.stash[_WATCH] = Watch()
+    watch.start()
+    yield
+    for fixture, (seen_by, calls) in reversed(item.config.stash.get(_SHARED, {}).items()):
+        if seen_by is not watch and fixture.argname in getattr(item, "fixturenames", ()):
+            watch.inherit(fixture.argname, calls)
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(
+    fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest
+) -> Generator[None, object, object]:
+    watch = request.config.stash.get(_WATCH, None)
+    if not watch or fixturedef.scope == "function":
+        return (yield)
+    before = len(watch.calls)
+    value = yield
+    if calls := list(watch.calls.values())[before:]:
+        shared = request.config.stash.setdefault(_SHARED, {})
+        shared[fixturedef] = watch, calls
+        request.addfinalizer(lambda: shared.pop(fixturedef))
+    return value
 
 
 @pytest.hookimpl(wrapper=True)
@@ -58,7 +83,7 @@ def pytest_runtest_makereport(item: pytest.Item, call: "pytest.CallInfo[None]") 
     """Only here does the error of a unittest case show."""
     if not (watch := item.stash.get(_WATCH, None)):
         return
-    if call.excinfo and isinstance(call.excinfo.value, Exception):
+    if call.excinfo and isinstance(call.excinfo.value, Exception | pytest.fail.Exception):
         watch.explain(call.excinfo.value)
     if call.when == "call" and watch.calls:
         item.user_properties.append((_CALLS, len(watch.calls)))
@@ -71,7 +96,7 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
     finally:
         if watch := item.stash.get(_WATCH, None):
             watch.stop()
-            del item.stash[_WATCH]
+            del item.stash[_WATCH], item.config.stash[_WATCH]
 
 
 class _Summary:
@@ -82,7 +107,8 @@ class _Summary:
         """Of each test that ran."""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" and not report.skipped:
+        # A subtest's report has a `context`, and repeats the calls of its test.
+        if report.when == "call" and not report.skipped and not hasattr(report, "context"):
             self.calls.append(int(str(dict(report.user_properties).get(_CALLS, 0))))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -6,11 +6,11 @@ without copying them. A literal is never allocated, so that is looked for in the
 
 import ast
 import sys
-import time
 import tracemalloc
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from time import sleep  # a test may mock `time.sleep`
 from types import FrameType
 
 from prefixwatch.collector.call import Call
@@ -48,7 +48,7 @@ class EditSites:
             self._began_tracing = False
             # Before Python 3.12.9, `stop` crashes a thread that is waiting for the GIL in order to
             # allocate, as one inside zlib may be. So let any such thread go first.
-            time.sleep(0.001)
+            sleep(0.001)
             tracemalloc.stop()
 
     def find(self, call: Call, before: object, after: object) -> str:

@@ -45,6 +45,11 @@ class Watch:
         self._edit_sites.stop()
         watching.detach(self._add)
 
+    def inherit(self, fixture: str, calls: list[Call]) -> None:
+        """Puts first the calls that a fixture made while an earlier test was watched."""
+        named = {Position(f"call {n} of {fixture}", 0): call for n, call in enumerate(calls, 1)}
+        self.calls = named | self.calls
+
     def failure(self, expect_calls: bool = True) -> str:
         """Why the test should fail, or nothing. Lesser faults become warnings."""
         attempt.finish_open_streams()
@@ -65,7 +70,8 @@ class Watch:
     def explain(self, error: BaseException) -> None:
         """For a test that failed by itself, perhaps on the very 400 that an edit causes."""
         with warnings.catch_warnings(action="ignore"):
-            if failure := self.failure(expect_calls=False):
+            failure = self.failure(expect_calls=False)
+            if failure and failure != str(error):
                 error.add_note(f"\nprefixwatch: {failure}")
 
     def _find_edit_sites(self, audit: Audit, calls: dict[Position, Call]) -> None:

@@ -116,3 +116,49 @@ def test_unasked_it_imports_nothing(pytester):
             assert ours == {"prefixwatch", "prefixwatch.pytest_plugin"}
     """)
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_a_wider_fixture_counts_for_every_test_that_uses_it(pytester):
+    pytester.makepyfile("""
+        import anthropic, pytest
+        from prefixwatch.simulator import Simulator
+
+        pytestmark = pytest.mark.prefixwatch
+        HI = {"role": "user", "content": "Hi"}
+
+        @pytest.fixture(scope="module")
+        def turn():
+            with Simulator(enforced=False).serve() as url:
+                create = anthropic.Anthropic(base_url=url, api_key="any").messages.create
+                fields = {"model": "claude-sonnet-5-5", "max_tokens": 9}
+                reply = create(**fields, system="Monday", messages=[HI])
+                history = [HI, {"role": "assistant", "content": reply.content}, HI]
+                yield lambda system: create(**fields, system=system, messages=history)
+
+        def test_clean(turn): turn("Monday")
+        def test_editing(turn): turn("Tuesday")
+        def test_clean_again(turn): turn("Monday")
+        def test_only_the_fixture_calls(turn): pass
+    """)
+    assert failed(pytester.runpytest()) == ["test_editing"]
+
+
+def test_pytest_fail_gets_the_report(pytester):
+    pytester.makepyfile(AGENT + "def test_it(turn): turn('Friday'); pytest.fail('mine')")
+    pytester.runpytest("--prefixwatch").stdout.fnmatch_lines(["E *mine", "E *+Friday"])
+
+
+def test_a_mock_of_sleep_is_not_called(pytester):
+    pytester.makepyfile(f"""{AGENT}
+def test_it(turn, monkeypatch): monkeypatch.setattr("time.sleep", lambda _: 1 / 0)
+""")
+    pytester.runpytest("--prefixwatch").assert_outcomes(passed=1)
+
+
+def test_subtests_are_not_counted_as_tests(pytester):
+    pytester.makepyfile(f"""{AGENT}
+def test_it(turn, subtests):
+    with subtests.test(): turn("Monday")
+""")
+    result = pytester.runpytest("--prefixwatch")
+    result.stdout.fnmatch_lines(["prefixwatch checked 2 calls in 1 of 1 tests"])
