@@ -31,9 +31,14 @@ def files_in(top: str, on_error: Callable[[OSError], None]) -> list[str]:
         visited.add(real)
         folders[:] = [name for name in folders if name[0] != "." or name == ".claude-trace"]
         paths = [Path(folder, name) for name in names if name[0] != "."]
-        found += [str(path) for path in paths if path.is_file()]
+        found += [str(path) for path in paths if path.is_file() or _is_missing(path)]
     wanted = (name for name in found if not (_NOT_DATA.search(name) or LARGE_BODY.search(name)))
     return sorted(wanted, key=lambda name: _NUMBER.sub(lambda n: n[0].zfill(30), name))
+
+
+def _is_missing(path: Path) -> bool:
+    """A link to a capture that was not fetched. Opening it gives the error."""
+    return bool(_CAPTURE.search(path.name)) and not path.exists()
 
 
 def is_archive(name: str) -> bool:

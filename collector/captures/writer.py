@@ -15,7 +15,7 @@ from msgspec import Raw
 from prefixwatch.collector.call import Body, Call
 from prefixwatch.collector.captures.entry import Labels
 from prefixwatch.collector.log import contained, log
-from prefixwatch.collector.wire.values import UNREADABLE, as_list, as_object, dig, parse
+from prefixwatch.collector.wire.values import UNREADABLE, as_label, as_list, as_object, dig, parse
 
 # Any other header might be some gateway's credential.
 _HEADERS = (
@@ -82,7 +82,7 @@ def _line(call: Call) -> bytes:
         "prefixwatch": labels,
     }
     if call.status:
-        response = _message(call.response_headers, call.response_body)
+        response = _message(call.response_headers, _without_quoted_key(call))
         capture["response"] = {"status": call.status, **response}
     return msgspec.json.encode(capture) + b"\n"
 
@@ -102,6 +102,14 @@ def _message(headers: Mapping[str, str], body: Body) -> dict[str, Any]:
     except UNREADABLE:
         return {"headers": kept, "body": text}
     return {"headers": kept, "body": value}
+
+
+def _without_quoted_key(call: Call) -> Body:
+    """A gateway that refuses a key may quote it, so only the error's type is kept."""
+    if call.status not in (401, 403):
+        return call.response_body
+    kind = as_label(dig(parse(call.response_body), "error", "type"))
+    return msgspec.json.encode({"type": "error", "error": {"type": kind}})
 
 
 def _without_mcp_tokens(body: bytes) -> bytes:

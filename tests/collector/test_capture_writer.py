@@ -33,6 +33,14 @@ def test_a_call_is_read_back_as_it_was(tmp_path, body):
     assert (back, problems) == (call, [])
 
 
+@pytest.mark.parametrize("body", [b'{"error": {"type": "auth", "message": "SECRET"}}', b"SECRET?"])
+def test_a_refusal_that_quotes_the_key_is_written_without_it(tmp_path, body):
+    path = tmp_path / "calls.jsonl"
+    CaptureWriter(path)(Call(request_body=BODY, status=401, response_body=body))
+    assert "SECRET" not in path.read_text()
+    assert audit_files(path).errors == []
+
+
 def test_no_credential_is_written_and_the_file_is_private(tmp_path):
     path = tmp_path / "calls.jsonl"
     path.touch(0o644)

@@ -346,3 +346,10 @@ def test_an_impossible_duration_costs_only_its_entry(captures, save, duration):
     assert error["line"] == 1
     assert "duration_ns" in error["message"]
     assert found.totals["requests"] == len(captures) - 1
+
+
+def test_a_link_to_a_missing_capture_is_an_error(tmp_path):
+    (tmp_path / "calls.jsonl").symlink_to("gone")
+    with CaptureFiles([str(tmp_path)]) as inputs:
+        list(inputs.calls())
+    assert [message for _, message in inputs.problems] == ["No such file or directory"]
