@@ -173,7 +173,7 @@ def main(rounds, messages):
         other = "" if peer is None else f"{peer:.2f}"
         verdict = "met" if ours <= target else "MISSED"
         click.echo(f"{label:36}{ours:12.2f}{other:>10}{target:10.2f}  {verdict}")
-    click.echo(f"The first call of a process loads the exporter: {first:.0f} ms.")
+    click.echo(f"The first client or call of a process loads the exporter: {first:.0f} ms.")
     click.echo(
         f"The rows above share an export among {CALLS} calls. Alone, one takes {alone:.2f} ms."
     )
