@@ -16,7 +16,7 @@ from weakref import WeakSet
 from opentelemetry.trace import TracerProvider
 
 from prefixwatch.collector.call import Call
-from prefixwatch.collector.export import threads
+from prefixwatch.collector.export import forks, threads
 from prefixwatch.collector.export.backlog import Backlog
 from prefixwatch.collector.export.destination import Destination
 from prefixwatch.collector.export.hosts import ends_without_warning, forks_unannounced
@@ -31,12 +31,12 @@ if TYPE_CHECKING:
 BUILD_SECONDS = 10.0
 """The longest wait for calls to be built, which takes only CPU, whatever the collector does."""
 PROVIDER_SECONDS = 5.0
+IMPORT_SECONDS = 10.0
+"""A fork waits this long, because a module that is half imported stays locked in the child."""
 LONGEST_FLUSH_SECONDS = 86_400
 """A lock cannot be asked to wait for ever."""
 
 _OPEN: WeakSet["Exporter"] = WeakSet()
-_importing = threads.ForkGuard()
-"""A module that is half imported at a fork stays locked in the child."""
 
 
 class Exporter:
@@ -164,7 +164,7 @@ class Exporter:
 
     def _import(self) -> None:
         """After this, neither of our threads imports anything."""
-        with _importing.lock:
+        with forks.held_back(IMPORT_SECONDS):
             for name in ("builder", "export.processor"):
                 import_module(f"prefixwatch.collector.{name}")
             # Reading them imports a parser and a codec.

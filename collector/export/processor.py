@@ -16,6 +16,7 @@ from opentelemetry import context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
+from prefixwatch.collector.export import forks
 from prefixwatch.collector.export.destination import Connection, Destination, Failure
 from prefixwatch.collector.export.outbox import Letter, Outbox
 from prefixwatch.collector.export.patience import Patience
@@ -34,6 +35,11 @@ MAX_BACKOFF_SECONDS = 2.0
 MAX_RETRY_AFTER_SECONDS = 300.0
 MAX_END_SECONDS = 20.0
 DROP_WARNING_SECONDS = 60.0
+FORK_WAIT_SECONDS = 1.0
+"""A child that is forked while an export is in OpenSSL can hang at its own first use of TLS.
+
+An export that is older than this is waiting for the network, and holds no such lock.
+"""
 STRIKES = 10
 """A collector that fails half of its exports at random gives a span this many once in 1,000."""
 
@@ -180,7 +186,7 @@ class Processor(SpanProcessor):
                 batch = self._outbox.next_batch(BATCH_BYTES, self._batch_spans)
         began = time.monotonic()
         failure: Failure | None = Failure("its settings cannot be used", "refused")
-        with contained:
+        with contained, forks.held_back(FORK_WAIT_SECONDS):
             failure = self._send(batch)
         if self._closed:
             return

@@ -8,30 +8,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 PREFIX = "prefixwatch-"
-FORK_WAIT_SECONDS = 5
 
 _Result = TypeVar("_Result")
 _greenlets: set[Any] = set()
-
-
-class ForkGuard:
-    """A fork waits for whoever holds `lock`, but never for long."""
-
-    def __init__(self) -> None:
-        self._renew()
-        if sys.platform != "win32":
-            os.register_at_fork(
-                before=lambda: self.lock.acquire(timeout=FORK_WAIT_SECONDS),
-                after_in_parent=self._release,
-                after_in_child=self._renew,
-            )
-
-    def _renew(self) -> None:
-        self.lock = threading.RLock()
-
-    def _release(self) -> None:
-        with suppress(RuntimeError):  # The wait may have timed out.
-            self.lock.release()
 
 
 def in_background(work: Callable[[], None], name: str) -> bool:

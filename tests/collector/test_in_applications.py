@@ -132,31 +132,3 @@ def test_the_exporter_is_imported_with_the_first_client_unless_ssl_may_be_patche
         assert ("prefixwatch.collector.export.over_http" in sys.modules) != green
         """
     )
-
-
-def test_a_fork_during_another_threads_first_call_has_a_working_child(span_catcher):
-    run_script(
-        """
-        import os, signal, sys, threading, time, prefixwatch
-        from prefixwatch.collector.export.exporter import Exporter
-        from tests.support.calling import call
-
-        def pause_halfway(event, arguments):
-            if event == "import" and arguments[0].endswith("export.outbox") and not began.is_set():
-                began.set()
-                time.sleep(0.5)
-
-        Exporter.prepare = lambda _: None  # as where gevent is installed
-        began = threading.Event()
-        sys.addaudithook(pause_halfway)
-        prefixwatch.instrument()
-        threading.Thread(target=call, args=["parent"]).start()
-        began.wait()
-        if os.fork() == 0:
-            signal.alarm(30)
-            call("child")
-            os._exit(0)
-        assert os.wait()[1] == 0
-        """
-    )
-    assert sorted(each.tenant for each in span_catcher.exchanges()) == ["child", "parent"]

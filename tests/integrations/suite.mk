@@ -15,7 +15,7 @@ test-oldest: PLUGINS := -p tests.integrations.old_click
 test-oldest test-newest: test-%: build/%/installed
 	build/$*/bin/python -m pytest --noconftest $(PLUGINS) \
 		-p tests.support.hooked -p tests.support.simulated \
-		$(foreach name,call_sites delivery export framing hook in_applications kept surfaces,\
+		$(foreach name,call_sites delivery export forks framing hook in_applications kept surfaces,\
 			tests/collector/test_$(name).py) \
 		tests/app/test_run.py tests/app/auditing/test_formats.py tests/app/testing/test_check_history.py
 
