@@ -13,6 +13,7 @@ from prefixwatch.processors.pipeline.conversations import CONVERSATION
 from prefixwatch.processors.queries.novelty import new_problems
 from prefixwatch.processors.queries.problem_model import (
     ANALYSIS_BEHIND,
+    LATENT,
     Problem,
     Verification,
 )
@@ -32,7 +33,7 @@ LEAST_TURNS = 2
 SAMPLE = 20_000
 """The old rate is taken from this many requests on each side of the last failure."""
 
-_EDIT_KINDS = (PREFIX_MISMATCH, "thinking_stripped", "latent_mismatch")
+_EDIT_KINDS = (PREFIX_MISMATCH, "thinking_stripped", LATENT)
 """Stripping thinking, or a model that does not check, hides an edit and does not end it."""
 
 
