@@ -38,7 +38,7 @@ DROP_WARNING_SECONDS = 60.0
 FORK_WAIT_SECONDS = 1.0
 """A child that is forked while an export is in OpenSSL can hang at its own first use of TLS.
 
-An export that is older than this is waiting for the network, and holds no such lock.
+An older export is almost always waiting for the network, and a fork must not wait out an outage.
 """
 STRIKES = 10
 """A collector that fails half of its exports at random gives a span this many once in 1,000."""
